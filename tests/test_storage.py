@@ -2,6 +2,7 @@
 
 import copy
 import io
+import lzma
 import pickle
 import subprocess
 import sys
@@ -15,9 +16,11 @@ import pytest
 import smcace
 from benchmarks.designs import Design
 from smcace import storage
-from tests.helpers import cace, close
+from tests.helpers import cace, close, text
+from tests.saved import variants
 from tests.saved.make import readings
 
+SAVED, RELEASED_FORMATS = Path(__file__).with_name("saved"), [1]
 TRIAL = Design(2000, stratified=True, cluster_size=4).sample(7)
 TRIAL["g"] = TRIAL.site.map({-1: "a", 0: "b", 1: "c"})
 
@@ -98,15 +101,34 @@ def test_a_file_from_a_later_version_is_refused(monkeypatch):
         pickle.loads(saved)
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", RELEASED_FORMATS)
 def test_files_of_every_released_format_open_whole(version):
     """Each file pairs objects with what they gave when they were saved; see saved/make.py."""
-    path = Path(__file__).with_name("saved") / f"version{version}.pickle"
+    path = SAVED / f"version{version}.pickle"
     for name, (stored, expected) in pickle.loads(path.read_bytes()).items():
         assert type(stored).__module__.startswith(smcace.__name__)
         assert str(stored.summary())
         for reading, value in zip(readings(name, stored), expected, strict=True):
             close(reading, value, 1e-6)
+
+
+@pytest.mark.parametrize("version", RELEASED_FORMATS)
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_option_of_a_released_format_keeps_its_numbers_and_notes(version, saved_again):
+    with lzma.open(SAVED / f"version{version}-variants.pickle.xz") as file:
+        entries = pickle.load(file)
+    if sys.version_info[:2] != (3, 11):
+        # Only the Python that saved a local function can run it.
+        for reader in ("new rows", "curve"):
+            del entries["local function"][1][reader]
+    for name, (stored, expected, notes) in entries.items():
+        stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
+        for reader, value in expected.items():
+            found = variants.reading(reader, stored)
+            np.testing.assert_allclose(found, value, 1e-6, 1e-6, err_msg=f"{name}: {reader}")
+        if name != "model":
+            assert [note for note in notes if note not in text(stored)] == [], name
 
 
 @pytest.mark.parametrize(

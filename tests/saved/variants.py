@@ -1,0 +1,156 @@
+"""Write the current format's second fixture, of options: python -m tests.saved.variants."""
+
+import lzma
+import pickle
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import smcace
+from benchmarks.designs import Design
+from smcace import datasets, storage
+
+NEW_ROWS = {"x1": [0.5, 1.5], "x2": [0.5, -1.0], "g": ["b", "a"], "site": [0, 1]}
+NEW_ROWS |= {"u": [0.0, 1.0], "s": [1, 0]}
+PARTS = "cace", "itt", "first_stage", "shares", "complier_means", "pooled_variance", "alpha", "mean"
+
+
+def trial(n=500, **departures):
+    frame = Design(n, **departures).sample(0)[["y", "z", "d", "x1", "x2", "w", "site"]]
+    return frame.assign(g=np.array(["a", "b"])[frame.index % 2], unit=frame.index // 5)
+
+
+def cace(frame, formula="y ~ x1 + x2", **options):
+    return smcace.nonignorable_cace(
+        formula, frame, assignment="z", treatment="d", eval_env=1, **options
+    )
+
+
+def without_data(res):
+    res.remove_data()
+    return res
+
+
+def cace_objects():
+    def cube(values):
+        return values**3
+
+    plain, selective = trial(), trial(1200, alpha=(1.5, 1.5))
+    sandwich, resampled = {"cov_type": "sandwich"}, {"n_boot": 12, "rng": 0}
+    exog, roles = plain[["x1", "x2"]].assign(const=1), {"assignment": plain.z, "treatment": plain.d}
+    splines = "y ~ bs(x1, df=4) + cr(x2, df=3, constraints='center')"
+    gappy = trial(weighted=True, stratified=True).assign(x1=lambda f: f.x1.mask(f.index % 17 == 0))
+    survey = {"weights": "w", "sampling_strata": "g", "propensity": "C(site)"}
+    default = cace(plain, shadow="x2").fit()
+    return {
+        "ml": cace(plain, shadow="x2", controls="g", compliance="x1").fit(
+            estimator="ml", **resampled
+        ),
+        "ml without data": without_data(cace(plain, shadow="x2").fit(estimator="ml", **sandwich)),
+        "ml, not converged": cace(plain, shadow="x2").fit(estimator="ml", maxiter=1),
+        "two-step": cace(plain, shadow="x2").fit(estimator="two-step", **sandwich),
+        "kernel odds": cace(plain, shadow="x2").fit(odds="kernel"),
+        "binary": cace(trial(binary=True), fixed_alpha=(0.5, -0.5)).fit(),
+        "binary from a comparison": cace(plain, "I(y > 0.5) ~ x1", fixed_alpha=0).fit(),
+        "sign alone": cace(selective, alpha_sign="positive", fixed_alpha=(None, 1.5)).fit(
+            **resampled
+        ),
+        "sign alone, not identified": cace(selective, alpha_sign="positive").fit(**resampled),
+        "shadow by omission": cace(plain, selection="x1").fit(),
+        "arrays": smcace.NonignorableCACE(plain.y, exog, shadow=plain[["x2"]], **roles).fit(),
+        "splines": cace(plain, splines, selection="x1", fixed_alpha=0.3).fit(),
+        "splines by formulaic": without_data(
+            cace(plain, "y ~ bs(x1, df=4) + poly(x2, 2)", fixed_alpha=0, engine="formulaic").fit()
+        ),
+        "local function": cace(plain, "y ~ cube(x1) + x2", fixed_alpha=0).fit(),
+        "survey": cace(
+            gappy, fixed_alpha=0.2, missing="indicator", subset=gappy.index >= 20, **survey
+        ).fit(),
+        "weak first stage": cace(trial(shares=(0.47, 0.47)), "y ~ 1", fixed_alpha=0).fit(),
+        "weak shadow": cace(trial(shadow=0.02), shadow="x2").fit(),
+        "negligible alpha": cace(trial(response_shift=3.8)).fit(),
+        "not identified without data": without_data(cace(plain).fit()),
+        "model": cace(plain, shadow="x2", augment="I(x1**2)"),
+        "subgroups": default.cace_by("g"),
+        "curve": default.cace_at(NEW_ROWS),
+    }
+
+
+def other_objects():
+    people, survey = (
+        trial(600, alpha=(1.5, 1.5), shares=(0, 0)),
+        datasets.simulate_shadow(300, rng=0),
+    )
+    regression, mean = smcace.NonignorableRegression.from_formula, smcace.ShadowMean.from_formula
+    counts = datasets.simulate_shadow(300, family="poisson", shadow="continuous", rng=0)
+    deaths = datasets.simulate_truncation(300, monotone=True, rng=0).assign(g=lambda f: f.x1 > 0)
+    late = {"assignment": "z", "treatment": "d", "groups": "g", "alpha": (0.5, 0)}
+    return {
+        "regression, sign alone": regression("y ~ x1", people, alpha_sign="positive").fit(
+            cov_type="sandwich"
+        ),
+        "regression, probit by omission": regression(
+            "y ~ x1 + x2", people, selection="x1", link="probit"
+        ).fit(n_boot=12, rng=0),
+        "regression, not identified": regression("y ~ x1", people).fit(),
+        "shadow mean, kernel odds": mean("y ~ u", survey, shadow="C(s)").fit(odds="kernel"),
+        "shadow mean, not identified": mean("y ~ u", survey).fit(),
+        "shadow mean, arrays": smcace.ShadowMean(
+            survey.y, survey[["u"]].assign(const=1), fixed_alpha=0.4
+        ).fit(),
+        "shadow regression, counts": smcace.ShadowRegression.from_formula(
+            "y ~ u + s", counts, shadow="s", family="poisson"
+        ).fit(),
+        "bounds by group": smcace.TrimmingBounds.from_formula(
+            "y ~ 1", deaths, treatment="d", survived="survived", by="g"
+        ).fit(cov_type="bootstrap", n_boot=12, rng=0),
+        "late by group": smcace.BayesianLATE.from_formula("y ~ 1", trial(binary=True), **late).fit(
+            chains=2, draws=100, warmup=50, rng=0
+        ),
+    }
+
+
+READERS = {
+    "table": lambda res: res.summary_frame(),
+    "cov": lambda res: res.cov_params(),
+    "draws": lambda res: res.draws,
+    "llf": lambda res: res.llf,
+    "identified": lambda res: res.identified,
+    "converged": lambda res: res.converged,
+    "Anderson-Rubin": lambda res: res.anderson_rubin.intervals,
+    "weak set": lambda res: res.weak_identification_set.intervals,
+    "own rows": lambda res: res.predict().head(),
+    "new rows": lambda res: res.predict(NEW_ROWS),
+    "curve": lambda res: res.cace_at(NEW_ROWS).summary_frame(),
+    "subgroups": lambda res: res.cace_by("g").params,
+    "sensitivity": lambda res: res.sensitivity(0.5).estimates.head(1),
+    "checks": lambda res: len(res.diagnostics().frame),
+    "loglike": lambda res: res.model.loglike(res.params),
+    "imputed": lambda res: res.impute(1, rng=0)[0].shape,
+    "interval": lambda res: res.interval(),
+    "fit": lambda model: model.fit().cace.params,
+} | {part: lambda res, part=part: getattr(res, part).summary_frame() for part in PARTS}
+
+
+def reading(reader, stored):
+    return np.nan_to_num(np.asarray(READERS[reader](stored), float), nan=-777)
+
+
+def readings(stored):
+    """Return whatever this kind of object gives, and the cautions that it holds."""
+    found = {}
+    for reader in READERS:
+        with suppress(AttributeError, TypeError, ValueError, NotImplementedError):
+            found[reader] = reading(reader, stored)
+    return found, list(getattr(stored, "notes", ()))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    objects = cace_objects() | other_objects()
+    entries = {name: (own, *readings(own)) for name, own in objects.items()}
+    path = Path(__file__).with_name(f"version{storage.FORMAT_VERSION}-variants.pickle.xz")
+    with lzma.open(path, "xb") as file:
+        pickle.dump(entries, file, protocol=5)
