@@ -8,17 +8,16 @@ the location of a stored class needs a new `FORMAT_VERSION` and an entry in `MIG
 
 import dataclasses
 import pickle
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
-FORMAT_VERSION = 1
-# Each entry rewrites a tree of that version as a tree of the next.
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
+from smcace.storage.frames import frame_from, frame_record
+from smcace.storage.migrations import MIGRATIONS
+
+FORMAT_VERSION = 2
 
 
 class Stored:
@@ -77,13 +76,7 @@ def _encode(value: Any) -> Any:
         named = getattr(value, "_asdict", None)
         return (kind, _encode(named())) if named else ("tuple", _encode(list(value)))
     if isinstance(value, pd.DataFrame):
-        parts = {
-            "index": [_column(value.index.get_level_values(i)) for i in range(value.index.nlevels)],
-            "index_names": list(value.index.names),
-            "names": value.columns.tolist(),
-            "columns": [_column(values) for _, values in value.items()],
-        }
-        return "frame", _encode(parts)
+        return "frame", _encode(frame_record(value))
     if isinstance(value, dict):
         return {key: _encode(item) for key, item in value.items()}
     return [_encode(item) for item in value] if isinstance(value, list) else value
@@ -100,30 +93,7 @@ def _decode(tree: Any) -> Any:
     if kind == "tuple":
         return tuple(content)
     if kind == "frame":
-        frame = pd.DataFrame(dict(enumerate(_series(**part) for part in content["columns"])))
-        levels = [_series(**part) for part in content["index"]]
-        index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
-        frame = frame.set_axis(index.set_names(content["index_names"]))
-        return frame.set_axis(content["names"], axis=1)
+        return frame_from(content)
     module, name = kind.split(":")
     cls = getattr(import_module(module), name)
     return getattr(cls, "_restore", cls)(**content)
-
-
-def _column(values: pd.Series | pd.Index) -> dict[str, Any]:
-    dtype = values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        labels = _column(dtype.categories)
-        return {"values": values.array.codes, "labels": labels, "ordered": dtype.ordered}
-    if isinstance(dtype, np.dtype):
-        return {"values": values.to_numpy(), "dtype": dtype.name}
-    plain = np.where(values.isna(), None, values.to_numpy(object))
-    # pandas 2 reads "str" as an order to turn None into "None", and Arrow may not be installed.
-    portable = dtype.name != "str" and not isinstance(dtype, pd.ArrowDtype | pd.SparseDtype)
-    return {"values": plain, "dtype": dtype.name if portable else None}
-
-
-def _series(values: Any, dtype: Any = None, labels: Any = None, ordered: bool = False) -> pd.Series:
-    if labels is not None:
-        return pd.Series(pd.Categorical.from_codes(values, _series(**labels), ordered))
-    return pd.Series(values, dtype=dtype)
