@@ -40,11 +40,6 @@ DESIGNS = {
     "binary": Design(binary=True),
     "assigned by site": Design(stratified=True, options=SHADOW | {"propensity": "C(site)"}),
 }
-# Each sample costs a bootstrap, so there are few.
-SIGN_ALONE = {
-    "attrition": (Design(options=SIGNS), 150),
-    "attrition, skewed errors": (Design(errors="skewed", options=SIGNS), 60),
-}
 # Bootstrap standard deviations in the paper's tables 1 and 2.
 PUBLISHED_SD = {"selection0.alpha": 0.073, "selection1.alpha": 0.074}
 PUBLISHED_SD |= {"always.Intercept": 0.093, "always.x1": 0.073, "always.x2": 0.050}
@@ -61,7 +56,7 @@ def build(frame: pd.DataFrame, **options: Any) -> smcace.NonignorableCACE:
 def replicate(
     draw: Callable[[int], pd.DataFrame], options: dict[str, Any], seed: int, **settings: Any
 ) -> dict:
-    """Fit the default and complete-case IV to one sample."""
+    """Fit the model and complete-case IV to one sample."""
     frame = draw(seed)
     row: dict[str, Any] = {"state": "failed", "missing": frame.iloc[:, 0].isna().mean()}
     design = {k: v for k, v in options.items() if k in ("weights", "cluster", "propensity")}
@@ -73,6 +68,7 @@ def replicate(
             row["state"] = "ok" if res.identified else "not identified"
             if res.identified:
                 row |= res.cace.summary_frame().loc["CACE"].to_dict()
+                row["not normal"] = any("is not normal" in note for note in res.notes)
                 row["state"] = "ok" if np.isfinite(row["se"]) else "failed"
             complete = build(frame.dropna(), **design).fit().cace.summary_frame().loc["CACE"]
             row |= complete.add_prefix("cc_").to_dict()
@@ -150,22 +146,37 @@ def weak(jobs: int) -> None:
     write("weak", {name: row | {"Unbounded": percent(found["unbounded"])}})
 
 
+def by_shape(
+    name: str, draw: Callable, options: dict, truth: float, samples: int, jobs: int, **settings: Any
+) -> dict[str, str]:
+    """Tally the likelihood's fits, and how often its normality check fails."""
+    task = partial(replicate, draw, options, estimator="ml", **settings)
+    rows = simulate(name, task, samples, jobs)
+    alarms = pd.Series([row["not normal"] for row in rows if row["state"] == "ok"], dtype=float)
+    cells = tally(rows, truth) | {"Check fails": percent(alarms)}
+    return {
+        k: cells[k] for k in ("Samples", "Failed", "Bias", "Coverage", "Check fails", "IV bias")
+    }
+
+
 def sign(jobs: int) -> None:
-    rows = {name: study(name, *own, jobs) for name, own in SIGN_ALONE.items()}
     options = {"weights": "weight", "alpha_sign": "positive"}
-    task = partial(replicate, lambda seed: smcace.datasets.simulate_chip(rng=seed), options)
-    rows["CHIP-like"] = tally(
-        simulate("CHIP-like", task, 100, jobs), smcace.datasets.truth("chip")["CACE"]
-    )
+    chip = (lambda seed: smcace.datasets.simulate_chip(rng=seed)), options
+    # Each sample costs a bootstrap, so there are few.
+    rows = {
+        "attrition": by_shape("attrition", Design().sample, SIGNS, 0.6, 150, jobs),
+        "CHIP-like": by_shape("CHIP-like", *chip, smcace.datasets.truth("chip")["CACE"], 100, jobs),
+    }
     write("sign", rows)
 
 
 def shape(jobs: int) -> None:
+    names = {"mildly skewed": "mildly skewed", "skewed": "skewed", "heavy": "heavy-tailed"}
     rows = {
-        f"{errors.replace('heavy', 'heavy-tailed')} errors": study(
-            errors, Design(errors=errors, options=SIGNS), 200, jobs, cov_type="sandwich"
+        f"{name} errors": by_shape(
+            name, Design(errors=errors).sample, SIGNS, 0.6, 200, jobs, cov_type="sandwich"
         )
-        for errors in ("mildly skewed", "heavy")
+        for errors, name in names.items()
     }
     write("shape", rows)
 

@@ -18,6 +18,4 @@ model = smcace.nonignorable_cace(
     weights="weight",
     alpha_sign="positive",
 )
-model.fit(cov_type="sandwich").sensitivity().plot().figure.savefig(
-    HERE / "sensitivity.png", dpi=110
-)
+model.fit().sensitivity().plot().figure.savefig(HERE / "sensitivity.png", dpi=110)

@@ -122,12 +122,6 @@ def test_identification_errors(case):
         cace(F.assign(**columns), **options)
 
 
-def test_a_first_stage_of_exactly_zero():
-    frame = pd.concat([F.assign(z=0), F.assign(z=1)])
-    with pytest.raises(IdentificationError, match="first stage is zero"):
-        cace(frame)
-
-
 @pytest.mark.parametrize(
     "y",
     [

@@ -111,3 +111,41 @@ def test_latent_ignorabilitys_error_is_its_derivative_in_the_weights():
         for g in range(10)
     ]
     close(np.linalg.norm(slopes), base.se, 1e-5)
+
+
+RISKS = Design(binary=True, weighted=True).sample(0).assign(g=lambda frame: frame.index % 10)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x1 + x2"])
+def test_a_shifted_risk_stays_between_0_and_1(formula):
+    def effect(frame, **options):
+        return cace(frame, formula, **options).fit().cace.params["CACE"]
+
+    table = cace(RISKS, formula).compare(delta=[(-1, 1.5), (-5, 5)]).frame
+    extreme = effect(RISKS.assign(y=RISKS.y.fillna(RISKS.d)))
+    # With covariates, the respondents' weighted residuals remain, and have a mean of zero.
+    close(table.estimate["pattern mixture 2"], extreme, 1e-8 if formula == "y ~ 1" else 0.01)
+    assert table.estimate["pattern mixture 1"] <= table.estimate["pattern mixture 2"] + 1e-12
+    assert table.low["bounds"] <= table.estimate["pattern mixture 2"] <= table.high["bounds"]
+
+
+def test_a_shift_that_leaves_every_risk_in_range_is_not_cut():
+    def shifted(**options):
+        table = cace(RISKS, "y ~ 1", **options).compare(delta=(0.1, -0.1)).frame
+        return table.loc["pattern mixture", ["estimate", "se"]].astype(float)
+
+    close(shifted(), shifted(family="normal"))
+
+
+@pytest.mark.usefixtures("no_leverage")
+def test_a_cut_shifts_error_is_its_derivative_in_the_weights():
+    def row(weights):
+        model = cace(RISKS.assign(w=weights), weights="w", cluster="g")
+        return model.compare(delta=(-0.4, 0.4)).frame.loc["pattern mixture"]
+
+    base = row(RISKS.w)
+    slopes = [
+        (row(RISKS.w * (1 + 1e-7 * (RISKS.g == g))).estimate - base.estimate) / 1e-7
+        for g in range(10)
+    ]
+    close(np.linalg.norm(slopes), base.se, 1e-6)

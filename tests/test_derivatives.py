@@ -47,7 +47,7 @@ def everything(res):
 CASES = {
     "robust, shadow": ({}, {"shadow": "x2", "propensity": "site"}, "robust"),
     "robust, controls": ({}, {"fixed_alpha": (-0.3, 0.6), "controls": "site"}, "robust"),
-    "robust, sign": ({"alpha": (1.5, 1.5), "shadow": 0}, {"alpha_sign": "positive"}, "robust"),
+    "ml, sign": ({"alpha": (1.5, 1.5), "shadow": 0}, {"alpha_sign": "positive"}, "ml"),
     "robust, binary": ({"binary": True}, {"fixed_alpha": 0.5, "propensity": "C(site)"}, "robust"),
     "ml": ({}, {"shadow": "x2", "compliance": "x1", "controls": "site"}, "ml"),
     "ml, binary": ({"binary": True}, {"fixed_alpha": 0.5, "compliance": "x1"}, "ml"),

@@ -20,8 +20,26 @@ def test_a_fixed_alpha_is_no_parameter_and_the_other_arm_is_estimated():
     assert res.cov_type == "sandwich"
 
 
-def test_leaving_a_term_out_of_selection_declares_it_a_shadow():
-    close(cace(TRIAL, selection="x1").fit().params, cace(TRIAL, shadow="x2").fit().params)
+def test_leaving_a_term_out_of_selection_gives_no_estimate_but_the_upgrade_step():
+    res = cace(TRIAL, selection="x1").fit()
+    assert not res.identified
+    with pytest.raises(IdentificationError, match="name it: shadow='x2'"):
+        _ = res.cace
+    named = cace(TRIAL, selection="x1", shadow="x2").fit()
+    close(named.params, cace(TRIAL, shadow="x2").fit().params)
+    assert "Shadow variable: x2" in text(named)
+
+
+def test_other_omitted_terms_do_not_dilute_a_named_shadow_variable():
+    frame, options = TRIAL.assign(site=TRIAL.index % 40), {"shadow": "x2", "selection": "x1"}
+    with_sites = cace(frame, controls="C(site)", **options).fit()
+    close(with_sites.alpha.params, cace(frame, **options).fit().alpha.params, 1e-6)
+
+
+def test_the_likelihood_says_that_it_learns_from_an_omitted_term():
+    fit = {"estimator": "ml", "cov_type": "sandwich"}
+    assert "also learns alpha from x2" in text(cace(TRIAL, selection="x1").fit(**fit).cace)
+    assert "also learns" not in text(cace(TRIAL, shadow="x2").fit(**fit))
 
 
 def test_naming_a_shadow_variable_removes_all_its_terms_from_selection():
@@ -93,12 +111,44 @@ def test_a_shadow_that_rejects_the_stated_sign_is_set_aside():
     assert "rejects every alpha of the stated sign" in text(res)
 
 
-def test_the_sign_alone_uses_the_likelihood_and_the_bootstrap():
+def test_the_sign_alone_narrows_the_range_and_gives_no_estimate():
+    res, unsigned = cace(TRIAL, alpha_sign=("negative", "positive")).fit(), cace(TRIAL).fit()
+    assert not res.identified
+    with pytest.raises(IdentificationError, match=r'fit\(estimator="ml"\)'):
+        _ = res.cace
+    allowed = unsigned.sensitivity().frame.query("alpha0 <= 0 <= alpha1")
+    for profile in (res.sensitivity(), res.model.sensitivity()):
+        close(profile.frame.cace, allowed.cace)
+    assert f"runs from {allowed.cace.min():.4f} to {allowed.cace.max():.4f}" in text(res)
+    assert "Alpha (D=0) is taken to be negative" in text(res)
+
+
+def test_a_negligible_alpha_is_widened_over_its_sign_alone():
+    model = cace(Design(500, response_shift=4.5).sample(0), alpha_sign="positive")
+    half = [0, 0.5, 1]
+    close(model.fit().cace.conf_int().loc["CACE"], model.sensitivity(half, half).interval())
+
+
+def test_the_likelihood_takes_the_sign_alone_and_uses_the_bootstrap():
     model = cace(Design(6000, alpha=(1.5, 1.5)).sample(0), alpha_sign="positive")
-    res = model.fit(n_boot=10, rng=0)
+    res = model.fit(estimator="ml", n_boot=10, rng=0)
     assert res.cov_type == "bootstrap"
     assert "rests on the outcome being normal" in text(res)
-    close(res.params, model.fit(estimator="ml", cov_type="sandwich").params, 1e-5)
+    assert res.sensitivity([0], estimator="robust").frame.alpha1.min() == -1
+
+
+@pytest.mark.parametrize("estimator", ["ml", "two-step"])
+def test_a_likelihood_prints_its_own_normality_check(estimator):
+    def fit(errors, seed):
+        frame = Design(errors=errors).sample(seed)
+        return cace(frame, fixed_alpha=(-0.3, 1)).fit(estimator=estimator)
+
+    skewed = fit("skewed", 0)
+    skewed.remove_data()
+    assert "Normality check: FAILED" in text(skewed)
+    assert "not normal" in text(skewed.cace)
+    # At the 1% level, two false alarms in five samples have a chance of 1 in 1,000.
+    assert sum("Normality check: passed" in text(fit("normal", i)) for i in range(5)) >= 4
 
 
 def test_alpha_on_its_bound_is_flagged_and_has_no_p_value():

@@ -75,9 +75,10 @@ def test_arrays_give_the_formulas_result(wrap):
         assignment=frame.z.to_numpy(bool),
         treatment=list(frame.d),
         exog_selection=wrap(frame[["one", "x1"]]),
+        shadow=wrap(frame[["x2"]]),
         weights=frame.w,
     )
-    res, expected = model.fit(), cace(frame, selection="x1", weights="w").fit()
+    res, expected = model.fit(), cace(frame, shadow="x2", weights="w").fit()
     pd.testing.assert_series_equal(res.params, expected.params)
     close(res.predict(wrap(frame[["x1", "one", "x2"]].head())), expected.predict().head())
     close(res.cace_by(frame.x1.to_numpy() > 1).params.size, 2)

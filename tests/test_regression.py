@@ -17,7 +17,7 @@ THREE = pd.DataFrame({"y": [1, 0, np.nan]})
 
 
 def test_the_normal_likelihood():
-    res = regression("y ~ x1 + x2", SAMPLE, selection="x1").fit(cov_type="nonrobust")
+    res = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(cov_type="nonrobust")
     close(res.params["selection.alpha"], 0.6636, 1e-4)
     close(
         res.params[["outcome.Intercept", "outcome.x1", "outcome.x2"]], [1.030, 0.488, 0.951], 1e-3
@@ -59,7 +59,8 @@ def test_missing_at_random_is_least_squares_among_respondents():
     names = "outcome." + ols.params.index
     close(res.params[names], ols.params, 1e-7)
     close(res.bse[names], ols.bse, 1e-7)
-    complete = regression("y ~ x1 + x2", SAMPLE.dropna()).fit()
+    with pytest.warns(smcace.DataWarning, match="nothing to correct"):
+        complete = regression("y ~ x1 + x2", SAMPLE.dropna()).fit()
     close(complete.mean.bse, SAMPLE.y.sem(ddof=0))
     assert "No outcome is missing" in text(complete)
 
@@ -73,6 +74,24 @@ def test_the_rule_on_identification():
     res = regression("y ~ x1 + x2", few).fit()
     assert "set to 0" in text(res)
     close(res.mean.conf_int().iloc[0], res.sensitivity().interval(), 1e-6)
+
+
+def test_neither_a_sign_nor_an_omitted_term_gives_an_estimate_unasked():
+    sandwich = {"cov_type": "sandwich"}
+    named = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(**sandwich)
+    assert "Shadow variable: x2" in text(named)
+    omitted = regression("y ~ x1 + x2", SAMPLE, selection="x1")
+    with pytest.raises(smcace.IdentificationError, match="shadow='x2'"):
+        _ = omitted.fit().mean
+    close(omitted.fit(estimator="ml", **sandwich).params, named.params)
+
+    signed = regression("y ~ x1 + x2", SAMPLE, alpha_sign="positive")
+    with pytest.raises(smcace.IdentificationError, match='estimator="ml"'):
+        _ = signed.fit().mean
+    assert signed.sensitivity().frame.alpha.min() == 0
+    res = signed.fit(estimator="ml", **sandwich)
+    close(res.llf, signed.profile_likelihood().frame.llf.max(), 1e-6)
+    assert "Normality check" in text(res)
 
 
 def test_arrays_weights_and_the_bootstrap():

@@ -98,9 +98,9 @@ def test_an_affine_transform_changes_nothing_per_sd():
 
 
 def test_a_direct_effect_is_subtracted_from_the_assigned():
-    complete = TRIAL.assign(y=TRIAL.y_full)
-    shifted = cace(complete.eval("y = y - 0.1 * z"), **DESIGN).fit().cace
-    point = cace(complete, **DESIGN).sensitivity(direct_effect=0.1).frame.iloc[0]
+    complete, design = TRIAL.assign(y=TRIAL.y_full), DESIGN | {"shadow": None}
+    shifted = cace(complete.eval("y = y - 0.1 * z"), **design).fit().cace
+    point = cace(complete, **design).sensitivity(direct_effect=0.1).frame.iloc[0]
     close([point.cace, point.se], [shifted.params["CACE"], shifted.bse["CACE"]])
 
 

@@ -30,7 +30,7 @@ def fit(engine):
         return values**3
 
     formula = "y ~ center(x1) + cube(x1) + bs(x2, df=4) + C(g)"
-    return cace(TRIAL, formula, selection="x1", cluster="cluster", engine=engine).fit()
+    return cace(TRIAL, formula, shadow="x2", cluster="cluster", engine=engine).fit()
 
 
 @pytest.mark.parametrize("engine", ["patsy", "formulaic"])

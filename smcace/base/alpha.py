@@ -32,6 +32,8 @@ class Alpha:
         The shadow terms' F, their number, and the moment criterion at the estimate.
     search, plausible
         The search range, and the alphas over which intervals are widened.
+    sign
+        The sign that the user stated, as -1 or 1; otherwise 0.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Alpha:
     search: tuple[float, float] | None = None
     plausible: tuple[float, ...] = ()
     ess: float | None = None
+    sign: int = 0
 
     @property
     def estimated(self) -> bool:

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from smcace.base.alpha import STRONG, WEAK, Alpha
-from smcace.base.maximum import Maximum, allowed
 from smcace.core.gmm import MomentCriterion
 from smcace.core.linalg import Array
 from smcace.core.odds import Odds, leverage_factors
 from smcace.core.population import Population
-from smcace.core.problem import Problem
 from smcace.report.summary import p_value
 
 # The alphas, per SD, among which nobody would claim to know the truth.
@@ -33,7 +31,9 @@ class Candidate:
     def alpha(self) -> Alpha:
         """Return what is known before anything is estimated."""
         rows = self.population
-        alpha = Alpha(self.name, self.label, "unidentified", sd=rows.sd * self.spread)
+        alpha = Alpha(
+            self.name, self.label, "unidentified", sd=rows.sd * self.spread, sign=self.sign
+        )
         if not rows.is_incomplete:
             return replace(alpha, source="complete")
         if self.fixed is not None:
@@ -49,88 +49,45 @@ class Choice:
     influence: dict[int, Array] = field(default_factory=dict)
     grids: dict[int, Array] = field(default_factory=dict)
 
-    def ranges(self) -> list[tuple[float, float]]:
-        """Return the limits under which the likelihood is maximised."""
-        return [
-            alpha.search
-            if alpha.source == "likelihood" and alpha.search
-            else (alpha.value, alpha.value)
-            for alpha in self.alphas
-        ]
 
-    def refuse(self, k: int, reason: str) -> None:
-        alpha = self.alphas[k]
-        reasons = (*alpha.reasons, reason)
-        self.alphas[k] = replace(alpha, source="unidentified", value=0.0, reasons=reasons)
-
-
-def choose_alphas(
-    candidates: Sequence[Candidate],
-    problem: Problem,
-    maxiter: int,
-    start: Array | None,
-    *,
-    by_moments: bool = True,
-) -> tuple[Choice, Maximum]:
+def choose_alphas(candidates: Sequence[Candidate]) -> Choice:
     """
-    Give each alpha the first source that applies, and maximise the likelihood there.
+    Give each alpha the first source that applies.
 
     1. The user fixed it.
-    2. A shadow variable has F >= 10: the moments' estimate, or without ``by_moments`` the
-       likelihood's, unless that lies on an edge, or solves nothing, and the moments reject it.
-    3. The user gave its sign and the outcome is normal: the likelihood's estimate, unless that
-       lies on the far edge.
+    2. A shadow variable has F >= 10, and its moments do not reject every alpha.
 
     What remains is "unidentified" and held at 0, until `settle` finds that it does not matter.
     """
-    choice = Choice([candidate.alpha() for candidate in candidates])
+    choice = Choice([])
     for k, candidate in enumerate(candidates):
-        if choice.alphas[k].source == "unidentified":
-            _from_shadow(choice, k, candidate, by_moments)
-        if choice.alphas[k].source == "unidentified":
-            _from_shape(choice, k, candidate, problem.likelihood.family.has_scale)
-    while True:
-        maximum = Maximum.search(problem, choice.ranges(), maxiter, start)
-        free = [k for k, alpha in enumerate(choice.alphas) if alpha.source == "likelihood"]
-        refusals = {k: why for k in free if (why := _objection(maximum, k))}
-        for k, why in refusals.items():
-            choice.refuse(k, why)
-        if not refusals:
-            for k in free:
-                value, on_edge = maximum.alphas[k], maximum.on_edge(k)
-                choice.alphas[k] = replace(choice.alphas[k], value=value, on_edge=on_edge)
-            return choice, maximum
+        alpha, rows, spread = candidate.alpha(), candidate.population, candidate.spread
+        if alpha.source != "unidentified":
+            choice.alphas.append(alpha)
+        elif not alpha.has_shadow:
+            choice.alphas.append(refused(alpha, lack_of_shadow(alpha)))
+        elif len(grid := rows.search_grid(candidate.sign)) == 1:
+            choice.alphas.append(refused(alpha, NO_RANGE))
+        else:
+            alpha, influence, _ = from_moments(alpha, candidate, grid)
+            choice.alphas.append(alpha)
+            choice.grids[k] = np.array(list(grid))
+            if influence is not None:
+                leverage = leverage_factors(rows.v, rows.odds(alpha.value * spread).mass)
+                choice.influence[k] = influence * leverage / spread
+    return choice
 
 
-def _searchable(choice: Choice, k: int, candidate: Candidate) -> dict[float, Odds] | None:
-    """Record the search range, and return its odds unless it is a single point."""
-    grid = candidate.population.search_grid(candidate.sign)
-    if len(grid) == 1:
-        choice.refuse(k, NO_RANGE)
-        return None
-    choice.grids[k] = np.array(list(grid))
-    search = min(grid) / candidate.spread, max(grid) / candidate.spread
-    choice.alphas[k] = replace(choice.alphas[k], search=search)
-    return grid
+def refused(alpha: Alpha, reason: str) -> Alpha:
+    """Return the alpha without a source, and with one more reason for that."""
+    return replace(alpha, source="unidentified", value=0.0, reasons=(*alpha.reasons, reason))
 
 
-def _from_shadow(choice: Choice, k: int, candidate: Candidate, by_moments: bool) -> None:
-    strength, rows, spread = choice.alphas[k].strength, candidate.population, candidate.spread
-    if strength is None:
-        return choice.refuse(k, "it has no shadow variable")
-    if strength < WEAK:
-        return choice.refuse(k, f"its shadow variable is weak (F = {strength:.1f}, under {WEAK:g})")
-    if not by_moments:
-        search = allowed(None, candidate.sign)
-        choice.alphas[k] = replace(choice.alphas[k], source="likelihood", search=search)
-        return None
-    if (grid := _searchable(choice, k, candidate)) is None:
-        return None
-    choice.alphas[k], influence, _ = from_moments(choice.alphas[k], candidate, grid)
-    if influence is not None:
-        leverage = leverage_factors(rows.v, rows.odds(choice.alphas[k].value * spread).mass)
-        choice.influence[k] = influence * leverage / spread
-    return None
+def lack_of_shadow(alpha: Alpha) -> str:
+    """Say why no shadow variable gives this alpha."""
+    if alpha.strength is None:
+        return "it has no shadow variable"
+    return f"its shadow variable is weak (F = {alpha.strength:.1f}, under {WEAK:g})"
 
 
 def from_moments(
@@ -165,22 +122,9 @@ def from_moments(
     return estimate, influence, criterion
 
 
-def _from_shape(choice: Choice, k: int, candidate: Candidate, is_normal: bool) -> None:
-    if not is_normal:
-        choice.refuse(k, "the shape of a binary outcome says nothing of alpha")
-    elif not candidate.sign:
-        choice.refuse(k, "no alpha_sign was given")
-    elif _searchable(choice, k, candidate):
-        choice.alphas[k] = replace(choice.alphas[k], source="likelihood")
-
-
-def _objection(maximum: Maximum, k: int) -> str:
-    if maximum.failure:
-        return f"the likelihood search did not converge ({maximum.failure})"
-    if maximum.on_edge(k) and maximum.alphas[k] != 0:
-        return "the likelihood rises up to the far edge of the search range"
-    own = np.eye(len(maximum.theta))[[maximum.problem.alphas[k]]]
-    return "the likelihood is flat in alpha" * bool(maximum.curvature.undetermined(own)[0])
+def plausible_alphas(alpha: Alpha) -> tuple[float, ...]:
+    """Return the raw alphas that remain possible without a source, given any stated sign."""
+    return tuple(unit / alpha.sd for unit in PLAUSIBLE if unit * alpha.sign >= 0)
 
 
 def settle(
@@ -192,38 +136,57 @@ def settle(
     ``change(k, alpha)`` is how far the estimate moves when population k's alpha leaves 0.
     """
     open_ = [k for k, alpha in enumerate(alphas) if alpha.source == "unidentified"]
-    moves = [[change(k, unit / alphas[k].sd) for unit in PLAUSIBLE] for k in open_]
+    moves = [[change(k, value) for value in plausible_alphas(alphas[k])] for k in open_]
     low, high = sum(map(min, moves)), sum(map(max, moves))
     settled = list(alphas)
     if max(-low, high) < se / 2:
         for k in open_:
-            plausible = tuple(unit / alphas[k].sd for unit in PLAUSIBLE)
+            plausible = plausible_alphas(alphas[k])
             settled[k] = replace(alphas[k], source="negligible", plausible=plausible)
     return settled
 
 
-def advice(target: str, alphas: Sequence[Alpha], is_normal: bool) -> str:
-    """Say why the target is not identified, and how to go on, best first."""
+def advice(
+    target: str, alphas: Sequence[Alpha], omitted: Sequence[str] = (), *, offer_ml: bool = False
+) -> str:
+    """
+    Say why the target is not identified, and how to go on, best first.
+
+    ``omitted`` lists the outcome's terms that ``selection=`` leaves out.
+    """
     open_ = [alpha for alpha in alphas if alpha.source == "unidentified"]
     lines = [f"The {target} is not identified. Response may depend on the missing outcome itself:"]
     lines += [f"- {a.label}: {'; '.join(dict.fromkeys(a.reasons))}." for a in open_]
-    lines += [
-        "To go on, best first:",
-        '- Name a variable that predicts the outcome but not response: shadow="...".',
-        "- Vary alpha with .sensitivity(), or fix it with fixed_alpha= (0 is missing at random).",
-    ]
+    lines.append("To go on, best first:")
     if any(alpha.strength is not None for alpha in open_):
-        lines[-2] = (
+        lines.append(
             "- Add a stronger predictor of the outcome that does not affect response to shadow=."
+        )
+    else:
+        lines.append('- Name a variable that predicts the outcome but not response: shadow="...".')
+    if omitted:
+        terms = " + ".join(omitted)
+        lines.append(
+            "- Leaving a term out of selection= does not make it a shadow variable. Only if it "
+            f"has no bearing on response, given the outcome, name it: shadow={terms!r}."
         )
     if len(open_) < len(alphas):
         pair = ", ".join(
             "0" if a in open_ else str(a.value) if a.source == "fixed" else "None" for a in alphas
         )
-        lines[-1] = f"- Vary alpha with .sensitivity(), or fix the open one: fixed_alpha=({pair})."
-    if is_normal and any("no alpha_sign was given" in alpha.reasons for alpha in open_):
         lines.append(
-            '- If the outcome is close to normal, give alpha_sign="positive" or "negative".'
+            f"- Vary alpha with .sensitivity(), or fix the open one: fixed_alpha=({pair})."
+        )
+    else:
+        lines.append(
+            "- Vary alpha with .sensitivity(), or fix it: fixed_alpha=0 is missing at random."
+        )
+    if not any(alpha.sign for alpha in open_):
+        lines.append('- To narrow the range, give alpha_sign="positive" or "negative".')
+    elif offer_ml:
+        lines.append(
+            "- alpha_sign only narrows the range. If you are sure that the outcome is normal, "
+            'fit(estimator="ml") reads alpha from its shape; mild skew biases that.'
         )
     return "\n".join(lines)
 
@@ -233,12 +196,11 @@ def source_notes(alphas: Sequence[Alpha]) -> list[str]:
     notes = []
     for alpha in alphas:
         if alpha.source == "negligible":
+            values = "values of the stated sign" if alpha.sign else "values"
             notes.append(
-                f"Alpha ({alpha.label}) is unknown and set to 0: values within 1 per SD move the "
+                f"Alpha ({alpha.label}) is unknown and set to 0: {values} within 1 per SD move the "
                 "estimate by under half a standard error, and the interval covers that movement."
             )
-        if alpha.source == "likelihood" and alpha.reasons and alpha.strength is not None:
-            notes.append(f"Alpha ({alpha.label}) is not from moments: {alpha.reasons[0]}.")
         if alpha.source != "shadow":
             continue
         if alpha.plausible:

@@ -9,18 +9,20 @@ import numpy as np
 
 from smcace.base.alpha import Alpha
 from smcace.base.fitting import Part, Scenarios, Solution
+from smcace.base.normality import normality_pvalue
 from smcace.core.likelihood import ABSENT
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.newton import Optimum
 from smcace.core.problem import DIVERGED, RIVAL_GAP, Curvature, Problem, Ranges
 from smcace.core.sampling import Sampling
 from smcace.errors import IdentificationError
-from smcace.report.summary import number
+from smcace.report.summary import number, p_value
 
 SHAPE_NOTE = (
     "Alpha ({}) rests on the outcome being normal within strata: any skew is read as selective "
     "response. A shadow variable or the sensitivity analysis is firmer ground."
 )
+NORMALITY_LEVEL = 0.01
 
 
 class Linearised(NamedTuple):
@@ -178,7 +180,7 @@ class Maximum:
                     "maximum; the outcome's shape fits the model badly."
                 )
         if shaped := [a.label for a in alphas if a.source == "likelihood" and not a.has_shadow]:
-            binary = "Alpha ({}) rests on assignment not affecting response within a treatment arm."
+            binary = "Alpha ({}) rests on what the response model leaves out, assignment included."
             note = SHAPE_NOTE if self.problem.likelihood.family.has_scale else binary
             notes.append(note.format(", ".join(shaped)))
         notes += [
@@ -276,6 +278,42 @@ def solve(
         notes=tuple(maximum.notes(alphas)),
         failure=maximum.failure,
         extras=extras,
+    )
+
+
+def with_assumptions(
+    solution: Solution, maximum: Maximum, sampling: Sampling, omitted: Sequence[str]
+) -> Solution:
+    """Add the normality check, and notes on assumptions that the user may not have meant."""
+    if solution.failure or solution.advice:
+        return solution
+    notes, extras = list(solution.notes), dict(solution.extras)
+    if omitted and any(alpha.source == "likelihood" for alpha in solution.alphas):
+        notes.append(
+            f"The likelihood also learns alpha from {', '.join(omitted)}, which selection= leaves "
+            "out. If that affects response, the estimate is biased: add it to selection=."
+        )
+    if maximum.problem.likelihood.family.has_scale:
+        extras["normality"] = pvalue = normality_pvalue(maximum.problem, maximum.theta, sampling)
+        if pvalue < NORMALITY_LEVEL:
+            notes.append(
+                f"The outcome is not normal ({p_value(pvalue)}), and the likelihood can mistake "
+                "its shape for a compliance class or for selective response."
+            )
+    return replace(solution, notes=tuple(notes), extras=extras)
+
+
+def normality_line(pvalue: float | None) -> str:
+    """Return the summary's sentence on the normality check, if the fit has one."""
+    if pvalue is None:
+        return ""
+    if np.isnan(pvalue):
+        return "Normality check: not possible, because there are too few clusters."
+    if pvalue < NORMALITY_LEVEL:
+        return f"Normality check: FAILED ({p_value(pvalue)}). Do not rely on this estimate."
+    return (
+        f"Normality check: passed ({p_value(pvalue)}). It can miss a skew that is large enough to "
+        "bias the estimate."
     )
 
 

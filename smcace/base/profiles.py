@@ -22,7 +22,12 @@ _MAXITER = 200
 
 
 def axis_of(
-    label: str, population: Population, unit: float, spread: float, log_odds: float = 1.0
+    label: str,
+    population: Population,
+    unit: float,
+    spread: float,
+    log_odds: float = 1.0,
+    sign: int = 0,
 ) -> Axis:
     """Describe a population's alpha; ``unit`` scales its tilt and ``spread`` its outcome."""
 
@@ -32,8 +37,14 @@ def axis_of(
         return Standing(ess, collapsed, shortfall * spread)
 
     return Axis(
-        label, population.sd * unit, standing if population.is_incomplete else None, log_odds
+        label, population.sd * unit, standing if population.is_incomplete else None, log_odds, sign
     )
+
+
+def grid_signs(signs: Sequence[int], fitted: Sequence[Alpha] = ()) -> tuple[int, ...]:
+    """Return the signs that cut a default grid; an estimated alpha is checked on both sides."""
+    estimated = [alpha.estimated for alpha in fitted] or [False] * len(signs)
+    return tuple(0 if known else sign for sign, known in zip(signs, estimated, strict=True))
 
 
 class _Path:

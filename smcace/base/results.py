@@ -12,7 +12,7 @@ from smcace.core.inference import Inference
 from smcace.errors import IdentificationError, NotAvailableError
 from smcace.report.estimates import Estimates, estimates_table, interval_method
 from smcace.report.sensitivity import Sensitivity
-from smcace.report.summary import Table, bullets, number
+from smcace.report.summary import Table, bullets, number, outcome_fact
 
 
 def unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
@@ -29,6 +29,8 @@ def unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
             "Towards the ends of that range a few extreme outcomes carry all the weight. If the "
             "outcome is skewed, let response depend on a transform of it."
         )
+    for label, sign in profile.stated_signs.items():
+        lines.append(f"Alpha ({label}) is taken to be {sign}, as alpha_sign says.")
     value, variance = np.array([mar[profile.estimates.name]]), np.array([[mar["se"] ** 2]])
     return {"mar": Inference((f"{profile.target}, if MAR",), value, variance), "range": lines}
 
@@ -109,7 +111,7 @@ class Results(Estimates):
         """The summary's opening: any alarm, then the facts of the sample and the fit."""
         kind = {"normal": "continuous", "binomial": "binary"}.get(family, family)
         facts = [
-            ("Outcome", f"{self._outcome} ({kind})"),
+            ("Outcome", outcome_fact(self._outcome, kind, self.model._study.outcome_range)),
             (
                 "Rows",
                 f"{self.nobs:,}, with {missing:,} outcomes missing ({missing / self.nobs:.1%})",

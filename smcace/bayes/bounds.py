@@ -9,7 +9,14 @@ import pandas as pd
 from smcace.base.fitting import Part, Settings, Solution, infer
 from smcace.base.model import Model
 from smcace.base.results import Results
-from smcace.bayes.survival import arms, survival_counts, survival_facts, survival_table, unexplained
+from smcace.bayes.survival import (
+    arms,
+    survival_counts,
+    survival_facts,
+    survival_table,
+    unexplained,
+    warn_if_survivors_complete,
+)
 from smcace.bayes.trimming import Bounds, Trimming, imbens_manski
 from smcace.core.bootstrap import Seed
 from smcace.core.linalg import Array, Index
@@ -179,6 +186,8 @@ class TrimmingBounds(Model[Plan]):
                 "those who would be seen in either arm."
             )
             raise unexplained(study, counts, remedy)
+        if missingness:
+            warn_if_survivors_complete(study, counts)
         group, title = np.zeros(study.nobs, np.intp), ""
         if by is not None:
             group, labels, title = study.groups(by, "by")
@@ -247,7 +256,8 @@ def _check_groups(study: Study, group: Index, labels: list[Any], title: str) -> 
         raise IdentificationError(
             f"by: in {lacking.sum()} groups of {title!r} one arm has no rows, or none of its "
             f"survivors has an outcome ({listing(labels[g] for g in np.flatnonzero(lacking))}). "
-            "Merge groups, or cut a continuous column into a few bins with pandas.qcut."
+            "Merge groups that had the same chance of treatment, or cut a continuous column into "
+            "a few bins with pandas.qcut."
         )
 
 

@@ -11,7 +11,7 @@ from smcace.bayes.rates import difference_z
 from smcace.core.linalg import Array
 from smcace.errors import DataError, IdentificationError, check_choice, warn
 from smcace.inputs import coding
-from smcace.inputs.response import pair
+from smcace.inputs.response import pair, warn_if_complete
 from smcace.inputs.study import Study
 from smcace.report.summary import number
 
@@ -69,6 +69,8 @@ def make_plan(
     z, d, y = np.nan_to_num(cell, nan=MISSING).astype(int)
     np.add.at(counts, (np.asarray(group), z, d, y), count.astype(np.int64))
     alphas = _alphas(alpha, counts.sum(axis=(0, 1))[:, MISSING], study.outcome)
+    if alpha is not None:
+        warn_if_complete(study, "alpha=")
     names = tuple(map(str, labels))
     plan = Plan(counts, model, _prior(prior, model), exclusion, alphas, names, title)
     _check_design(plan, study)

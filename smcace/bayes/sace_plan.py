@@ -8,7 +8,7 @@ import numpy as np
 from smcace.bayes.mixture import Mixture
 from smcace.bayes.priors import Prior, updated
 from smcace.bayes.rates import difference_z
-from smcace.bayes.survival import arms, survival_counts, unexplained
+from smcace.bayes.survival import arms, survival_counts, unexplained, warn_if_survivors_complete
 from smcace.core.linalg import Array, whitened, whitening
 from smcace.core.logistic import fitted_probabilities
 from smcace.errors import DataError, IdentificationError, check_choice
@@ -69,6 +69,8 @@ def make_plan(
             'missingness="by-stratum" if it differs by stratum, or a fixed_alpha.'
         )
         raise unexplained(study, counts, remedy)
+    if missingness or given != [None, None] or "selection" in study.designs:
+        warn_if_survivors_complete(study, counts)
     designs, treated = completed_designs(study), arms(study)[0]
     x, name = designs["formula"], study.names["treatment"]
     x = Design(np.column_stack([x.values, treated]), (*x.columns, Column(name, name)))
@@ -104,8 +106,9 @@ def _check_monotone(study: Study) -> None:
     if difference_z(rates * sizes, sizes) < -3:
         raise IdentificationError(
             f"monotone=True says that treatment never shortens survival, but {rates[1]:.1%} "
-            f"survive with {name}=1 and {rates[0]:.1%} with {name}=0. Pass monotone=False, or "
-            "swap the arms if treatment never lengthens it."
+            f"survive with {name}=1 and {rates[0]:.1%} with {name}=0. Pass monotone=False, or use "
+            "TrimmingBounds, whose monotonicity may run either way. If you swap the arms instead, "
+            "the effect changes sign."
         )
 
 
@@ -117,7 +120,8 @@ def propensity_score(study: Study) -> Array:
     if certain := np.count_nonzero(np.minimum(score, 1 - score) < 1e-6):
         raise IdentificationError(
             f"propensity: the terms determine the treatment of {certain:,} rows, which have no "
-            "counterpart in the other arm. Merge rare levels, or leave those rows out with subset=."
+            "counterpart in the other arm. Leave out their values of the covariates with subset=; "
+            "the effect is then that for the other rows."
         )
     return score
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.linalg import Array, Mask
-from smcace.errors import DataError, IdentificationError
+from smcace.errors import DataError, IdentificationError, warn
 from smcace.inputs.study import Study
-from smcace.report.summary import Table
+from smcace.report.summary import Table, outcome_fact
 
 
 def arms(study: Study) -> tuple[Mask, Mask]:
@@ -22,8 +22,8 @@ def survival_counts(study: Study) -> Array:
     if recorded := np.count_nonzero(study.seen & ~alive):
         raise DataError(
             f"The outcome {study.outcome!r} is recorded in {recorded:,} rows where {s_name!r} is "
-            f"0, but those who died have no outcome. Set it to NaN there, or correct {s_name!r}, "
-            "in which 1 means survived."
+            f"0, but those who died have no outcome. Check that 1 in {s_name!r} means survived; if "
+            "it does, set the outcome to NaN in those rows."
         )
     counts = np.bincount(3 * treated + alive * (2 - study.seen), minlength=6).reshape(2, 3)
     for d, seen in enumerate(counts[:, 1]):
@@ -43,11 +43,21 @@ def unexplained(study: Study, counts: Array, remedy: str) -> IdentificationError
     )
 
 
+def warn_if_survivors_complete(study: Study, counts: Array) -> None:
+    """Warn, where a model of response was asked for, if every survivor has an outcome."""
+    if not counts[:, 2].any():
+        warn(
+            f"No survivor's value of {study.outcome!r} is missing, so the model of response has "
+            "nothing to correct. If survivors without an outcome were dropped, put them back; if "
+            "a code stands for a missing outcome, replace it with NaN."
+        )
+
+
 def survival_facts(study: Study, counts: Array) -> list[tuple[str, str]]:
     """Return the summary's first lines."""
     died, _, missing = counts.sum(axis=0)
     return [
-        ("Outcome", study.outcome),
+        ("Outcome", outcome_fact(study.outcome, "among survivors", study.outcome_range)),
         ("Design", f"D = {study.names['treatment']}, S = {study.names['survived']}"),
         (
             "Rows",

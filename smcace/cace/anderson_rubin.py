@@ -26,9 +26,10 @@ def anderson_rubin(effects: Inference, level: float = 0.95) -> ConfidenceSet:
     cases = [(pair.values, pair.cov), *zip(*pair.scenarios or (), strict=True)]
     pieces = [piece for values, cov in cases for piece in ratio_set(values, cov, critical)]
     # The alphas between two scenarios are as plausible as they are.
-    ratios = [float(values[0] / values[1]) for values, _ in cases]
+    if ratios := [float(itt / first) for (itt, first), _ in cases if abs(first) > 1e-9]:
+        pieces.append((min(ratios), max(ratios)))
     merged: list[tuple[float, float]] = []
-    for low, high in sorted([*pieces, (min(ratios), max(ratios))]):
+    for low, high in sorted(pieces):
         if merged and low <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(merged[-1][1], high)
         else:

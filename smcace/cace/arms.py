@@ -148,3 +148,20 @@ class Arm(Population):
         influence *= leverage_factors(design, odds.mass)[:, None]
         influence -= load * (self.weights * added)[:, None]
         return Completion(self.y + added, influence, part.slope)
+
+    def shifted_risks(self, delta: float, load: Array) -> tuple[Array, Array]:
+        """
+        Return how far each nonrespondent's risk under MAR moves by ``delta``, within [0, 1].
+
+        Also return the influence on ``sum(w load shift)`` by way of the risks that were cut.
+        """
+        if not (self.is_incomplete and delta):
+            return np.zeros(len(self.y)), np.zeros(load.shape)
+        odds, y = self.odds(0.0), self.y[:, None]
+        projection = regression(self._design, self._cell_smoother)(odds.mass)
+        risk = projection.fitted(y)
+        moved = (risk + delta).clip(0, 1)
+        is_cut = ~self.seen[:, None] & (moved != risk + delta)
+        through_fit = projection.pull(-self.weights[:, None] * load * is_cut, y, risk)
+        influence = odds.pull(through_fit)[0] + odds.values[:, None] * through_fit
+        return ~self.seen * (moved - risk)[:, 0], self.weights[:, None] * influence

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from smcace.base.alpha import Alpha
 from smcace.base.fitting import Solution
-from smcace.base.maximum import Maximum, solve
+from smcace.base.maximum import Maximum, solve, with_assumptions
 from smcace.cace.context import Context
 from smcace.cace.robust import fit_robust
 from smcace.core.linalg import Array
@@ -19,15 +19,17 @@ def likelihood_alphas(context: Context, estimator: str) -> list[Alpha]:
     if unused and any(plan.is_incomplete(arm) and plan.fixed[arm] is None for arm in (0, 1)):
         raise ValueError(
             f'estimator="{estimator}" learns from a shadow variable only through the outcome '
-            f"model. Add {unused[0]} to the formula or the controls, or use the default."
+            f"model. Add {unused[0]} to the formula or the controls if it was measured before "
+            "assignment, and otherwise use the default estimator."
         )
     alphas = [candidate.alpha() for candidate in context.candidates]
     alphas = [replace(a, source="likelihood") if a.source == "unidentified" else a for a in alphas]
     if plan.family == "normal" and (
         unguided := [
             alpha.label
-            for alpha, sign in zip(alphas, plan.signs, strict=True)
-            if alpha.source == "likelihood" and not (sign or alpha.has_shadow)
+            for arm, alpha in enumerate(alphas)
+            if alpha.source == "likelihood"
+            and not (alpha.sign or alpha.has_shadow or plan.omitted([arm]))
         ]
     ):
         warn(
@@ -41,10 +43,11 @@ def fit_ml(context: Context, maxiter: int, start: Array | None) -> Solution:
     """Maximise the likelihood from several starts, and plug the best mode into the effects."""
     context.require_strata("ml")
     plan, alphas = context.plan, likelihood_alphas(context, "ml")
+    free = [arm for arm, alpha in enumerate(alphas) if alpha.source == "likelihood"]
+    omitted = plan.omitted(free)
     # Within one cell, a binary outcome fits every alpha equally well.
     blind = plan.family == "binomial" and any(
-        alpha.source == "likelihood" and not alpha.moments and not plan.has_pure_cell(arm)
-        for arm, alpha in enumerate(alphas)
+        not (alphas[arm].moments or plan.omitted([arm]) or plan.has_pure_cell(arm)) for arm in free
     )
     if not blind:
         maximum = Maximum.search(context.problem, context.ranges, maxiter, start)
@@ -56,7 +59,7 @@ def fit_ml(context: Context, maxiter: int, start: Array | None) -> Solution:
                     "robust": float(context.moments.values(maximum.alphas)[0]),
                 }
                 solution = replace(solution, extras={**solution.extras, **extras})
-            return solution
+            return with_assumptions(solution, maximum, context.trial.sampling, omitted)
     fallback = fit_robust(context, maxiter, None)
     if fallback.advice:
         return fallback

@@ -136,12 +136,13 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             Columns coded 0/1, True/False, yes/no or treated/control.
         selection : str or pair, optional
             The terms that response depends on besides the outcome. By default the outcome's
-            terms and the controls, less ``shadow``. An outcome term that is left out is thereby
-            declared a shadow variable.
+            terms and the controls, less ``shadow``. A term that is left out does not thereby
+            become a shadow variable.
         shadow : str or list of str, optional
             Terms that predict the outcome but, given it, not response. May name the assignment.
         alpha_sign : {"positive", "negative"} or pair, optional
-            Positive means that larger outcomes are reported more often.
+            Positive means that larger outcomes are reported more often. The sign narrows the
+            range of alpha that is searched or shown; alone it gives the default no estimate.
         fixed_alpha : float or pair, optional
             Alpha in the outcome's units; 0 is missing at random, and None leaves an arm's free.
         family : {"normal", "binomial"}, optional
@@ -174,7 +175,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         DataError
             If a column is malformed or ambiguous.
         IdentificationError
-            If the first stage is not positive, or a cell has no respondents.
+            If the first stage is significantly negative, or a cell has no respondents.
 
         Examples
         --------
@@ -242,9 +243,9 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         start_params : array_like, optional
             One more starting point for the likelihood, in the order of ``exog_names``.
         estimator : {"robust", "ml", "two-step"}
-            "robust" takes each alpha from the best source there is, and needs no normal outcome
-            for the effect; if there is no source, the results say so. "ml" maximises the whole
-            likelihood. "two-step" is the paper's estimator.
+            "robust" takes each alpha from ``fixed_alpha`` or ``shadow``, and needs no normal
+            outcome for the effect; with neither, the results give a range. "ml" maximises the
+            whole likelihood, in which outcomes are normal. "two-step" is the paper's estimator.
         cov_type : {"sandwich", "bootstrap", "nonrobust"}, optional
             By default the bootstrap if the likelihood estimates an alpha, and otherwise the
             sandwich, which "HC0" and "cluster" also mean. "nonrobust" is for unweighted "ml".
@@ -271,7 +272,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         --------
         >>> trial = smcace.datasets.simulate_attrition(rng=0)
         >>> model = smcace.nonignorable_cace(
-        ...     "y ~ x1 + x2", trial, assignment="z", treatment="d", selection="x1"
+        ...     "y ~ x1 + x2", trial, assignment="z", treatment="d", shadow="x2"
         ... )
         >>> res = model.fit(estimator="ml", cov_type="sandwich")
         >>> model.loglike(res.params) == res.llf
@@ -287,7 +288,8 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             extras = self._likelihood_extras(fit, disp) | {"odds": odds}
             if fit.advice:
                 grids = [None if a.source == "unidentified" else a.value * a.sd for a in fit.alphas]
-                profile = surfaces.sensitivity(self._study, context, grids, surfaces.Options())
+                options = surfaces.Options(target=context.headline, signs=self._plan.signs)
+                profile = surfaces.sensitivity(self._study, context, grids, options)
                 extras |= unidentified_figures(profile)
             elif fit.params:
                 extras["complier_x"] = self._complier_covariates(
@@ -333,7 +335,8 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         Parameters
         ----------
         alpha0, alpha1 : float or array_like, optional
-            The grid for each arm; by default 21 points from -1 to 1 per SD.
+            The grid for each arm; by default steps of 0.1 from -1 to 1 per SD, or the half of
+            those that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
             Whether the grids are per residual SD of the outcome or per unit of it.
         target : str
@@ -359,6 +362,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         (3, 2)
         """
         options = surfaces.Options(scale, target, estimator, transform, direct_effect, level)
+        options = replace(options, signs=self._plan.signs)
         return surfaces.sensitivity(self._study, self._context, (alpha0, alpha1), options)
 
     def compare(
@@ -372,7 +376,8 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         delta : float, pair or list of pairs, optional
             For the pattern-mixture rows: how far the nonrespondents' mean lies above its value
             under missing at random, in outcome units. By default a quarter of the residual SD,
-            against the treatment and in its favour.
+            against the treatment and in its favour. For a binary outcome it is a difference in
+            risk, and each shifted risk is cut to [0, 1].
         outcome_range : (float, float), optional
             Where a missing outcome may lie, for the bounds. By default the observed range.
         level : float

@@ -11,6 +11,9 @@ from smcace.cace.instrument import Instrument
 from smcace.cace.trial import Trial
 from smcace.core.linalg import Array, Index, cross, take_rows, times
 
+# The effects of `MomentEffects.averages`, in order.
+AVERAGES = ("CACE", "CACE.Intercept", "ITT", "complier0", "complier1")
+
 
 class Contribution(NamedTuple):
     """One arm's part of some effects, and all the rows' influence on it."""
@@ -31,16 +34,16 @@ class Contrasts:
         self._trial, self._to_raw = trial, to_raw
         self.instrument = instrument = Instrument(trial, x, adjusters)
         self._takers, self._assigned = instrument.total(trial.d)[0], instrument.total(trial.z)[0]
-        if min(abs(self._takers), abs(self._assigned)) < 1e-9 * trial.weights.sum():
-            self._takers = self._assigned = np.nan
+        # Dividing by either sum is undefined where it is zero, up to rounding.
+        if abs(self._assigned) < 1e-9 * trial.weights.sum():
+            self._assigned = np.nan
+        self.first_stage = float(self._takers / self._assigned)
+        if not abs(self.first_stage) > 1e-9:
+            self._takers = np.nan
         system = cross(instrument.values, trial.weights * trial.d, x)
         sizes = np.linalg.svd(system, compute_uv=False)
         self.has_slopes = bool(sizes[-1] > 1e-9 * trial.weights.sum())
         self._inverse = np.linalg.inv(system) if self.has_slopes else np.full(system.shape, np.nan)
-
-    @property
-    def first_stage(self) -> float:
-        return float(self._takers / self._assigned)
 
     def _arrange(self, arm: int | None, cace: Array, slopes: Array, itt: Array) -> Array:
         """Stack the effects, one a row; an arm's part of the CACE is its complier mean."""

@@ -1,5 +1,6 @@
 """The structure of one CACE model, found from the user's options and the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,15 @@ from smcace.base.likelihood_model import unique_names
 from smcace.errors import DataError, IdentificationError
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Column, Design
-from smcace.inputs.response import alpha_rule, check_excluded, less_shadow, pair
+from smcace.inputs.response import (
+    alpha_rule,
+    check_excluded,
+    less_shadow,
+    omitted_terms,
+    pair,
+    shadow_terms,
+    warn_if_complete,
+)
 from smcace.inputs.study import Study
 
 # The class that is seen alone in each treatment arm: in cell (Z=1, D=0), and in (Z=0, D=1).
@@ -39,6 +48,13 @@ class Plan:
     def has(self, role: str) -> bool:
         """Tell whether a role has more than the intercept."""
         return len(self.columns[role]) > 1
+
+    def omitted(self, arms: Sequence[int]) -> list[str]:
+        """Return the outcome's terms that these arms' response omits, shadow terms apart."""
+        columns = self.columns
+        outcome, shadow = columns["outcome"] + columns["controls"], columns["shadow"]
+        found = [omitted_terms(outcome, columns[f"selection{k}"], shadow) for k in arms]
+        return list(dict.fromkeys(term for terms in found for term in terms))
 
     def has_pure_cell(self, arm: int) -> bool:
         return sum(self.cells[1 - arm, arm]) > 0
@@ -105,6 +121,15 @@ def make_plan(study: Study, family: str | None, fixed_alpha: Any, alpha_sign: An
     rules = map(alpha_rule, pair(fixed_alpha, "fixed_alpha"), pair(alpha_sign, "alpha_sign"))
     fixed, signs = zip(*rules, strict=True)
     designs, assignment_is_shadow = _compose(study)
+    asked = {
+        "shadow=": "shadow" in study.designs,
+        "selection=": "selection0" in study.designs or "selection1" in study.designs,
+        "augment=": "augment" in study.designs,
+        "fixed_alpha=": fixed != (None, None),
+        "alpha_sign=": any(signs),
+    }
+    if options := [option for option, given in asked.items() if given]:
+        warn_if_complete(study, options[0])
     return Plan(
         family_of(study.y, study.outcome, family),
         {role: design.columns for role, design in designs.items()},
@@ -143,6 +168,7 @@ def _compose(study: Study) -> tuple[dict[str, Design], bool]:
     designs["augment"] = given("augment")
     check_excluded(shadow, "augment", designs["augment"])
     designs["compliance"] = given("compliance").join(propensity)
+    designs["shadow"] = shadow_terms(x.join(stated), shadow)
     return designs, any(is_z)
 
 
@@ -161,7 +187,8 @@ def _cells(study: Study) -> dict[tuple[int, int], tuple[int, int]]:
             raise IdentificationError(
                 f"The outcome {study.outcome!r} is missing in all {missing} rows with "
                 f"{study.names['assignment']}={i} and {study.names['treatment']}={j}, so nothing "
-                "is known of that cell. Recover some of its outcomes, or use subset= if the rows "
-                "are recording errors."
+                "is known of that cell. Recover some of its outcomes, or correct the treatment if "
+                "it was misrecorded. Leaving the rows out would select on the treatment received, "
+                "which biases the effect."
             )
     return cells

@@ -9,6 +9,7 @@ import pandas as pd
 
 from smcace.base.imputation import draw_parameters
 from smcace.base.likelihood_model import LikelihoodResults
+from smcace.base.profiles import grid_signs
 from smcace.cace import derived, rivals, surfaces
 from smcace.cace.anderson_rubin import anderson_rubin
 from smcace.cace.checks.diagnostics import Diagnostics
@@ -106,8 +107,8 @@ class CACEResults(LikelihoodResults):
     @property
     def anderson_rubin(self) -> ConfidenceSet:
         """The 95% set for the CACE that holds however weak the first stage; it may be unbounded."""
-        if np.isnan(self._effects.bse[0]):
-            raise IdentificationError("The CACE has no standard error; the summary says why.")
+        if np.isnan(self._effects.take(["ITT"]).bse[0]):
+            raise IdentificationError("The effects have no standard errors; the summary says why.")
         return anderson_rubin(self._effects)
 
     @property
@@ -197,6 +198,7 @@ class CACEResults(LikelihoodResults):
         """As `NonignorableCACE.sensitivity`, by default with this fit's estimator."""
         own = "ml" if self.estimator == "ml" and self.identified else "robust"
         options = surfaces.Options(scale, target, estimator or own, transform, direct_effect, level)
+        options = replace(options, signs=grid_signs(self.model._plan.signs, self._fit.alphas))
         if self.identified and self.converged and options.estimator == self.estimator:
             options = replace(options, fitted=tuple(alpha.value for alpha in self._fit.alphas))
         return surfaces.sensitivity(self.model._study, self._context, (alpha0, alpha1), options)

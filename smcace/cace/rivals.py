@@ -49,15 +49,21 @@ class _Rivals:
     def complete_cases(self) -> tuple[float, float]:
         own = self._trial.reweighted(self._trial.seen.astype(float))
         contrasts = Contrasts(own, np.ones((len(own.y), 1)), np.ones((1, 1)), own.adjusters)
-        if np.isnan(contrasts.first_stage):
+        if not abs(contrasts.first_stage) > 1e-9:
             raise IdentificationError("the respondents have no first stage")
         return self._with_error(*self._through(contrasts, own.y), self._trial.seen)
 
     def shifted(self, delta: Array) -> tuple[float, float]:
-        trial = self._trial
+        trial, contrasts = self._trial, self._moments.contrasts
         shift = ~trial.seen * delta[trial.d.astype(int)] / trial.spread
-        value, influence = self._through(self._moments.contrasts, shift)
-        return self._with_error(self._mar + value, self._mar_influence + influence)
+        through = np.zeros((len(shift), 1))
+        if not trial.family.has_scale:
+            for arm, own in zip(self._moments.arms, delta, strict=True):
+                load = contrasts.instrument.values[arm.rows]
+                shift[arm.rows], through[arm.rows] = arm.shifted_risks(own, load)
+        part = contrasts.linearised(shift, through=(np.arange(len(shift)), through))
+        influence = self._mar_influence + part.influence[:, 0]
+        return self._with_error(self._mar + part.values[0], influence)
 
     def extreme(self, where_raised: float, elsewhere: float) -> tuple[float, float]:
         """Fill in one value where an outcome raises the estimate, and another elsewhere."""
@@ -120,6 +126,7 @@ def compare(
     own: tuple[Inference, str] | None = None,
 ) -> Comparison:
     """Return the table; ``own`` is a fit's CACE with its assumption."""
+    context.require_compliers("compare()")
     shifts, (low, high) = _shifts(delta, context), _limits(outcome_range, study)
     rivals, trial = _Rivals(context), context.trial
     critical, rows = critical_value(1 - level, trial.sampling.df), {}
@@ -157,4 +164,9 @@ def compare(
         * (outcome_range is None and trial.family.has_scale),
         "Pairs are for (D=0, D=1). As-treated and per-protocol concern others than compliers.",
     ]
+    if not trial.family.has_scale:
+        notes.append(
+            "A pattern mixture adds delta to each nonrespondent's risk, and cuts that to [0, 1]. "
+            "For a log odds ratio, fit with fixed_alpha at minus that ratio."
+        )
     return Comparison(rows, study.outcome, level, notes)

@@ -20,7 +20,7 @@ from smcace.base.identification import (
 from smcace.base.maximum import Maximum, effects_part
 from smcace.cace import weak_set
 from smcace.cace.context import Context
-from smcace.cace.moments import MomentEffects
+from smcace.cace.moments import AVERAGES, MomentEffects
 from smcace.core.inference import carry
 from smcace.core.linalg import Array, beside
 from smcace.errors import IdentificationError, warn
@@ -30,18 +30,23 @@ def fit_robust(context: Context, maxiter: int, start: Array | None) -> Solution:
     """Estimate the alphas, then the strata at those alphas, then the effect without the strata."""
     trial, moments = context.trial, context.moments
     notes = _calibration_notes(context)
-    choice, maximum = choose_alphas(context.candidates, context.problem, maxiter, start)
+    choice = choose_alphas(context.candidates)
+    held = [(alpha.value, alpha.value) for alpha in choice.alphas]
+    maximum = Maximum.search(context.problem, held, maxiter, start)
     failure = context.thin_stratum or maximum.failure
-    alpha_influence = _alpha_influence(context, choice, maximum)
+    alpha_influence = _alpha_influence(context, choice)
 
     averages = moments.averages()
     influence = _influence(moments, [alpha.value for alpha in choice.alphas], alpha_influence)
     cov = trial.sampling.covariance(influence)
     del influence
+    own, among_all = (
+        names.index(context.headline) for names in (AVERAGES, trial.plan.effect_names)
+    )
     alphas = settle(
         choice.alphas,
-        lambda arm, alpha: averages.part(arm, alpha)[0] - averages.part(arm, 0.0)[0],
-        float(np.sqrt(cov[0, 0])),
+        lambda arm, alpha: averages.part(arm, alpha)[own] - averages.part(arm, 0.0)[own],
+        float(np.sqrt(cov[among_all, among_all])),
     )
     alphas = [
         replace(alpha, ess=arm.odds(alpha.value * trial.spread).ess) if arm.is_incomplete else alpha
@@ -52,10 +57,16 @@ def fit_robust(context: Context, maxiter: int, start: Array | None) -> Solution:
     extras = {"retvals": retvals, "rows_alpha_influence": alpha_influence}
     if weak_set.is_needed(alphas):
         extras["weak_set"] = weak_set.weak_set(context)
-    unidentified = any(alpha.source == "unidentified" for alpha in alphas)
+    unidentified = [k for k, alpha in enumerate(alphas) if alpha.source == "unidentified"]
     scenarios = None if unidentified else _scenarios(moments, alphas, alpha_influence)
-    notes += context.odds_notes(alphas) + source_notes(alphas) + _collapse_notes(context, alphas)
-    if not moments.contrasts.has_slopes:
+    notes += context.odds_notes() + source_notes(alphas) + _collapse_notes(context, alphas)
+    if not context.has_compliers:
+        notes.append(
+            "Assignment did not raise treatment in this sample, which chance can explain. The "
+            "CACE, a ratio to that first stage, means nothing: report the intention-to-treat "
+            "effect and the Anderson-Rubin set."
+        )
+    elif not moments.contrasts.has_slopes:
         notes.append(
             "CACE(x) has no coefficients: for some combination of the terms, assignment does "
             "not move treatment. Move such terms to controls=."
@@ -70,18 +81,21 @@ def fit_robust(context: Context, maxiter: int, start: Array | None) -> Solution:
         notes += maximum.notes(alphas)
     elif "iteration limit" in failure:
         warn(f"The stratum models did not converge: {failure}.", ConvergenceWarning)
+    how_to_go_on = ""
+    if unidentified:
+        omitted = trial.plan.omitted(unidentified)
+        how_to_go_on = advice("CACE", alphas, omitted, offer_ml=trial.family.has_scale)
     return Solution(
         effects_part(trial.plan.effect_names, values, alphas, scenarios),
         params,
         lambda kind: (cov, params_cov),
         _Replicator(context, choice, alphas, maximum if params else None),
         tuple(alphas),
-        needs_bootstrap=any(alpha.source == "likelihood" for alpha in alphas),
         notes=tuple(notes),
         absent=failure
         and f"The stratum models could not be fitted: {failure}. The effect, in .cace, does not "
         "depend on them.",
-        advice=advice("CACE", alphas, trial.family.has_scale) if unidentified else "",
+        advice=how_to_go_on,
         extras=extras,
     )
 
@@ -110,13 +124,12 @@ def _collapse_notes(context: Context, alphas: Sequence[Alpha]) -> list[str]:
     return notes
 
 
-def _alpha_influence(context: Context, choice: Choice, maximum: Maximum) -> Array:
+def _alpha_influence(context: Context, choice: Choice) -> Array:
     """Return the rows' influence on the two raw alphas."""
     influence = np.zeros((len(context.trial.y), 2))
     for arm, own in choice.influence.items():
         influence[context.moments.arms[arm].rows, arm] = own
-    by_likelihood = any(alpha.source == "likelihood" for alpha in choice.alphas)
-    return maximum.alpha_influence(influence) if by_likelihood else influence
+    return influence
 
 
 def _influence(moments: MomentEffects, alphas: Sequence[float], alpha_influence: Array) -> Array:
@@ -177,26 +190,20 @@ class _Replicator:
         self, context: Context, choice: Choice, alphas: Sequence[Alpha], maximum: Maximum | None
     ) -> None:
         self._moments, self._alphas, self._maximum = context.moments, alphas, maximum
-        self._grids, self._ranges = choice.grids, choice.ranges()
+        self._grids = choice.grids
 
     def __call__(self, factors: Array) -> Array:
         moments = self._moments.reweighted(factors)
-        values, ranges = [alpha.value for alpha in self._alphas], list(self._ranges)
+        values = [alpha.value for alpha in self._alphas]
         for k, (alpha, arm) in enumerate(zip(self._alphas, moments.arms, strict=True)):
             if alpha.source == "shadow" and arm.is_incomplete:
                 if not arm.shadows.size:
                     raise IdentificationError("the shadow terms are constant")
                 grid = {point: arm.response.odds(point) for point in self._grids[k].tolist()}
                 values[k] = arm.criterion(grid).estimate().alpha / moments.trial.spread
-                ranges[k] = values[k], values[k]
         if self._maximum is None:
             return moments.values(values)
         problem, shown = self._maximum.problem, self._maximum.shown(self._alphas)
-        theta = self._maximum.refit(problem.weights * factors, ranges)
-        if theta is not None:
-            return np.r_[
-                moments.values(problem.raw_alphas(theta)), problem.layout.raw(theta)[shown]
-            ]
-        if any(alpha.source == "likelihood" for alpha in self._alphas):
-            raise IdentificationError("the replicate did not converge")
-        return np.r_[moments.values(values), np.full(shown.sum(), np.nan)]
+        theta = self._maximum.refit(problem.weights * factors, [(a, a) for a in values])
+        params = np.full(shown.sum(), np.nan) if theta is None else problem.layout.raw(theta)[shown]
+        return np.r_[moments.values(values), params]

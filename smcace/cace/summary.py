@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from smcace.base.maximum import normality_line
 from smcace.cace import derived, weak_set
 from smcace.cace.anderson_rubin import anderson_rubin
 from smcace.cace.estimators import ESTIMATORS
@@ -36,6 +37,11 @@ def summarize(res: "CACEResults", alpha: float) -> Summary:
     facts = [("Design", plan.describe()), ("Z and D", roles)]
     given = dict.fromkeys(column.term for column in plan.columns["propensity"][1:])
     facts += [("Random given", ", ".join(given))] * plan.has("propensity")
+    if any(alpha.strength is not None for alpha in fit.alphas):
+        terms = [column.term for column in plan.columns["shadow"][1:]]
+        if plan.assignment_is_shadow:
+            terms.append(study.names["assignment"])
+        facts.append(("Shadow variable", ", ".join(dict.fromkeys(terms))))
     missing = sum(count for _, count in plan.cells.values())
     head = res._heading(plan.family, missing, facts, ("Estimator", estimator))
     head.append(weak_set.describe(fit.extras.get("weak_set")))
@@ -63,6 +69,7 @@ def _effect(res: "CACEResults", alpha: float) -> list[Table | str]:
     unit = " (risk difference)" * (plan.family == "binomial")
     headline = fit.effects.take(["CACE", "ITT"], ["CACE", "Intention to treat"])
     parts.append(estimates_table(f"Effect of treatment among compliers{unit}", headline, alpha))
+    parts.append(normality_line(fit.extras.get("normality")))
     if "plug_in" in fit.extras:
         parts.append(
             f"The stratum models imply a CACE of {number(fit.extras['plug_in'])}; a wide gap "

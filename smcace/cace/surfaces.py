@@ -101,6 +101,7 @@ class Options:
     direct_effect: float = 0.0
     level: float = 0.95
     fitted: tuple[float, ...] | None = None
+    signs: tuple[int, ...] = (0, 0)
 
 
 def sensitivity(
@@ -116,6 +117,8 @@ def sensitivity(
     if np.ndim(direct_effect) or not np.isfinite(direct_effect):
         raise ValueError(f"direct_effect must be one finite number; got {direct_effect!r}.")
     target, trial = resolve_target(context, options.target), context.trial
+    if target != "ITT":
+        context.require_compliers(f"The sensitivity of {target}")
     by_likelihood = estimator == "ml" or target not in context.plan.effect_names
     if by_likelihood and (transform or direct_effect):
         raise ValueError(
@@ -146,7 +149,10 @@ def sensitivity(
         surface = MomentSurface(moments, target, direct_effect, unit / trial.spread)
     return Sensitivity(
         surface,
-        [axis_of(f"D={k}", arm, unit, trial.spread) for k, arm in enumerate(moments.arms)],
+        [
+            axis_of(f"D={k}", arm, unit, trial.spread, sign=options.signs[k])
+            for k, arm in enumerate(moments.arms)
+        ],
         grids,
         scale=options.scale,
         target=target,

@@ -41,7 +41,7 @@ class Trial:
         scaled: dict[tuple[str, ...], tuple[Array, Array]] = {}
         for names in dict.fromkeys(map(plan.names, plan.columns)):
             raw = study.matrix(None, names)
-            transform = whitening(raw, study.weights)
+            transform = whitening(raw, study.weights, full_rank=names != plan.names("shadow"))
             scaled[names] = times(raw, transform), transform
         designs = {role: scaled[plan.names(role)][0] for role in plan.columns}
         d = study.indicators["treatment"]

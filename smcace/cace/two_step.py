@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from smcace.base.fitting import Part, Solution
-from smcace.base.maximum import Maximum, effects_part, with_estimates
+from smcace.base.maximum import Maximum, effects_part, with_assumptions, with_estimates
 from smcace.cace.context import Context
 from smcace.cace.likelihood import counted_shares
 from smcace.cace.ml import likelihood_alphas
@@ -60,7 +60,7 @@ def fit_two_step(context: Context, maxiter: int, start: Array | None) -> Solutio
         raw[slot] = np.nan
     listed = maximum.params(alphas)
     alpha_influence = influence[:, first.alphas] * np.not_equal(first.alphas, ABSENT) / trial.spread
-    return Solution(
+    solution = Solution(
         effects_part(plug_in.names, plug_in.values(natural, trial.weights), alphas),
         Part(listed.names, raw[shown], listed.untested),
         covariance,
@@ -71,6 +71,8 @@ def fit_two_step(context: Context, maxiter: int, start: Array | None) -> Solutio
         failure=maximum.failure,
         extras={"retvals": maximum.retvals(), "rows_alpha_influence": alpha_influence},
     )
+    free = [arm for arm, alpha in enumerate(alphas) if alpha.source == "likelihood"]
+    return with_assumptions(solution, maximum, trial.sampling, trial.plan.omitted(free))
 
 
 def _first_cell(group: Group) -> Group:

@@ -10,12 +10,12 @@ from scipy import special
 from smcace.base.alpha import Alpha
 from smcace.cace.anderson_rubin import ratio_set
 from smcace.cace.context import Context
-from smcace.cace.moments import MomentEffects
+from smcace.cace.moments import AVERAGES, MomentEffects
 from smcace.core.linalg import Array, pseudo_inverse
 from smcace.core.parallel import one_thread
 from smcace.report.confidence_set import ConfidenceSet
 
-_ITT = 2  # its place among the average effects
+_ITT = AVERAGES.index("ITT")
 
 
 class _Point(NamedTuple):

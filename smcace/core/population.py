@@ -29,7 +29,7 @@ class Population:
     u, x
         Terms for response and for the outcome, intercept first.
     candidates
-        Shadow terms; what u does not span of them and of x gives the moments.
+        Shadow terms; what u does not span of them gives the moments.
     binary
         Whether "per SD" means per unit.
     tilt
@@ -81,7 +81,7 @@ class Population:
 
     @cached_property
     def shadows(self) -> Array:
-        return new_directions(beside(self.x[:, 1:], self._candidates), self.v, self.weights)
+        return new_directions(self._candidates, self.v, self.weights)
 
     def _sd(self, design: Array) -> float:
         if self._binary:

@@ -1,12 +1,13 @@
 """The user's statement about response: which terms it may depend on, and what is known of alpha."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from smcace.core.linalg import Array, residual_sd
-from smcace.errors import DataError, check_choice
+from smcace.errors import DataError, check_choice, warn
 from smcace.inputs.design import Column, Design
 from smcace.inputs.study import Study
 
@@ -54,6 +55,30 @@ def less_shadow(design: Design, shadow: Design | None) -> Design:
     )
 
 
+def shadow_terms(design: Design, shadow: Design) -> Design:
+    """Return the named shadow terms, and the design's other terms in the same variables."""
+    others = less_shadow(design, shadow).columns
+    return shadow.join(design.take(j for j, c in enumerate(design.columns) if c not in others[1:]))
+
+
+def omitted_terms(
+    outcome: Sequence[Column], selection: Sequence[Column], shadow: Sequence[Column]
+) -> list[str]:
+    """Return the outcome's terms that are neither response terms nor shadow terms."""
+    named = {column.name for column in (*selection, *shadow)}
+    return list(dict.fromkeys(column.term for column in outcome if column.name not in named))
+
+
+def warn_if_complete(study: Study, asked: str) -> None:
+    """Warn if ``asked``, an option or a model for missing outcomes, finds none missing."""
+    if study.seen.all():
+        warn(
+            f"No value of the outcome {study.outcome!r} is missing, so {asked} has nothing to "
+            "correct. If rows without an outcome were dropped, put them back; if a code stands "
+            "for a missing outcome, replace it with NaN."
+        )
+
+
 def _is_plain(column: Column) -> bool:
     """Tell whether a term is the variable itself, quoted or as a factor."""
     return column.term.replace(column.sources[0], "").strip("CQ()'\"`") == ""
@@ -65,7 +90,8 @@ def check_excluded(shadow: Design, role: str, *designs: Design) -> None:
         if all(len(d.join(shadow.take([0, j])).columns) == len(d.columns) for d in designs):
             raise DataError(
                 f"shadow: {name!r} is also among the {role} terms, but a shadow variable is one "
-                "that response does not depend on. Remove it from one or the other."
+                f"that response does not depend on. Remove it from the {role} terms only if that "
+                "is so and it is no propensity term; otherwise remove it from shadow=."
             )
 
 

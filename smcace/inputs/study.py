@@ -52,10 +52,17 @@ class Study:
     frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     encoder: Encoder | None = field(default=None, repr=False)
     intercept_at: int = 0  # where the column of ones stood in an array exog
+    kept_range: tuple[float, float] | None = None  # the outcome's, once the rows are gone
 
     @property
     def seen(self) -> Mask:
         return ~np.isnan(self.y)
+
+    @property
+    def outcome_range(self) -> tuple[float, float] | None:
+        """The least and the greatest outcome that was seen."""
+        seen = self.y[self.seen]
+        return (float(seen.min()), float(seen.max())) if len(seen) else self.kept_range
 
     @property
     def is_simple(self) -> bool:
@@ -74,6 +81,7 @@ class Study:
         return replace(
             self,
             y=none,
+            kept_range=self.outcome_range,
             weights=none,
             rows=self.rows[:0].copy(),
             frame=pd.DataFrame(),

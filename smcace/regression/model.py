@@ -22,7 +22,13 @@ from smcace.errors import DataError, check_choice
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.coding import family_of
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import alpha_rule, check_excluded, less_shadow
+from smcace.inputs.response import (
+    alpha_rule,
+    check_excluded,
+    less_shadow,
+    shadow_terms,
+    warn_if_complete,
+)
 from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
 from smcace.regression.estimation import ALPHA, Regression, RegressionPlan
@@ -38,9 +44,9 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
     """
     A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``, by maximum likelihood.
 
-    Alpha is estimated only if an outcome term that is left out of u has F >= 10, or if the
-    outcome is normal and ``alpha_sign`` is given; otherwise the results are not identified. With
-    the probit link this is Heckman's model. `from_formula` describes the options.
+    Alpha is estimated if ``shadow`` names a term with F >= 10. Otherwise the results give a range,
+    unless the fit is asked to read alpha from the outcome's normal shape. With the probit link,
+    and every outcome term in u, this is Heckman's model. `from_formula` describes the options.
 
     Parameters
     ----------
@@ -55,7 +61,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
     Examples
     --------
     >>> people = smcace.datasets.simulate_attrition(rng=0).query("d == 1")
-    >>> model = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", people, selection="x1")
+    >>> model = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", people, shadow="x2")
     >>> res = model.fit(cov_type="sandwich")
     >>> bool(res.mean.params["mean"] < people.y.mean())
     True
@@ -153,6 +159,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         self,
         start_params: Any = None,
         *,
+        estimator: Literal["ml"] | None = None,
         cov_type: Literal["nonrobust", "sandwich", "bootstrap", "HC0", "cluster"] | None = None,
         n_boot: int = 999,
         rng: Seed = None,
@@ -166,6 +173,9 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
 
         Parameters
         ----------
+        estimator : "ml", optional
+            Without a strong shadow variable, read alpha from the outcome's normal shape, which
+            mild skew biases. The probit link with ``alpha_sign`` does so too.
         start_params, cov_type, n_boot, rng, n_jobs, progress, maxiter, disp
             As in `NonignorableCACE.fit`.
 
@@ -173,10 +183,11 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         -------
         RegressionResults
         """
+        check_choice("estimator", estimator, (None, "ml"))
         settings = Settings(cov_type, n_boot, rng, n_jobs, progress, maxiter)
         settings = settings.checked(self._study, is_likelihood=True)
         with one_thread():
-            solution = self._regression.fit(maxiter, self._start_from(start_params))
+            solution = self._regression.fit(estimator, maxiter, self._start_from(start_params))
             fit = infer(solution, "ml", self._study, settings)
             extras = self._likelihood_extras(fit, disp)
             extras |= unidentified_figures(self.sensitivity()) if fit.advice else {}
@@ -228,7 +239,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default 21 points from -1 to 1 per SD.
+            By default steps of 0.1 from -1 to 1 per SD, or the half that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
         target : str
             "mean", or a parameter such as "outcome.x1".
@@ -239,10 +250,10 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         Sensitivity
             Its frame has the target in the column ``mean``.
         """
-        return self._sensitivity(alpha, scale, target, level, None)
+        return self._sensitivity(alpha, scale, target, level, None, self._plan.sign)
 
     def _sensitivity(
-        self, alpha: Any, scale: str, target: str, level: float, fitted: Any
+        self, alpha: Any, scale: str, target: str, level: float, fitted: Any, sign: int
     ) -> Sensitivity:
         own, factor = self._regression, _LOG_ODDS[self._plan.link]
         check_choice("target", target, ["mean", *(n for n in self._parameters() if n != ALPHA)])
@@ -250,7 +261,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         note = "Alpha is on the probit scale; odds ratio, shortfall and ESS use 1.7 times it."
         return Sensitivity(
             LikelihoodSurface(own.problem, own, own.sampling, target),
-            [axis_of("all rows", own.candidate.population, spread, spread, factor)],
+            [axis_of("all rows", own.candidate.population, spread, spread, factor, sign)],
             [alpha],
             scale=scale,
             target=target,
@@ -282,4 +293,7 @@ def _plan(study: Study, family: str | None, link: str, fixed: Any, sign: Any) ->
     missing = int(np.count_nonzero(~study.seen))
     family = family_of(study.y, study.outcome, family)
     fixed, sign = alpha_rule(fixed, sign)
-    return RegressionPlan(family, link, x.columns, u.columns * bool(missing), fixed, sign, missing)
+    warn_if_complete(study, "NonignorableRegression")
+    selection = u.columns if missing else ()
+    named = shadow_terms(x, shadow).columns if shadow else x.columns[:1]
+    return RegressionPlan(family, link, x.columns, selection, fixed, sign, missing, named)

@@ -7,6 +7,8 @@ import pandas as pd
 
 from smcace.base.imputation import completed_frame, draw_missing, draw_parameters
 from smcace.base.likelihood_model import LikelihoodResults
+from smcace.base.maximum import normality_line
+from smcace.base.profiles import grid_signs
 from smcace.core.bootstrap import Seed
 from smcace.core.links import LINKS
 from smcace.regression.estimation import ALPHA
@@ -49,7 +51,8 @@ class RegressionResults(LikelihoodResults):
     ) -> Sensitivity:
         """As `NonignorableRegression.sensitivity`; the plot marks this fit."""
         fitted = [self._fit.alphas[0].value] if self.identified and self.converged else None
-        return self.model._sensitivity(alpha, scale, target, level, fitted)
+        (sign,) = grid_signs([self.model._plan.sign], self._fit.alphas)
+        return self.model._sensitivity(alpha, scale, target, level, fitted, sign)
 
     def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
         """Return m completed copies of the frame, as `CACEResults.impute` does."""
@@ -68,7 +71,11 @@ class RegressionResults(LikelihoodResults):
         """Return the mean, alpha with its source, and the two models, at significance ``alpha``."""
         fit, plan = self._fit, self.model._plan
         estimator = ("Estimator", f"maximum likelihood, {plan.link} response")
-        head = self._heading(plan.family, plan.missing, [], estimator)
+        facts = []
+        if fit.alphas[0].strength is not None:
+            terms = dict.fromkeys(column.term for column in plan.shadow[1:])
+            facts.append(("Shadow variable", ", ".join(terms)))
+        head = self._heading(plan.family, plan.missing, facts, estimator)
         tail = [bullets("Notes", fit.notes), self._alpha_table(alpha)]
         title = "Regression with nonignorable nonresponse" + self._verdict()
         if fit.advice:
@@ -76,4 +83,8 @@ class RegressionResults(LikelihoodResults):
         mean = estimates_table("Mean over all rows", fit.effects.take(["mean"]), alpha, tests=False)
         titles = {"outcome": "Outcome", "selection": f"Response, on the {plan.link} scale"}
         blocks: list[Table | str] = [*self._block_tables(titles, alpha)]
-        return Summary(title, [*head, mean, *tail, *blocks, f"Log-likelihood: {self.llf:,.2f}."])
+        check, llf = (
+            normality_line(fit.extras.get("normality")),
+            f"Log-likelihood: {self.llf:,.2f}.",
+        )
+        return Summary(title, [*head, mean, check, *tail, *blocks, llf])

@@ -36,6 +36,7 @@ class Axis:
     sd: float
     standing: Callable[[float], Standing] | None
     log_odds: float = 1.0  # in one unit of alpha; not 1 under the probit link
+    sign: int = 0  # cuts the default grid
 
     def odds_ratio(self, alpha: Array) -> Array:
         """Return the odds ratio of response for one SD of outcome."""
@@ -120,7 +121,8 @@ class Sensitivity:
     @staticmethod
     def _grid(given: Any, axis: Axis, unit: float) -> Array:
         if given is None:
-            return DEFAULT_GRID * (unit / axis.sd) if axis.standing else np.zeros(1)
+            allowed = DEFAULT_GRID[DEFAULT_GRID * axis.sign >= 0]
+            return allowed * (unit / axis.sd) if axis.standing else np.zeros(1)
         grid = np.atleast_1d(np.asarray(given, float))
         if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
             raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
@@ -150,6 +152,12 @@ class Sensitivity:
     def populations(self) -> list[str]:
         """The labels of the populations that have an alpha, in order."""
         return [axis.label for axis in self._axes]
+
+    @property
+    def stated_signs(self) -> dict[str, str]:
+        """The sign, by population, to which ``alpha_sign`` cuts the default grid."""
+        words = {1: "positive", -1: "negative"}
+        return {axis.label: words[axis.sign] for axis in self._axes if axis.sign and axis.standing}
 
     @property
     def estimates(self) -> pd.Series:

@@ -47,6 +47,14 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
+def outcome_fact(name: str, kind: str, limits: tuple[float, float] | None) -> str:
+    """Describe an outcome with its range, in which a code for a missing value would show."""
+    if kind == "binary" or limits is None:
+        return f"{name} ({kind})"
+    low, high = (f"{limit:,.0f}" if abs(limit) >= 1e4 else f"{limit:.4g}" for limit in limits)
+    return f"{name} ({kind}, from {low} to {high})"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"

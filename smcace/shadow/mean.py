@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from smcace.base.fitting import Settings, infer
+from smcace.base.identification import PLAUSIBLE
 from smcace.base.model import Model
 from smcace.base.profiles import axis_of
 from smcace.core.bootstrap import Seed
@@ -16,7 +17,7 @@ from smcace.errors import DataError, check_choice
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.coding import family_of
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import alpha_rule, check_excluded
+from smcace.inputs.response import alpha_rule, check_excluded, warn_if_complete
 from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
 from smcace.report.sensitivity import Sensitivity
@@ -232,7 +233,8 @@ class ShadowMean(Model[MeanPlan]):
             solution = solve(sample, study.designs["formula"].names, plan.fixed, plan.sign, search)
             extras = {**solution.extras, "bandwidth": factor, "alpha_range": search}
             if solution.advice or solution.alphas[0].plausible:
-                extras["curve"] = self._sensitivity(sample, np.linspace(-1, 1, 5)).frame
+                grid = [alpha for alpha in PLAUSIBLE if alpha * plan.sign >= 0]
+                extras["curve"] = self._sensitivity(sample, grid).frame
             notes = (*solution.notes, *_design_notes(study, factor is None))
             fit = infer(replace(solution, extras=extras, notes=notes), odds, study, settings)
         return ShadowMeanResults(self, fit)
@@ -252,7 +254,7 @@ class ShadowMean(Model[MeanPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default 21 points from -1 to 1 per SD.
+            By default steps of 0.1 from -1 to 1 per SD, or the half that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
             Whether the grid is per residual SD of the outcome or per unit of it.
         odds, bandwidth
@@ -271,7 +273,7 @@ class ShadowMean(Model[MeanPlan]):
         21
         """
         sample = self._weighting(self._bandwidth(odds, bandwidth))
-        return self._sensitivity(sample, alpha, scale, level)
+        return self._sensitivity(sample, alpha, scale, level, sign=self._plan.sign)
 
     def _sensitivity(
         self,
@@ -280,11 +282,12 @@ class ShadowMean(Model[MeanPlan]):
         scale: str = "sd",
         level: float = 0.95,
         fitted: list[float] | None = None,
+        sign: int = 0,
     ) -> Sensitivity:
         odds = "Kernel" if sample.smoother else "Logit"
         return Sensitivity(
             sample.curve,
-            [axis_of(LABEL, sample.population, sample.spread, sample.spread)],
+            [axis_of(LABEL, sample.population, sample.spread, sample.spread, sign=sign)],
             [grid],
             scale=scale,
             target="mean",
@@ -310,6 +313,7 @@ def make_plan(study: Study, family: str | None, fixed_alpha: Any, alpha_sign: An
         for name in sorted(shared - sources(*designs["formula"].columns)):
             raise DataError(f"augment: {name!r} is a shadow variable. Use other covariates.")
     fixed, sign = alpha_rule(fixed_alpha, alpha_sign)
+    warn_if_complete(study, "ShadowMean")
     return MeanPlan(family_of(study.y, study.outcome, family), fixed, sign, int(sum(~study.seen)))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.base.alpha import Alpha
+from smcace.base.profiles import grid_signs
 from smcace.base.results import Results
 from smcace.errors import NotAvailableError
 from smcace.report.confidence_set import ConfidenceSet
@@ -97,7 +98,8 @@ class ShadowMeanResults(Results):
         """As `ShadowMean.sensitivity`, with this fit's odds."""
         sample = self.model._weighting(self._fit.extras["bandwidth"])
         fitted = [self._alpha.value] if self.identified else None
-        return self.model._sensitivity(sample, alpha, scale, level, fitted)
+        (sign,) = grid_signs([self.model._plan.sign], self._fit.alphas)
+        return self.model._sensitivity(sample, alpha, scale, level, fitted, sign)
 
     def bandwidth_check(self, factors: Any = (0.5, 1.0, 2.0)) -> pd.DataFrame:
         """

@@ -68,7 +68,7 @@ def solve(
         (alpha,),
         notes=(*filter(None, alarms), *_notes(alpha, int(np.count_nonzero(~rows.seen)))),
         absent="No outcome is missing, so there is no response model. The estimate is in .mean.",
-        advice=advice("mean", [alpha], False) * (alpha.source == "unidentified"),
+        advice=advice("mean", [alpha]) if alpha.source == "unidentified" else "",
         extras=extras,
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
+from smcace.inputs.response import warn_if_complete
 from smcace.inputs.study import Study
 from smcace.shadow.pseudo_likelihood import OUTCOMES
 from smcace.shadow.terms import free_of, sources
@@ -63,6 +64,7 @@ def make_plan(study: Study, family: str | None, discrete: bool | None) -> Regres
             "one with three or more values, or ShadowMean, which needs only two."
         )
     levels = count if _is_discrete(s, count, discrete, len(given.columns) > 1) else 0
+    warn_if_complete(study, "shadow=")
     return RegressionPlan(family, x.names, s.names, given.names, levels, missing)
 
 

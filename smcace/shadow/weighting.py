@@ -84,8 +84,8 @@ class Weighting:
         if not population.is_calibrated:
             raise NoOverlapError(
                 "No weighting of the respondents reproduces the nonrespondents in the formula's "
-                "terms: the two groups do not overlap. Remove the term that separates them, or "
-                "merge levels in which everyone, or no one, responds."
+                "terms: the two groups do not overlap. Merge a level without respondents into the "
+                "level most like it, whose respondents will then stand in for it."
             )
         return population
 

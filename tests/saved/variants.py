@@ -112,6 +112,10 @@ def other_objects():
     }
 
 
+def first_point(profile):
+    return profile.at(*[0.5, -1][: len(profile.populations)])[[profile.estimates.name]]
+
+
 READERS = {
     "table": lambda res: res.summary_frame(),
     "cov": lambda res: res.cov_params(),
@@ -125,7 +129,7 @@ READERS = {
     "new rows": lambda res: res.predict(NEW_ROWS),
     "curve": lambda res: res.cace_at(NEW_ROWS).summary_frame(),
     "subgroups": lambda res: res.cace_by("g").params,
-    "sensitivity": lambda res: res.sensitivity(0.5).estimates.head(1),
+    "sensitivity": lambda res: first_point(res.sensitivity(0.5)),
     "checks": lambda res: len(res.diagnostics().frame),
     "loglike": lambda res: res.model.loglike(res.params),
     "imputed": lambda res: res.impute(1, rng=0)[0].shape,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.shadow import trial
-from smcace import DataWarning
+from smcace import DataError
 from smcace.cace.robust import _influence, fit_robust
 from smcace.datasets import simulate_attrition
 from tests.helpers import cace, close
@@ -61,15 +61,10 @@ def test_kernel_bootstrap_runs_on_resampled_rows():
 
 def test_terms_that_the_flexible_model_absorbs_are_no_shadow_variables():
     frame = trial(rng(), "curved")
-    options = {"formula": "y ~ x + I(x**2)", "selection": "x"}
+    options = {"formula": "y ~ x + I(x**2)", "selection": "x", "shadow": "I(x**2)"}
     assert not cace(frame, **options).fit(odds="kernel").identified
-    assert not cace(frame, augment="I(x**2)", **options).fit().identified
-
-
-def test_an_alpha_from_the_likelihood_is_not_protected():
-    model = cace(simulate_attrition(rng=0), "y ~ x1", alpha_sign="positive", fixed_alpha=(0, None))
-    with pytest.warns(DataWarning, match="still needs that model"):
-        model.fit(odds="kernel", cov_type="sandwich")
+    with pytest.raises(DataError, match="also among the augment terms"):
+        cace(frame, augment="I(x**2)", **options)
 
 
 def test_with_known_alphas_the_set_is_anderson_rubin():

@@ -174,7 +174,8 @@ def test_what_is_not_identified_gives_no_number():
 @pytest.mark.parametrize("odds", ["logit", "kernel"])
 def test_nothing_missing_gives_the_ordinary_mean(odds):
     frame = linear(rng()).dropna()
-    res = mean_model(frame).fit(odds=odds)
+    with pytest.warns(DataWarning, match="nothing to correct"):
+        res = mean_model(frame).fit(odds=odds)
     close([*res.mean.params, *res.mean.bse], [frame.y.mean(), stats.sem(frame.y, ddof=0)])
     assert "no alpha" in res.summary().as_text()
 

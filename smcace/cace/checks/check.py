@@ -1,12 +1,10 @@
-"""One check's verdict, and the test that most checks use."""
+"""One check's verdict, and the groups that several checks compare."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from smcace.core.linalg import Array
-from smcace.core.sampling import Sampling
 from smcace.report.summary import p_value
 
 # Strict, because a dozen checks run at once.
@@ -34,18 +32,6 @@ class Check(NamedTuple):
         worst = min(pvalues, key=pvalues.__getitem__)
         p = min(1.0, len(pvalues) * pvalues[worst])
         return cls.of(p < LEVEL, f"{finding.format(worst)} ({p_value(p)}).", advice, p)
-
-
-def zero_test(totals: Array, influence: Array, sampling: Sampling, size: float = 0) -> float:
-    """Return the Wald p-value that sums are zero; variances far below ``size`` were fitted away."""
-    values, vectors = np.linalg.eigh(sampling.covariance(influence))
-    kept = values > 1e-6 * max(values.max(initial=0), size, 1e-20)
-    if not 0 < (count := kept.sum()) < sampling.df:
-        return np.nan
-    statistic, df = (totals @ vectors[:, kept]) ** 2 @ (1 / values[kept]), sampling.df
-    if np.isinf(df):
-        return float(special.chdtrc(count, statistic))
-    return float(special.fdtrc(count, df - count + 1, statistic * (df - count + 1) / (df * count)))
 
 
 def bins(values: Array, count: int) -> Array:

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from smcace.cace.checks.check import Check, bins, zero_test
+from smcace.cace.checks.check import Check, bins
 from smcace.cace.derived import WEAK_FIRST_STAGE, first_stage_f
 from smcace.cace.instrument import Instrument
 from smcace.cace.plan import Plan
 from smcace.cace.trial import Trial
 from smcace.core.inference import Inference
 from smcace.core.linalg import Array
+from smcace.core.wald import zero_test
 from smcace.inputs.study import Study
 
 

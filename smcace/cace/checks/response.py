@@ -7,10 +7,11 @@ import pandas as pd
 
 from smcace.base.alpha import STRONG, Alpha
 from smcace.cace.arms import Arm
-from smcace.cace.checks.check import Check, bins, zero_test
+from smcace.cace.checks.check import Check, bins
 from smcace.cace.moments import MomentEffects
 from smcace.core.linalg import Array, new_directions
 from smcace.core.odds import Odds, correct
+from smcace.core.wald import zero_test
 
 # A respondent below this stands in for a hundred others.
 _SMALLEST_CHANCE = 0.01
@@ -94,7 +95,7 @@ class ResponseChecks:
             least < _SMALLEST_CHANCE or any(own[1] for own in standings),
             f"The smallest fitted chance of response is {least:.3f}; in effect {sizes} "
             "respondents stand in for the nonrespondents.",
-            "A few rows carry the estimate. Transform a skewed outcome, or drop a selection term.",
+            "A few rows carry the estimate. If the outcome is skewed, see sensitivity(transform=).",
         )
 
     def curves(self) -> dict[str, tuple[Array, Array]]:

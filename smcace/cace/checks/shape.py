@@ -2,47 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
-from scipy import special
 
 from smcace.base.alpha import Alpha
 from smcace.base.identification import choose_alphas
 from smcace.base.maximum import Maximum
-from smcace.cace.checks.check import Check, zero_test
+from smcace.base.normality import CellLaw, cell_laws, smooth_test
+from smcace.cace.checks.check import Check
 from smcace.cace.context import Context
-from smcace.cace.prediction import Predictor
-from smcace.core.linalg import Array, Index
+from smcace.core.linalg import Array
 from smcace.core.problem import RIVAL_GAP
+from smcace.core.wald import zero_test
 from smcace.inputs.study import Study
 
 _MAXITER = 200
-_NODES, _WEIGHTS = legendre.leggauss(32)
-
-
-class CellLaw(NamedTuple):
-    """A cell's rows with, one row a stratum, their shares, means and SDs; and their response."""
-
-    rows: Index
-    shares: Array
-    means: Array
-    sigmas: Array
-    alpha: float
-    baseline: Array
-
-    def responding(self, y: Array) -> Array:
-        """Return the chance of response at outcomes whose last axis runs over the rows."""
-        return special.expit(self.alpha * y + self.baseline)
-
-    def below(self, y: Array) -> Array:
-        """Return each row's chance of responding with an outcome of at most y."""
-        reach, total = special.ndtr((y - self.means) / self.sigmas), np.zeros(self.means.shape)
-        for node, weight in zip((_NODES + 1) / 2, _WEIGHTS / 2, strict=True):
-            t = special.ndtri((node * reach).clip(1e-300))
-            total += weight * self.responding(self.means + self.sigmas * t)
-        return (self.shares * reach * total).sum(axis=0)
 
 
 class ShapeChecks:
@@ -52,81 +26,56 @@ class ShapeChecks:
         self._study, self._context, self._alphas = study, context, alphas
         held = Maximum.search(context.problem, [(a.value, a.value) for a in alphas], _MAXITER)
         self.failure = context.thin_stratum or held.failure
-        self._params = dict(
-            zip(context.problem.layout.names, context.problem.layout.raw(held.theta), strict=True)
-        )
-
-    @cached_property
-    def laws(self) -> dict[str, CellLaw]:
-        if self.failure:
-            return {}
-        trial, plan = self._context.trial, self._context.plan
-        predictor = Predictor(self._study, plan, self._params, None)
-        shares, means, laws = predictor.given_cell(), predictor.means(), {}
-        for z, d in (cell for cell, counts in plan.cells.items() if any(counts)):
-            rows = np.flatnonzero((trial.z == z) & (trial.d == d))
-            members = [(k, name) for k, name, _, can in predictor.members() if can[rows[0]]]
-            alpha, baseline = (
-                predictor.response(d) if plan.is_incomplete(d) else (0.0, trial.y * 0 + 40)
+        self.laws: dict[str, CellLaw] = {}
+        if not self.failure:
+            z, d = context.trial.z, context.trial.d
+            laws = cell_laws(context.problem, held.theta)
+            self.laws = dict(
+                sorted((f"Z={z[law.rows[0]]:g}, D={d[law.rows[0]]:g}", law) for law in laws)
             )
-            laws[f"Z={z}, D={d}"] = CellLaw(
-                rows,
-                np.array([shares[name].to_numpy()[rows] for _, name in members]),
-                np.array([means[k].to_numpy()[rows] for k, _ in members]),
-                np.array([[predictor.sigma(k)] for k, _ in members]),
-                alpha,
-                baseline[rows],
-            )
-        return laws
 
     @cached_property
     def quantiles(self) -> Array:
         """Each respondent's place in its own fitted law, which is uniform if that is right."""
         quantiles = np.full(len(self._study.y), np.nan)
-        for law in self.laws.values() if self._context.trial.family.has_scale else ():
-            everything = law.below(np.array(np.inf)).clip(1e-300)
-            quantiles[law.rows] = (law.below(self._study.y[law.rows]) / everything).clip(0, 1)
+        if self._context.trial.family.has_scale:
+            for law in self.laws.values():
+                quantiles[law.rows[law.seen]] = law.quantiles()
         return quantiles
 
     def outcome_law(self) -> Check:
-        trial, pvalues = self._context.trial, {}
+        trial = self._context.trial
         if not trial.family.has_scale:
             return Check("not run", "A binary outcome has no shape to check.")
         advice = (
-            "The default's effect survives this if alpha is fixed or from a shadow variable; the "
-            'stratum tables, "ml" and an alpha from its sign do not. Transform the outcome.'
+            "The default estimator's effect does not need normal outcomes, but the stratum "
+            'tables and estimator="ml" do. Transform the outcome if you need those.'
         )
         if self.failure:
             return Check("warning", f"The strata cannot be fitted: {self.failure}.", advice)
-        for cell, law in self.laws.items():
-            rows = law.rows[trial.seen[law.rows]]
-            # Neyman's smooth test; that the parameters were fitted makes it conservative.
-            terms = (
-                legendre.legvander(2 * self.quantiles[rows] - 1, 4)[:, 1:]
-                * trial.weights[rows, None]
-            )
-            pvalues[cell] = zero_test(terms.sum(axis=0), terms, trial.sampling.subset(rows))
+        pvalues = {
+            cell: smooth_test(law, trial.weights, trial.sampling) for cell, law in self.laws.items()
+        }
         finding = "Respondents' quantile residuals depart most from normal in cell {}"
         return Check.smallest(pvalues, finding, advice, "There are too few clusters.")
 
     def histograms(self) -> dict[str, tuple[Array, Array, Array, Array]]:
         """Return, by cell, bin edges, the respondents' density, a grid and the fitted density."""
-        study, result = self._study, {}
+        study, trial, result = self._study, self._context.trial, {}
         low, high = np.nanmin(study.y), np.nanmax(study.y)
-        binary = not self._context.trial.family.has_scale
+        binary = not trial.family.has_scale
         edges = np.array([-0.5, 0.5, 1.5]) if binary else np.linspace(low, high, 41)
         grid = np.linspace(low, high, 2 if binary else 200)
         for cell, law in self.laws.items():
             y, w = study.y[law.rows], study.weights[law.rows]
             seen = np.histogram(y[~np.isnan(y)], edges, weights=w[~np.isnan(y)], density=True)[0]
             fitted = np.empty(len(grid))
-            for i, at in enumerate(grid):
-                normal = (
-                    np.exp(-0.5 * ((at - law.means) / law.sigmas) ** 2) / law.sigmas / 2.5066282746
-                )
+            for i, at in enumerate((grid - trial.centre) / trial.spread):
+                t = (at - law.means) / law.sigmas
+                normal = np.exp(-t * t / 2) / (np.sqrt(2 * np.pi) * law.sigmas * trial.spread)
                 density = np.where(at, law.means, 1 - law.means) if binary else normal
                 fitted[i] = (law.shares * density).sum(axis=0) * law.responding(at) @ w
-            total = fitted.sum() if binary else law.below(np.array(np.inf)) @ w
+            total = fitted.sum() if binary else law.below(np.inf) @ w
             result[cell] = edges, seen, grid, fitted / total
         return result
 
@@ -148,7 +97,7 @@ class ShapeChecks:
         advice = 'The stratum models are wrong. Prefer the default estimator to "ml".'
         if isinstance(free := self._free, str):
             return Check("not run", free) if self.failure else Check("warning", free, advice)
-        choice, _ = choose_alphas(context.candidates, context.problem, _MAXITER, None)
+        choice = choose_alphas(context.candidates)
         influence, pvalues = free.alpha_influence(), {}
         for k, own in choice.influence.items():
             if not free.curvature.undetermined(
