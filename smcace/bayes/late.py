@@ -18,6 +18,7 @@ from smcace.errors import DataError
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
+from smcace.inputs.rows import blank_rows
 from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
 
@@ -183,6 +184,7 @@ class BayesianLATE(Model[Plan]):
         <BayesianLATE: survived, 23,682 rows>
         """
         frame, names = frames.as_frame(data), {"assignment": assignment, "treatment": treatment}
+        frame = frame[~blank_rows(frame, np.ones(len(frame), bool))]
         people = whole_numbers(frames.column(frame, count, "count"))
         if not people.any():
             raise DataError(f"The count column {count!r} adds up to zero. Give numbers of people.")

@@ -74,7 +74,9 @@ class Predictor:
         """Class probabilities given the cell and whatever else the evidence holds."""
         prior = self.prior()
         logs = pd.DataFrame(-np.inf, prior.index, prior.columns)
-        possible = np.zeros(len(prior), bool)
+        # A blank row has no cell, and gets NaN as a row with a missing covariate does.
+        possible = np.isnan(self._study.indicator(self._data, "treatment"))
+        logs[possible] = np.nan
         for stratum, name, _, rows in self.members():
             own = np.log(prior[name].to_numpy().clip(1e-300)) + log_evidence.get(stratum, 0)
             logs[name] = np.where(rows, own, logs[name])

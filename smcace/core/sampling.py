@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from smcace.core.linalg import Array, Index
+from smcace.errors import IdentificationError
 
 
 @dataclass(frozen=True)
@@ -15,19 +16,23 @@ class Sampling:
     Independent sampling units, which are clusters or single rows, within sampling strata.
 
     ``unit`` numbers each row's unit, and is None for a simple sample of rows. ``stratum``
-    numbers each unit's sampling stratum.
+    numbers each unit's sampling stratum. ``outside`` counts each stratum's further units, which
+    were sampled but hold none of these rows. They are not among the ``n_units``, so they enter
+    the variance and never the degrees of freedom, as in R's survey package.
     """
 
     n_units: int
     unit: Index | None = None
     stratum: Index | None = None
     clustered: bool = False
+    outside: Index | None = None
 
     @property
     def df(self) -> float:
         """Degrees of freedom for t intervals: clusters less strata, or infinite."""
         strata = 1 if self.stratum is None else int(self.stratum.max()) + 1
-        return self.n_units - strata if self.clustered else np.inf
+        # A subset may leave a single cluster in every stratum.
+        return max(self.n_units - strata, 1) if self.clustered else np.inf
 
     def subset(self, rows: Index) -> "Sampling":
         """Return the design for influence functions that are zero outside some rows."""
@@ -40,9 +45,21 @@ class Sampling:
         totals = _sum_by(self.unit, influence, self.n_units)
         if self.stratum is None:
             return totals
-        sizes = np.bincount(self.stratum)[:, None]
+        sizes = np.bincount(self._strata())[:, None]
         means = _sum_by(self.stratum, totals, len(sizes)) / sizes
-        return (totals - means[self.stratum]) * np.sqrt(sizes / (sizes - 1))[self.stratum]
+        scale = np.sqrt(sizes / (sizes - 1))
+        centred = (totals - means[self.stratum]) * scale[self.stratum]
+        if self.outside is None:
+            return centred
+        # The units outside all have a total of zero, so one row stands for a stratum's.
+        return np.vstack([centred, -means * scale * np.sqrt(self.outside)[:, None]])
+
+    def _strata(self) -> Index:
+        """Return the stratum of every unit, those outside last."""
+        own = np.zeros(self.n_units, np.intp) if self.stratum is None else self.stratum
+        if self.outside is None:
+            return own
+        return np.concatenate([own, np.repeat(np.arange(len(self.outside)), self.outside)])
 
     def covariance(self, influence: Array) -> Array:
         """
@@ -59,11 +76,10 @@ class Sampling:
         rank = np.argsort(np.lexsort(columns[::-1]))
         first = np.full(self.n_units, len(unit))
         np.minimum.at(first, unit, rank)
-        ranked = np.argsort(first)
-        if self.stratum is None:
-            return Resampler(unit, ranked, np.array([self.n_units]))
-        _, lead, sizes = np.unique(self.stratum[ranked], return_index=True, return_counts=True)
-        ranked = ranked[np.argsort(lead[self.stratum[ranked]], kind="stable")]
+        stratum = self._strata()
+        ranked = np.concatenate([np.argsort(first), np.arange(self.n_units, len(stratum))])
+        _, lead, sizes = np.unique(stratum[ranked], return_index=True, return_counts=True)
+        ranked = ranked[np.argsort(lead[stratum[ranked]], kind="stable")]
         return Resampler(unit, ranked, sizes[np.argsort(lead)])
 
 
@@ -80,7 +96,10 @@ class Resampler:
         starts = np.cumsum(self.sizes) - self.sizes
         sizes, starts = np.repeat([self.sizes, starts], self.sizes - 1, axis=1)
         picks = starts + (rng.random(len(sizes)) * sizes).astype(np.intp)
-        return np.bincount(self.ranked[picks], sizes / (sizes - 1), len(self.ranked))[self.unit]
+        factors = np.bincount(self.ranked[picks], sizes / (sizes - 1), len(self.ranked))[self.unit]
+        if not factors.any():
+            raise IdentificationError("The replicate drew only units outside the subset.")
+        return factors
 
 
 def _sum_by(groups: Index, values: Array, count: int) -> Array:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from smcace.core.linalg import Mask
 from smcace.errors import DataError
-from smcace.inputs import coding, frames
+from smcace.inputs import coding, frames, rows
 from smcace.inputs.design import INTERCEPT, Column, Design
-from smcace.inputs.reading import assemble, positive_weights
+from smcace.inputs.missing_codes import warn_of_missing_codes
+from smcace.inputs.reading import assemble
 from smcace.inputs.study import Study
 
 
@@ -32,16 +33,28 @@ def read_arrays(
     index = _common_index({"endog": endog, "exog": exog} | matrices | vectors)
     values = _vector(endog, "endog", "y")
     y = coding.outcome(values)
-    coding.warn_of_missing_codes(y, str(values.name))
+    seen, name = ~np.isnan(y), str(values.name)
     roles = {role: _vector(vector, role, role) for role, vector in vectors.items()}
-    keep, notes = positive_weights(roles.get("weights"), ~np.isnan(y), np.ones(len(y), bool))
+    tables = {role: _table(matrix) for role, matrix in matrices.items()}
+    # A column of ones says nothing about whether a row is blank.
+    others = [c for table in tables.values() for _, c in table if not _is_ones(c)]
+    others += roles.values()
+    sampled, notes = rows.people(pd.DataFrame({name: y}), seen, others, has_arms=bool(indicators))
+    keep, weightless = rows.positive_weights(roles.get("weights"), seen, sampled)
+    notes += weightless
+    notes += warn_of_missing_codes(y[keep], name, "outcome", complete=bool(seen[keep].all()))
     known: dict[str, Any] = {}
-    designs = {role: _design(matrix, role, keep, known) for role, matrix in matrices.items()}
+    designs = {role: _design(table, role, keep, known) for role, table in tables.items()}
+    for column, numbers in known.items():
+        notes += warn_of_missing_codes(numbers, column, "covariate", complete=False)
     coded = {role: coding.indicator(roles[role][keep], role) for role in indicators or {}}
-    origin: dict[str, Any] = {"notes": tuple(notes), "frame": pd.DataFrame({values.name: y}, index)}
-    ones = (np.asarray(exog, float).reshape(len(y), -1)[keep] == 1).all(axis=0)
-    origin["intercept_at"] = int(ones.argmax())
-    return assemble(str(values.name), y[keep], designs, coded, roles, keep, must_vary, **origin)
+    origin: dict[str, Any] = {"frame": pd.DataFrame({name: y}, index)}
+    origin["intercept_at"] = [_is_ones(c[keep]) for _, c in tables["formula"]].index(True)
+    return assemble(name, y[keep], designs, coded, roles, sampled, keep, must_vary, notes, **origin)
+
+
+def _is_ones(values: pd.Series) -> bool:
+    return bool((values.dropna() == 1).all())
 
 
 def _common_index(arrays: Mapping[str, Any]) -> pd.Index | None:
@@ -56,7 +69,8 @@ def _common_index(arrays: Mapping[str, Any]) -> pd.Index | None:
             if not values.index.equals(index):
                 raise DataError(
                     f"{role} has another index than the arrays before it, so the rows may not "
-                    "pair up. Reindex it, or pass plain arrays."
+                    "pair up. Take them all from one frame, or match the rows by label with "
+                    "`.loc[endog.index]`."
                 )
     return index
 
@@ -65,26 +79,35 @@ def _vector(values: Any, role: str, default: str) -> pd.Series:
     if np.ndim(values) == 2:
         if np.shape(values)[1] != 1:
             raise DataError(f"{role} must have one column; got {np.shape(values)[1]}.")
-        values = pd.DataFrame(values).iloc[:, 0]
-    return frames.plain(pd.Series(values), str(getattr(values, "name", None) or default)).copy()
+        ((_, values),) = _table(values)
+        return values.rename(values.name or default).copy()
+    name = str(getattr(values, "name", None) or default)
+    return frames.plain(frames.as_series(values), name).copy()
 
 
-def _design(matrix: Any, role: str, keep: Mask, known: dict[str, Any]) -> Design:
-    """Name the columns; one that repeats an earlier design's column takes over its name."""
+def _table(matrix: Any) -> list[tuple[str | None, pd.Series]]:
+    """Return a matrix's plain columns, each with its name if it has one."""
     frame = frames.as_frame(matrix) if hasattr(matrix, "columns") else pd.DataFrame(matrix)
+    names = [name if isinstance(name, str) else None for name in frame.columns]
+    return [(name, frames.plain(frame.iloc[:, j], name or "")) for j, name in enumerate(names)]
+
+
+def _design(
+    table: list[tuple[str | None, pd.Series]], role: str, keep: Mask, known: dict[str, Any]
+) -> Design:
+    """Name the columns; one that repeats an earlier design's column takes over its name."""
     label = "exog" if role == "formula" else role
     columns: list[Column] = []
     intercept, values = None, []
-    for j, given in enumerate(frame.columns):
-        named = isinstance(given, str)
-        name = given if named else f"{'x' if role == 'formula' else role[:6]}{len(columns) + 1}"
-        numbers = coding.numbers(frames.plain(frame.iloc[:, j], name)[keep], label)
+    for given, cells in table:
+        name = given or f"{'x' if role == 'formula' else role[:6]}{len(columns) + 1}"
+        numbers = coding.numbers(cells[keep].rename(name), label)
         if np.isnan(numbers).any():
             raise DataError(f"{label}: column {name!r} has missing values; only endog may.")
         if intercept is None and (numbers == 1).all():
             intercept = INTERCEPT
             continue
-        if not named:
+        if not given:
             name = next((old for old in known if np.array_equal(known[old], numbers)), name)
         if not np.array_equal(known.setdefault(name, numbers), numbers):
             raise DataError(f"{label}: two different columns are named {name!r}. Rename one.")

@@ -135,9 +135,9 @@ class Builder:
         self._not_rowwise: list[str] = []
 
     def build(self, side: Side, columns: Mapping[str, pd.Series], nobs: int) -> Design:
-        if side.text not in self._designs:
+        if side.code not in self._designs:
             design, state = side.evaluate(columns, nobs)
-            self._designs[side.text], self._columns[side.role] = design, design.columns
+            self._designs[side.code], self._columns[side.role] = design, design.columns
             self._states[side.role] = state
             self._labels |= side.labels
             for name in side.columns:
@@ -145,7 +145,7 @@ class Builder:
                     self._levels.setdefault(name, frames.levels(columns[name]))
             if np.isfinite(design.values).all() and not side.is_rowwise(design, state, columns):
                 self._not_rowwise.append(side.role)
-        return self._designs[side.text]
+        return self._designs[side.code]
 
     def encoder(self) -> Encoder:
         labels, not_rowwise = tuple(sorted(self._labels)), tuple(self._not_rowwise)

@@ -3,7 +3,6 @@
 import io
 import marshal
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 import patsy
+from formulaic.utils.stateful_transforms import stateful_eval
 
 from smcace.core.linalg import Array
 
@@ -86,10 +86,15 @@ class Formulaic:
 
     def rebuild(self, state: Any, frame: pd.DataFrame) -> Array:
         spec, scope = state
-        with warnings.catch_warnings():
-            # Otherwise an unseen level is predicted as the reference level.
-            warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
-            return spec.get_model_matrix(frame, context=scope).to_numpy(float)
+        names = spec.get_materializer(frame, context=scope).layered_context
+        # formulaic only warns of an unseen level, and predicts it as the reference level.
+        for factor, contrasts in spec.factor_contrasts.items():
+            if factor.eval_method.value == "python":
+                found = stateful_eval(factor.expr, names, None, spec.transform_state, spec)
+                values = pd.Series(getattr(found, "__wrapped__", found))
+                if unseen := set(values.unique().tolist()).difference(contrasts.levels):
+                    raise ValueError(f"{factor.expr} has levels that the fit did not see, {unseen}")
+        return spec.get_model_matrix(frame, context=scope).to_numpy(float)
 
     @staticmethod
     def _term(term: Any) -> Term:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.linalg import Array
-from smcace.errors import DataError, did_you_mean
-from smcace.inputs import frames, syntax
+from smcace.errors import DataError
+from smcace.inputs import frames, operators, syntax
 from smcace.inputs.design import INTERCEPT, Column, Design
 from smcace.inputs.engines import ENGINES, Term
 
@@ -45,25 +45,65 @@ class Side:
         if not isinstance(text, str):
             raise DataError(f"{role} must be a formula's terms as text; got {type(text).__name__}.")
         text = syntax.quote(text) if text in frame and text != "1" else text.strip().lstrip("~")
-        if re.search(r"[\w)]\s*~", syntax.unquoted(text)):
-            raise DataError(f"{role} takes a right-hand side only, without '~'; got {text!r}.")
-        syntax.refuse_bare_powers(text, role)
         self.role, self.text, self.engine = role, text, engine
+        # The engine reads the code. Messages and names keep to the text as it was typed.
+        self.code, self._typed = syntax.protect_names(text, frame.columns)
+        if role == "outcome":
+            self.code = self._outcome_code(frame)
+        else:
+            operators.check_right(text, role, frame.columns)
         with explained(role, text):
-            self.terms = ENGINES[engine].terms(text)
+            self.terms = ENGINES[engine].terms(self.code)
             self.factors = {code: syntax.parse_factor(code) for t in self.terms for code in t}
         self.scope: dict[str, Any] = {}
         self.columns: dict[str, pd.Series] = {}
         for factor in self.factors.values():
             for name in factor.functions:
                 # A stray variable must not hide C(), I() or a stateful transform.
-                if callable(scope.get(name)):
+                if callable(scope.get(name)) and (name != "I" or "I(" in text):
                     self.scope[name] = scope[name]
             for name in factor.variables:
-                self._resolve(name, factor, frame, scope)
+                if name != factor.contrast:
+                    self._resolve(name, factor, frame, scope)
+                elif name in scope:
+                    self.scope[name] = scope[name]
+        self._check_factors()
         self._is_text = {
-            name for name in self.columns if name not in frame or frame[name].dtype != "category"
+            name
+            for name in self.columns
+            if name not in frame or not frames.is_declared(frame[name])
         }
+
+    def _outcome_code(self, frame: pd.DataFrame) -> str:
+        """On the left, operators are arithmetic and never build terms."""
+        if self.code.isidentifier():
+            return self.code
+        operators.check_left(self.text, frame.columns)
+        with explained(self.role, self.text):
+            factor = syntax.parse_factor(self.code)
+        used = [frames.column(frame, n, self.role) for n in factor.variables if n in frame]
+        return operators.as_arithmetic(self.code, any(v.dtype.kind in "mM" for v in used))
+
+    def _check_factors(self) -> None:
+        flags = [name for name, values in self.columns.items() if values.dtype == "boolean"]
+        for code, factor in self.factors.items():
+            needed = [*factor.functions, factor.contrast]
+            needed += [name for name in ("Q", "np") if re.search(rf"\b{name}[(.]", code)]
+            for name in self.columns.keys() & needed:
+                raise DataError(
+                    f"{self.role}: the column {name!r} hides the function of that name, which "
+                    f"{self.text!r} needs. Rename the column, in the data and in the formula."
+                )
+            if not factor.bare and syntax.adds_truth_values(code, flags):
+                raise DataError(
+                    f"{self.role}: {self._as_typed(code)!r} adds truth values, and Python reads "
+                    "that as or. To count them, put `1 *` before the first; for either, use |."
+                )
+
+    def _as_typed(self, code: str) -> str:
+        for quoted, name in self._typed.items():
+            code = code.replace(quoted, name)
+        return code
 
     def _resolve(
         self, name: str, factor: syntax.Factor, frame: pd.DataFrame, scope: Mapping[str, Any]
@@ -73,8 +113,11 @@ class Side:
             self.columns[name] = frames.column(frame, name, self.role)
         elif isinstance(value, np.ndarray | pd.Series) and value.shape == (len(frame),):
             if isinstance(value, pd.Series) and not value.index.equals(frame.index):
-                raise DataError(f"{self.role}: {name!r} has another index than the data.")
-            self.columns[name] = frames.plain(pd.Series(value), name)
+                raise DataError(
+                    f"{self.role}: {name!r} has another index than the data. Match its rows by "
+                    f"label, with `{name} = {name}.loc[data.index]`."
+                )
+            self.columns[name] = frames.plain(frames.as_series(value), name)
         elif hasattr(value, "columns"):
             raise DataError(
                 f"{self.role}: {name!r} is a frame, whose rows may not pair up with the data's. "
@@ -83,9 +126,13 @@ class Side:
         elif name in scope and not factor.bare:
             self.scope[name] = value
         elif factor.bare or not syntax.is_supplied(name):
-            dotted = [c for c in frame if str(c).startswith(name) and not str(c).isidentifier()]
-            hint = f" Write {syntax.quote(dotted[0])}." if dotted else did_you_mean(name, frame)
-            raise DataError(f"{self.role}: the data have no column {name!r}.{hint}")
+            awkward = [c for c in syntax.awkward_names(self.text, frame) if name in c]
+            if awkward := awkward or syntax.look_alikes(name, frame):
+                raise DataError(
+                    f"{self.role}: the data have no column {name!a}. The column {awkward[0]!r} "
+                    f"is written `Q({awkward[0]!a})`."
+                )
+            raise frames.no_column(frame, name, self.role)
 
     def sources(self, term: Term) -> tuple[str, ...]:
         """Return the data columns behind a term."""
@@ -105,9 +152,11 @@ class Side:
             return Design(stacked([columns[name] for name in names]), described), None
         frame = engine_frame({name: columns[name] for name in self.columns}, self.labels, nobs)
         with explained(self.role, self.text):
-            values, made, state = ENGINES[self.engine].build(self.text, frame, self.scope)
+            values, made, state = ENGINES[self.engine].build(self.code, frame, self.scope)
         described = tuple(
-            Column(name, ":".join(term), self.sources(term)) if term else INTERCEPT
+            Column(self._as_typed(name), self._as_typed(":".join(term)), self.sources(term))
+            if term
+            else INTERCEPT
             for name, term in made
         )
         return Design(np.asfortranarray(values), described), state
@@ -116,6 +165,11 @@ class Side:
     def labels(self) -> set[str]:
         """The columns that C() treats as labels."""
         return {name for f in self.factors.values() if f.categorical for name in f.variables}
+
+    @property
+    def quantities(self) -> list[str]:
+        """The columns that some term uses outside C()."""
+        return list(self.sources(tuple(c for c, f in self.factors.items() if not f.categorical)))
 
     def is_rowwise(self, design: Design, state: Any, columns: Mapping[str, pd.Series]) -> bool:
         """Tell whether a row's terms stay the same without the other rows; x.mean() does not."""
@@ -143,7 +197,7 @@ class Side:
                     )
                 if frames.is_factor(values):
                     if name in self._is_text and not (factor.categorical or factor.reads_text):
-                        frames.refuse_numbers_as_text(values)
+                        frames.refuse_numbers_as_text(values, is_term=self.role != "outcome")
                     if ".str." not in code:
                         frames.refuse_near_duplicates(values)
                 makes_labels = factor.categorical or frames.is_factor(values)
@@ -161,8 +215,8 @@ class Side:
             widest = ":".join(self.terms[int(np.argmax(sizes))])
             raise DataError(
                 f"{self.role}: {widest!r} has {max(sizes)} levels, and a design may have at most "
-                f"{MAX_COLUMNS} columns. If it is an identifier, remove it or pass it as "
-                "cluster=; otherwise merge its levels."
+                f"{MAX_COLUMNS} columns. If it identifies people, remove it; if it identifies "
+                "clusters, pass it as cluster= instead. Otherwise merge its levels."
             )
 
     def _sampled_width(self, code: str, columns: Mapping[str, pd.Series]) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_list_like
 
-from smcace.core.linalg import Mask
 from smcace.errors import DataError, did_you_mean
+from smcace.inputs import foreign
 
 _NUMBER = re.compile(r"[\s$€£¥(<>+\-\u2212]*[.,]?\d[\d.,\s']*([eE][+-]?\d+)?[\s%$€£¥)]*")
 _NUMERIC_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
@@ -20,20 +20,54 @@ def as_frame(data: Any) -> pd.DataFrame:
     """Return a private pandas copy of a pandas, polars or Arrow frame, or of a dict of columns."""
     if isinstance(data, pd.DataFrame):
         return data.copy()
-    if isinstance(data, dict | pd.Series):
-        one_row = all(np.ndim(value) == 0 for _, value in data.items())
-        return pd.DataFrame([dict(data)] if one_row else data)
+    if isinstance(data, pd.Series):
+        return pd.DataFrame([dict(data)])
+    if isinstance(data, dict):
+        if not any(map(is_list_like, data.values())):
+            return pd.DataFrame([data])
+        return pd.DataFrame({name: _values(values) for name, values in data.items()})
+    if nw.dependencies.is_pyarrow_table(data):
+        # By position, because Arrow lets names repeat.
+        columns = dict(enumerate(map(foreign.from_arrow, data.columns)))
+        return pd.DataFrame(columns).set_axis(data.column_names, axis=1)
     try:
         frame = nw.from_native(data, eager_only=True)
     except TypeError:
         kind = type(data).__name__
         raise DataError(f"data must be a data frame or a dict of columns; got {kind}.") from None
-    # Column by column, because a whole-frame conversion needs pyarrow.
-    columns = {}
-    for name, column in frame.to_dict().items():
-        levels = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
-        columns[name] = pd.Categorical(column.to_list(), levels) if levels else column.to_numpy()
-    return pd.DataFrame(columns)
+    return pd.DataFrame({name: foreign.from_narwhals(v) for name, v in frame.to_dict().items()})
+
+
+def as_series(values: Any) -> pd.Series:
+    """Return a list, an array, or a column of any kind of frame as a pandas column."""
+    return pd.Series(_values(values))
+
+
+def _values(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return foreign.from_list(values)
+    if nw.dependencies.is_polars_series(values):
+        return foreign.from_narwhals(nw.from_native(values, series_only=True))
+    if (pa := nw.dependencies.get_pyarrow()) and isinstance(values, pa.Array | pa.ChunkedArray):
+        return foreign.from_arrow(
+            pa.chunked_array(getattr(values, "chunks", [values]), values.type)
+        )
+    return values
+
+
+def no_column(frame: pd.DataFrame, name: str, role: str) -> DataError:
+    """Return the error for an absent column, with its likeliest cause."""
+    hint, alone = did_you_mean(name, frame), frame.shape[1] == 1
+    for header in map(str, frame.columns):
+        # Commas and spaces are ordinary in a name, unless it is the only one.
+        for separator in ";\t|, " if alone else ";\t|":
+            if separator in header and name in [p.strip(' "') for p in header.split(separator)]:
+                hint = (
+                    f" The header {header!r} was read as one name, so the file has another "
+                    f"separator. Read it again with `sep={separator!r}`."
+                )
+                break
+    return DataError(f"{role}: the data have no column {name!r}.{hint}")
 
 
 def column(frame: pd.DataFrame, name: Any, role: str) -> pd.Series:
@@ -44,7 +78,7 @@ def column(frame: pd.DataFrame, name: Any, role: str) -> pd.Series:
             "Put the values in the frame, so that they stay with their rows."
         )
     if name not in frame.columns:
-        raise DataError(f"{role}: the data have no column {name!r}.{did_you_mean(name, frame)}")
+        raise no_column(frame, name, role)
     values = frame[name]
     if isinstance(values, pd.DataFrame):
         raise DataError(f"{role}: the data have several columns named {name!r}. Rename one.")
@@ -53,11 +87,14 @@ def column(frame: pd.DataFrame, name: Any, role: str) -> pd.Series:
 
 def plain(values: pd.Series, name: str) -> pd.Series:
     """Return float64, Int64, boolean or categorical values; blank text counts as missing."""
-    values = pd.Series(values.array, name=name, copy=False)
+    cells = values.array
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iu":
+        cells = foreign.from_arrow(cells.__arrow_array__(), used=True)
+    values = pd.Series(cells, name=name, copy=False)
     if values.dtype == np.float64:
         return values
     if isinstance(values.dtype, pd.CategoricalDtype):
-        blank = [c for c in values.cat.categories if isinstance(c, str) and not c.strip()]
+        blank = [c for c in values.cat.categories if is_blank(c)]
         levels = pd.Index(values.cat.categories.tolist(), dtype=object)
         return values.cat.rename_categories(levels).cat.remove_categories(blank)
     kind = values.dtype.kind
@@ -67,6 +104,8 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         inferred = infer_dtype(values)
         kind = "b" if inferred == "boolean" else "f" if inferred in _NUMERIC_KINDS else "O"
         kind = {"integer": "i", "date": "M", "datetime": "M"}.get(inferred, kind)
+        if inferred == "decimal" and values.dropna().abs().max() >= foreign.EXACT_INTEGERS:
+            kind = "O"  # a database's identifiers
     if kind == "f":
         return pd.Series(values.to_numpy(float, na_value=np.nan), name=name)
     if kind in "iu" and values.astype(float).abs().max() >= 2.0**63:
@@ -74,8 +113,18 @@ def plain(values: pd.Series, name: str) -> pd.Series:
     if kind in "iub":
         return values.astype("boolean" if kind == "b" else "Int64")
     if kind == "O":
-        return plain(values.map(str, na_action="ignore").astype("category"), name)
+        return plain(values.astype(object).map(str, na_action="ignore").astype("category"), name)
     return values.astype("datetime64[ns]") if values.dtype == object else values
+
+
+def is_blank(cell: Any) -> bool:
+    """Tell whether a cell is text with nothing in it."""
+    return isinstance(cell, str) and not cell.strip()
+
+
+def is_declared(values: pd.Series) -> bool:
+    """Tell whether the user's own column says that it holds labels."""
+    return is_factor(values) or str(values.dtype).startswith("dictionary")
 
 
 def is_factor(values: pd.Series) -> bool:
@@ -94,7 +143,7 @@ def listing(values: Iterable[Any], most: int = 5) -> str:
     return ", ".join(map(repr, values[:most])) + (", ..." if len(values) > most else "")
 
 
-def refuse_numbers_as_text(values: pd.Series) -> None:
+def refuse_numbers_as_text(values: pd.Series, *, is_term: bool = False) -> None:
     """Stop at text that is mostly numbers, which a formula would turn into dummies."""
     counts = values.value_counts(sort=False)
     counts = counts[counts > 0]
@@ -102,10 +151,12 @@ def refuse_numbers_as_text(values: pd.Series) -> None:
     if numeric.mean() > 0.5 or counts[numeric].sum() >= 0.5 * counts.sum():
         odd = counts.index[pd.to_numeric(counts.index.astype(str), errors="coerce").isna()]
         examples = listing(odd if len(odd) else counts.index, 3)
+        labels = " If the values are labels, wrap the term in C()." if is_term else ""
         raise DataError(
-            f"Column {values.name!r} holds numbers as text ({examples}). "
-            "Convert it with pandas.to_numeric, or read the file with the right decimal=, "
-            "thousands= and na_values=. If the values are labels, wrap the term in C()."
+            f"Column {values.name!r} holds numbers as text ({examples}). Convert it with "
+            "pandas.to_numeric, or read the file with its own decimal= and thousands=, and with "
+            "na_values= for the words that mean missing. A value such as '<5' is not missing: "
+            f"give it a number.{labels}"
         )
 
 
@@ -117,30 +168,6 @@ def refuse_near_duplicates(values: pd.Series) -> None:
         if other != label:
             raise DataError(
                 f"Column {values.name!r} has labels that differ only in letter case or spacing "
-                f"({other!r}, {label!r}). Spell them alike, for instance with "
-                ".str.strip().str.lower(), or rename one if they are distinct."
+                f"({other!r}, {label!r}). Rename one if they are distinct, and otherwise run "
+                f"`data[{values.name!r}] = data[{values.name!r}].str.strip().str.lower()`."
             )
-
-
-def subset_mask(frame: pd.DataFrame, subset: Any) -> Mask:
-    """Return the rows that a boolean mask or a list of index labels selects."""
-    if subset is None:
-        return np.ones(len(frame), bool)
-    given = subset if isinstance(subset, pd.Series) else pd.Series(np.asarray(subset).ravel())
-    if plain(given, "subset").dtype != "boolean":
-        unknown = given[~given.isin(frame.index)]
-        if len(unknown) or (given.duplicated().any() and frame.index.is_unique):
-            raise DataError(
-                "subset must be a boolean mask, or distinct labels of the frame's index; got "
-                f"{listing(unknown if len(unknown) else given)}."
-            )
-        if (chosen := frame.index.isin(given)).sum() != len(given):
-            raise DataError("subset: the index repeats these labels. Pass a boolean mask instead.")
-        return chosen
-    if isinstance(subset, pd.Series) and not subset.index.equals(frame.index):
-        if not (subset.index.is_unique and frame.index.isin(subset.index).all()):
-            raise DataError("subset: the mask's index does not match the frame's.")
-        given = subset.reindex(frame.index)
-    if len(given) != len(frame):
-        raise DataError(f"subset has {len(given)} entries, but the data have {len(frame)} rows.")
-    return plain(given, "subset").fillna(False).to_numpy(bool)

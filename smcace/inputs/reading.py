@@ -8,12 +8,16 @@ import pandas as pd
 
 from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, check_choice, warn
-from smcace.inputs import coding, frames, syntax
+from smcace.inputs import coding, frames, rows, syntax
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Builder, with_flags
 from smcace.inputs.engines import ENGINES
 from smcace.inputs.formulas import Side
+from smcace.inputs.missing_codes import warn_of_missing_codes
 from smcace.inputs.study import Study
+from smcace.inputs.units import sampling_design
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 def read_frame(
@@ -50,13 +54,16 @@ def read_frame(
     roles = {role: frames.column(frame, name, role) for role, name in names.items()}
     _check_roles(left, right, {role: names[role] for role in indicators or {}})
 
-    keep = frames.subset_mask(frame, subset)
+    covariates = {name: values for side in right.values() for name, values in side.columns.items()}
     seen = ~np.any([pd.isna(values.array) for values in left.columns.values()], axis=0)
-    keep, notes = positive_weights(roles.get("weights"), seen, keep)
+    others = [*roles.values(), *covariates.values()]
+    sampled, notes = rows.people(frame, seen, others, has_arms=bool(indicators))
+    keep = sampled & rows.subset_mask(frame, subset)
+    keep, weightless = rows.positive_weights(roles.get("weights"), seen, keep)
+    notes += weightless + _missing_codes(left, right, keep, seen)
     coded = {role: np.zeros(len(frame)) for role in indicators or {}}
     for role, values in coded.items():
         values[keep] = coding.indicator(_rows(roles[role], keep), role)
-    covariates = {name: values for side in right.values() for name, values in side.columns.items()}
     covariates |= {names[r]: pd.Series(v, name=names[r]) for r, v in coded.items()}
     gaps = {name: gap for name, v in covariates.items() if (gap := pd.isna(v.array) & keep).any()}
     if gaps:
@@ -76,23 +83,14 @@ def read_frame(
         with_flags(designs, flags),
         {role: values[keep] for role, values in coded.items()},
         roles,
+        sampled,
         keep,
         must_vary,
-        notes=tuple(notes),
+        notes,
         formula=formula,
         frame=frame,
         encoder=builder.encoder(),
     )
-
-
-def positive_weights(weights: pd.Series | None, seen: Mask, keep: Mask) -> tuple[Mask, list[str]]:
-    """Return the rows that have some weight, and a note if others do not."""
-    if not keep.any():
-        raise DataError("The data have no rows, or subset selects none.")
-    zero = np.zeros(len(keep), bool)
-    if weights is not None:
-        zero[keep] = coding.sampling_weights(weights[keep], seen[keep]) == 0
-    return keep & ~zero, [f"{zero.sum()} rows have weight 0 and are left out."] * bool(zero.any())
 
 
 def assemble(
@@ -101,11 +99,17 @@ def assemble(
     designs: dict[str, Design],
     indicators: dict[str, Array],
     roles: Mapping[str, pd.Series],
+    sampled: Mask,
     keep: Mask,
     must_vary: bool,
+    notes: list[str],
     **origin: Any,
 ) -> Study:
-    """Run the checks that frames and arrays share; ``roles`` still has all rows."""
+    """
+    Run the checks that frames and arrays share.
+
+    ``roles`` still has all rows. Of these the ``sampled`` are people, and the model uses ``keep``.
+    """
     seen = ~np.isnan(y)
     if not seen.any():
         raise DataError(f"The outcome {outcome!r} is missing in every row.")
@@ -115,24 +119,46 @@ def assemble(
         design.check(role)
     for role in {"formula", "controls"} & designs.keys():
         designs[role].check(role, seen, " among those whose outcome is seen")
-    kept = {role: _rows(values, keep) for role, values in roles.items()}
-    weights = coding.numbers(kept["weights"], "weights") if "weights" in kept else np.ones(len(y))
-    sampling = coding.sampling_design(len(y), kept.get("cluster"), kept.get("sampling_strata"))
+    weights = np.ones(len(y))
+    if "weights" in roles:
+        weights = coding.numbers(_rows(roles["weights"], keep), "weights")
+    units = roles.get("cluster"), roles.get("sampling_strata")
+    sampling, reading = sampling_design(
+        *units, sampled, keep, next(iter(indicators.values()), None)
+    )
     names = {role: str(values.name) for role, values in roles.items()}
-    weights = weights / weights.mean()
-    rows = np.flatnonzero(keep)
-    return Study(outcome, y, designs, indicators, weights, sampling, names, len(y), rows, **origin)
+    weights, used = weights / weights.mean(), np.flatnonzero(keep)
+    origin["notes"] = (*notes, *reading)
+    return Study(outcome, y, designs, indicators, weights, sampling, names, len(y), used, **origin)
+
+
+def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask) -> list[str]:
+    """Look at the columns as they came, since a transform or a difference would blur the codes."""
+    columns = {
+        n: ("covariate", side.columns[n]) for side in right.values() for n in side.quantities
+    }
+    for name, values in left.columns.items():
+        # An outcome counts as numbers even if they are held as categories.
+        is_held = frames.is_factor(values) and values.cat.categories.inferred_type in _NUMBERS
+        columns[name] = "outcome", values.astype(float) if is_held else values
+    notes = []
+    for name, (role, values) in columns.items():
+        if values.dtype.kind in "fi":
+            numbers = values.to_numpy(float, na_value=np.nan)[keep]
+            complete = role == "outcome" and bool(seen[keep].all())
+            notes += warn_of_missing_codes(numbers, name, role, complete=complete)
+    return notes
 
 
 def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
-    if len(left.terms) != 2 or len(left.terms[1]) != 1 or not left.columns:
-        raise DataError(
-            f"outcome: {left.text!r} must be one column or one expression of columns. Put "
-            "arithmetic inside I(), as in I(after - before)."
-        )
+    if not left.columns:
+        raise DataError(f"outcome: {left.text!r} must be a column or an expression of columns.")
     for role, side in right.items():
         if () not in side.terms:
-            raise DataError(f"{role}: {side.text!r} has no intercept. Remove the '0 +' or '- 1'.")
+            raise DataError(
+                f"{role}: {side.text!r} has no intercept. Remove the '0 +' or '- 1'. To subtract "
+                "one from a column, write I(x - 1)."
+            )
         if left.columns.keys() <= side.columns.keys():
             raise DataError(
                 f"{role}: {side.text!r} uses the outcome {left.text!r}. Leave it out: the "
@@ -163,7 +189,7 @@ def _incomplete_rows(
     if missing == "raise":
         raise DataError(
             f"Covariates are missing in {incomplete.sum()} rows ({which}). Complete them, or "
-            'pass missing="indicator" or missing="drop".'
+            'pass `missing="indicator"` to keep those rows.'
         )
     absent = keep & ~seen
     if (absent.sum() >= 5 and incomplete[absent].all()) or incomplete[keep].all():
@@ -178,7 +204,7 @@ def _incomplete_rows(
         ones = int(values[incomplete].sum())
         arms = f": {incomplete.sum() - ones} with {names[role]}=0 and {ones} with {names[role]}=1"
     note = f"{incomplete.sum()} rows were dropped for missing covariates ({which}){arms}."
-    warn(f'{note} Pass missing="indicator" to keep them.')
+    warn(f'{note} Pass `missing="indicator"` to keep them.')
     return keep & ~incomplete, note
 
 
@@ -195,27 +221,28 @@ def _typical(values: pd.Series) -> Any:
 
 def _outcome(left: Side, keep: Mask, seen: Mask, builder: Builder) -> tuple[str, Array]:
     """Evaluate the left side on respondents alone, so that it cannot change who they are."""
-    for name, values in left.columns.items():
-        if values.dtype.kind in "fi":
-            coding.warn_of_missing_codes(coding.numbers(_rows(values, keep), "outcome"), name)
     if next(iter(left.factors.values())).bare:
         ((name, values),) = left.columns.items()
         return name, coding.outcome(_rows(values, keep))
     y = np.full(len(keep), np.nan)
-    rows = keep & seen
-    if rows.any():
-        columns = {name: _rows(values, rows) for name, values in left.columns.items()}
-        design = builder.build(left, columns, int(rows.sum()))
+    used = keep & seen
+    if used.any():
+        columns = {name: _rows(values, used) for name, values in left.columns.items()}
+        for values in columns.values():
+            if values.dtype.kind == "f":
+                # A comparison would hide an infinity.
+                coding.numbers(values, "outcome")
+        design = builder.build(left, columns, int(used.sum()))
         level = design.names[-1].partition("[T.")[2]
         if len(design.columns) != 2 or level not in ("", "True]"):
             raise DataError(
                 f"outcome: {left.text!r} must give one number, or one truth value, a row."
             )
-        y[rows] = design.values[:, 1]
-        if undefined := np.count_nonzero(~np.isfinite(y[rows])):
+        y[used] = design.values[:, 1]
+        if undefined := np.count_nonzero(~np.isfinite(y[used])):
             raise DataError(
                 f"outcome: {left.text!r} is infinite or undefined for {undefined} observed "
                 "outcomes. Use a transform that is defined for every value, such as np.log1p "
-                "where there are zeros."
+                "where there are zeros. Leaving those rows out would select on the outcome."
             )
     return left.text, y[keep]

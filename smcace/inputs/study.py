@@ -12,6 +12,7 @@ from smcace.errors import DataError
 from smcace.inputs import coding, frames
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Encoder
+from smcace.inputs.rows import blank_rows
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Study:
             frame=pd.DataFrame(),
             designs={k: replace(d, values=d.values[:0].copy()) for k, d in self.designs.items()},
             indicators=dict.fromkeys(self.indicators, none),
-            sampling=replace(self.sampling, unit=None, stratum=None),
+            sampling=replace(self.sampling, unit=None, stratum=None, outside=None),
         )
 
     def resampler(self) -> Resampler:
@@ -99,9 +100,12 @@ class Study:
         elif np.ndim(by) != 1 or len(by) != len(self.frame):
             raise DataError(f"{role}: a model built from arrays needs one label for each row.")
         elif isinstance(by, pd.Series) and not by.index.equals(self.frame.index):
-            raise DataError(f"{role} has another index than the model's arrays. Reindex it.")
+            raise DataError(
+                f"{role} has another index than the model's arrays. Match the rows by label with "
+                "`.loc[endog.index]`."
+            )
         else:
-            values = frames.plain(pd.Series(by), str(getattr(by, "name", None) or "group"))
+            values = frames.plain(frames.as_series(by), str(getattr(by, "name", None) or "group"))
         return *coding.group_codes(values.iloc[self.rows], role), str(values.name)
 
     def new_rows(self, data: Any) -> pd.DataFrame | None:
@@ -135,10 +139,13 @@ class Study:
         return np.column_stack([np.ones(len(data)), *columns])
 
     def indicator(self, data: pd.DataFrame | None, role: str) -> Array:
-        """Return a 0/1 column for new rows or the study's own."""
+        """Return a 0/1 column for new rows or the study's own; a blank row is NaN."""
         if data is None:
             return self.require_data().indicators[role]
-        return coding.indicator(frames.column(data, self.names[role], "new data"), role)
+        values = frames.column(data, self.names[role], "new data")
+        filled, coded = ~blank_rows(data, values.isna().to_numpy()), np.full(len(data), np.nan)
+        coded[filled] = coding.indicator(values[filled], role)
+        return coded
 
     def outcomes(self, data: pd.DataFrame | None) -> Array:
         """Return the outcome as the model sees it, for new rows or the study's own."""

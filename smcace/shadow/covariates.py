@@ -11,6 +11,8 @@ from scipy.special import chdtrc
 from smcace.core.linalg import Array, Index, independent_columns, whitening
 from smcace.errors import DataError
 from smcace.inputs import coding, frames
+from smcace.inputs.missing_codes import warn_of_missing_codes
+from smcace.inputs.rows import people
 from smcace.report.summary import Summary, Table
 
 _SLICES = 5  # of the observed outcome, and of a continuous shadow variable
@@ -50,12 +52,16 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str]) -> _Cell
     frame = frames.as_frame(data)
     if not covariates or len({outcome, shadow, *covariates}) < len(covariates) + 2:
         raise DataError("covariates must list distinct columns other than the outcome and shadow.")
-    y, x = coding.outcome(frames.column(frame, outcome, "outcome")), _matrix(frame, covariates)
+    y = coding.outcome(frames.column(frame, outcome, "outcome"))
+    s = frames.column(frame, shadow, "shadow")
+    filled, _ = people(frame, ~np.isnan(y), [s], has_arms=False)
+    y, s, x = y[filled], s[filled], _matrix(frame, covariates)[filled]
     seen = ~np.isnan(y)
     if not seen.any():
         raise DataError(f"The outcome {outcome!r} is missing in every row.")
-    coding.warn_of_missing_codes(y, outcome)
-    s = frames.column(frame, shadow, "shadow")
+    warn_of_missing_codes(y, outcome, "outcome", complete=bool(seen.all()))
+    if s.dtype.kind in "fi":
+        warn_of_missing_codes(coding.numbers(s, "shadow"), shadow, "covariate", complete=False)
     level = coding.group_codes(s, "shadow")[0]
     level = level if frames.is_factor(s) else _slices(level)
     label = np.full(len(y), -1)
@@ -65,8 +71,10 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str]) -> _Cell
     for name, raw, rest in zip(covariates, x.T, centred.T, strict=True):
         if gaps := np.count_nonzero(np.isnan(raw)):
             raise DataError(
-                f"covariates: {name!r} is missing in {gaps} rows. Fill in or drop them."
+                f"covariates: {name!r} is missing in {gaps} rows. Fill it in, or leave it out of "
+                "the list."
             )
+        warn_of_missing_codes(raw, name, "covariate", complete=False)
         if np.abs(rest).max() <= 1e-12 * np.abs(raw).max():
             raise DataError(f"covariates: {name!r} is constant given {shadow!r}. Remove it.")
     if (df := int(cell.max() - level.max())) == 0 or cell.max() >= len(y) / 2:

@@ -1,0 +1,116 @@
+"""Noticing numbers that stand for "no answer", such as -9 or 99, among real values."""
+
+import re
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.errors import warn
+
+# What codebooks use, with either sign: 7 to 9, 77, 888, 95 to 99, 9998, 99.9 and the like.
+_CODE = re.compile(r"[789]|([5-8])\1+|9+[4-9]|9{2,}\d|9+\.9+")
+_LONGEST_RUN = 10
+_SHORT_SCALE = 11
+_FEWEST_ROWS = 3
+
+
+def warn_of_missing_codes(values: Array, name: str, role: str, *, complete: bool) -> list[str]:
+    """
+    Warn of values that look like codes, and return a note for the summary if there are any.
+
+    ``complete`` says that this is an outcome with nothing marked as missing.
+    """
+    codes = find_codes(values, is_outcome=role == "outcome", complete=complete)
+    if not codes:
+        return []
+    listed = ", ".join(f"{code:.15g}" for code in codes)
+    note = (
+        f"The {role} {name!r} is piled on {listed} ({np.isin(values, codes).sum()} rows), apart "
+        "from its other values. Any code for a missing value counts as a real value here."
+    )
+    column = f"data[{name!r}]"
+    warn(f"{note} If these are codes, run `{column} = {column}.mask({column}.isin([{listed}]))`.")
+    return [note]
+
+
+def find_codes(values: Array, *, is_outcome: bool, complete: bool) -> list[float]:
+    """Return the values at either end that look like codes."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    codes: list[float] = []
+    # Codes at one end hide the scale from the other, so peel until nothing is left to find.
+    while len(distinct) > 2:
+        low, high = 0, _past_a_gap(-distinct[::-1], counts[::-1], is_outcome)
+        if not high:
+            negative = _negative_codes(distinct, counts, complete and not codes)
+            low = max(negative, _past_a_gap(distinct, counts, is_outcome))
+        if not low + high:
+            break
+        end = len(distinct) - high
+        codes += [*distinct[:low].tolist(), *distinct[end:].tolist()]
+        distinct, counts = distinct[low:end], counts[low:end]
+    return sorted(codes)
+
+
+def _is_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{abs(value):.15g}"))
+
+
+def _is_short_scale(rest: Array) -> bool:
+    return len(rest) <= _SHORT_SCALE and bool((np.diff(rest) == 1).all())
+
+
+def _stands_apart(gap: float, pile: int, rest: Array) -> bool:
+    """Tell whether a tail would hardly put so many rows on one value and none in the gap."""
+    steps = np.diff(rest)
+    cells = gap / min(np.median(steps), steps[0])
+    if cells < 2 or pile < _FEWEST_ROWS:
+        return False
+    return bool(pile >= 6 if _is_short_scale(rest) else pile * np.log10(cells) > 5)
+
+
+def _past_a_gap(distinct: Array, counts: Array, is_outcome: bool) -> int:
+    """Count the lowest values that are codes because a gap parts them from the rest."""
+    for cut in range(min(_LONGEST_RUN, len(distinct) - 2), 0, -1):
+        if (pile := counts[:cut].max()) < _FEWEST_ROWS:
+            break
+        ends, rest = distinct[:cut], distinct[cut:]
+        gap, span = rest[0] - ends[-1], rest[-1] - rest[0]
+        if gap < 0.05 * span:
+            continue
+        if all(map(_is_code, ends)):
+            is_digit = abs(ends[-1]) < 10
+            # Among a few uneven values, such as doses or squares, a 9 is just the next one.
+            is_scale = _is_short_scale(rest) or len(rest) >= 10
+            if gap > (2 if is_digit else 0.5) * span and (is_scale or not is_digit):
+                return cut
+            if is_scale and _stands_apart(gap, pile, rest):
+                return cut
+            continue
+        # Any tight pile of outcomes far out is suspect, but for zeros and the bulk of the rows.
+        is_stray = 0 not in ends and (cut == 1 or counts[:cut].sum() < counts[cut:].sum())
+        if is_outcome and is_stray and cut <= 3 and gap > 2 * max(span, ends[-1] - ends[0]):
+            return cut
+    return 0
+
+
+def _negative_codes(distinct: Array, counts: Array, complete: bool) -> int:
+    """Count the negative values, if they are codes on a scale that is otherwise not negative."""
+    cut = int(np.searchsorted(distinct, 0))
+    ends, rest = distinct[:cut], distinct[cut:]
+    if not 0 < cut <= _LONGEST_RUN or len(rest) < 2 or (ends % 1).any():
+        return 0
+    pile, reach = counts[:cut].max(), rest[-1] / -ends[0]
+    if np.array_equal(-ends[::-1], rest[rest > 0]):
+        # A scale such as -3 to 3. Only -1, 0, 1 may as well be a yes/no outcome and a code.
+        return int(complete and distinct.tolist() == [-1, 0, 1] and pile >= _FEWEST_ROWS)
+    is_fine = len(rest) >= 20
+    if not (is_fine or all(end >= -10 or _is_code(end) for end in ends)):
+        return 0
+    off_the_scale = is_fine and (
+        (pile >= _FEWEST_ROWS and np.mean(rest % 1 > 0) > 0.7) or (pile >= 5 and reach >= 30)
+    )
+    # A real tail fades out, so a heavy lowest value should have had others beyond it.
+    is_cliff = counts[0] * min(counts[0] / counts[1], 1) >= 20
+    is_lopsided = reach >= 3 and (rest[-1] >= 5 or complete)
+    apart = _stands_apart(rest[0] - ends[-1], pile, rest)
+    return cut if apart or off_the_scale or (is_cliff and is_lopsided) else 0

@@ -1,0 +1,114 @@
+"""The sampling design: units within strata, including those that hold none of a model's rows."""
+
+import numpy as np
+import pandas as pd
+
+from smcace.core.linalg import Array, Index, Mask
+from smcace.core.sampling import Sampling
+from smcace.errors import DataError, warn
+from smcace.inputs.coding import MIN_CLUSTERS, group_codes, refuse_missing_groups
+from smcace.inputs.frames import listing
+
+# Public-use survey files number two or three units in each stratum.
+_USUAL_UNITS = 3
+
+
+def sampling_design(
+    cluster: pd.Series | None,
+    strata: pd.Series | None,
+    sampled: Mask,
+    keep: Mask,
+    arm: Array | None,
+) -> tuple[Sampling, list[str]]:
+    """
+    Return the design of the rows to ``keep``, and notes on how it was read.
+
+    Every ``sampled`` row that names its unit and stratum shapes the design, as in the domain
+    estimation of R's survey package. ``arm`` is the assignment of the kept rows.
+    """
+    if cluster is None and strata is None:
+        return Sampling(int(keep.sum())), []
+    for role, values in (("cluster", cluster), ("sampling_strata", strata)):
+        if values is not None:
+            refuse_missing_groups(values[keep], role)
+            sampled = sampled & values.notna().to_numpy()
+    if strata is not None:
+        # A stratum without any kept row adds nothing to a variance.
+        sampled = sampled & strata.isin(strata[keep].unique()).to_numpy(bool)
+    inside = keep[sampled]
+    unit, stratum = np.arange(len(inside)), np.zeros(len(inside), np.intp)
+    notes: list[str] = []
+    if strata is not None:
+        stratum, stratum_labels = group_codes(strata[sampled], "sampling_strata")
+    if cluster is not None:
+        unit, labels = group_codes(cluster[sampled], "cluster")
+        if strata is not None and not _is_constant_within(unit, stratum):
+            assigned_whole = arm is not None and _is_constant_within(unit[inside], arm)
+            names = str(cluster.name), str(strata.name)
+            notes = [_check_numbering(unit, labels, stratum, assigned_whole, *names)]
+            unit = np.unique(stratum * len(labels) + unit, return_inverse=True)[1]
+    home = np.empty(unit.max() + 1, np.intp)
+    home[unit] = stratum
+    used = np.bincount(unit[inside], minlength=len(home)) > 0
+    if cluster is not None and used.sum() < MIN_CLUSTERS:
+        raise DataError(
+            f"The cluster column {cluster.name!r} has {used.sum()} clusters, too few to resample "
+            f"or to estimate a variance from (at least {MIN_CLUSTERS} among the rows used). If "
+            "people were assigned one by one within these sites, adjust for them with C() and "
+            "leave out cluster=. If whole clusters were assigned or drawn, leaving it out would "
+            "make the standard errors too small."
+        )
+    sizes = np.bincount(home)
+    if strata is not None and len(lonely := np.flatnonzero(sizes < 2)):
+        raise DataError(
+            f"The sampling_strata column {strata.name!r} has strata with a single "
+            f"{'row' if cluster is None else 'cluster'} "
+            f"({listing(stratum_labels[i] for i in lonely)}), too few to resample. Merge each "
+            "with a similar stratum, keeping its clusters distinct. If rows were removed "
+            "beforehand, pass the whole frame and select them with subset=."
+        )
+    sampling = Sampling(
+        int(used.sum()),
+        (np.cumsum(used) - 1)[unit[inside]],
+        None if strata is None else home[used],
+        cluster is not None,
+        None if used.all() else sizes - np.bincount(home[used]),
+    )
+    return sampling, notes
+
+
+def _is_constant_within(groups: Index, values: Array | Index) -> bool:
+    last = np.empty(groups.max() + 1, values.dtype)
+    last[groups] = values
+    return bool((last[groups] == values).all())
+
+
+def _check_numbering(
+    unit: Index, labels: list[object], stratum: Index, assigned_whole: bool, name: str, within: str
+) -> str:
+    """
+    Accept cluster labels that recur across strata only if they are a count that restarts.
+
+    Clusters that truly cross the strata can look the same, and splitting them would make the
+    errors too small. So any count but a survey file's usual one draws a warning.
+    """
+    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(float)
+    first = 0 if 0 in numbers else 1
+    is_count = np.array_equal(np.sort(numbers), first + np.arange(len(numbers)))
+    note = f"The clusters of {name!r} are read as numbered within each stratum of {within!r}."
+    if is_count and len(numbers) <= _USUAL_UNITS:
+        return note
+    remedy = (
+        f"If each stratum has its own clusters, run `data[{name!r}] = data.groupby([{within!r}, "
+        f"{name!r}]).ngroup()`. If one label is the same cluster in every stratum, leave out "
+        "sampling_strata=."
+    )
+    by_stratum = pd.Series(numbers[unit]).groupby(stratum)
+    restarts = is_count and (by_stratum.max() - first + 1 == by_stratum.nunique()).all()
+    if assigned_whole or not restarts:
+        raise DataError(
+            f"Some clusters of {name!r} lie in several sampling strata of {within!r}. {remedy}"
+        )
+    note += " If they cross the strata instead, the standard errors may be too small."
+    warn(f"{note} {remedy}")
+    return note
