@@ -1,6 +1,7 @@
 """A subset keeps the sampling design, and units may be numbered within strata."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,14 @@ def test_clusters_outside_the_subset_lend_no_confidence():
     close(res.cace.conf_int().loc["CACE"].diff()[1] / 2 / res.cace.bse["CACE"], 2.228139, 1e-6)
     with pytest.raises(DataError, match="has 8 clusters, too few"):
         effect(frame, subset=frame.psu <= 4)
+
+
+def test_a_replicate_that_misses_the_subset_has_failed():
+    frame = survey(strata=1, units=200, size=10)
+    draw = cace(frame, "y ~ 1", cluster="unit", subset=frame.psu <= 10)._study.resampler()
+    outside = SimpleNamespace(random=lambda size: np.full(size, 0.5))
+    with pytest.raises(smcace.IdentificationError, match="outside the subset"):
+        draw(outside)
 
 
 def test_one_cluster_in_each_stratum_gives_a_wide_interval():

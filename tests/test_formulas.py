@@ -180,6 +180,10 @@ def test_a_column_that_hides_a_function_is_named(name, right, engine):
     close(effect(f"y ~ {name}", frame, engine=engine), effect("y ~ x"))
 
 
+def test_an_option_may_be_empty():
+    close(effect("y ~ x", controls=""), effect("y ~ x"))
+
+
 def test_the_callers_own_function_named_i_stays_out_of_the_arithmetic():
     close(effect("post - pre ~ x", eval_env={"I": np.abs}), effect("y ~ x"))
 

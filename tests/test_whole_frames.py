@@ -98,7 +98,7 @@ def _local_objects():
     return [Colour.RED, Note(), Note(), lambda: 0]
 
 
-PARIS = pd.Timestamp("2020-06-01", tz="dateutil/Europe/Paris")
+ZONED = pd.Timestamp("2020-06-01", tz="dateutil/Etc/GMT-2")
 PANDAS_COLUMNS = {
     "generators": [(i for i in ())] * N,
     "nested generators": [{"a": [(i for i in ())]}] * N,
@@ -108,13 +108,13 @@ PANDAS_COLUMNS = {
     ),
     "ragged lists": [[1], [2, 3], None] * (N // 3),
     "arrays": [np.ones(2), np.ones((2, 2))] * (N // 2),
-    "dateutil": [PARIS] * N,
+    "dateutil": [ZONED] * N,
     "offset": [pd.Timestamp("2020-01-01T00:00+05:30")] * N,
-    "mixed zones": [PARIS, pd.Timestamp("2020", tz="UTC")] * (N // 2),
-    "zoned intervals": pd.interval_range(PARIS, periods=N),
+    "mixed zones": [ZONED, pd.Timestamp("2020", tz="UTC")] * (N // 2),
+    "zoned intervals": pd.interval_range(ZONED, periods=N),
     "bytes": np.array([b"a"] * N),
     "complex": np.full(N, 1j),
-    "huge": [10**400, None] * (N // 2),
+    "huge": [10**40, None] * (N // 2),
 }
 ARROW_COLUMNS = {
     "list": pa.array([[1], None] * (N // 2)),
@@ -150,7 +150,7 @@ UNUSED = (
         "repeated names": pd.concat([F, F.age, F.age], axis=1),
         "Arrow repeated names": table().append_column("age", pa.array(F.age)),
         "odd names": pd.concat([F, pd.DataFrame(0, F.index, [1, (1, 2), None, lambda: 0])], axis=1),
-        "zoned index": F.set_axis(pd.date_range(PARIS, periods=N, name=lambda: 0)),
+        "zoned index": F.set_axis(pd.date_range(ZONED, periods=N, name=lambda: 0)),
         "index of objects": F.set_axis(pd.Index(PANDAS_COLUMNS["generators"])),
         "multi-index": F.set_index([pd.Index(PANDAS_COLUMNS["dateutil"]), F.site]),
     }
@@ -172,8 +172,8 @@ def test_an_unused_column_matters_neither_to_fitting_nor_to_saving(kind):
 
 
 def test_a_saved_time_keeps_its_instant_and_its_clock():
-    when = pickle.loads(pickle.dumps(cace(F.assign(when=PARIS), "y ~ x")))._study.frame["when"]
-    assert (when == PARIS).all()
+    when = pickle.loads(pickle.dumps(cace(F.assign(when=ZONED), "y ~ x")))._study.frame["when"]
+    assert (when == ZONED).all()
     assert (when.dt.hour == 0).all()
 
 

@@ -35,7 +35,13 @@ def warn_of_missing_codes(values: Array, name: str, role: str, *, complete: bool
 
 def find_codes(values: Array, *, is_outcome: bool, complete: bool) -> list[float]:
     """Return the values at either end that look like codes."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    values = values[np.isfinite(values)]
+    # Measurements end in no round number, which spares sorting them.
+    if not len(values) or all(
+        end % 1 and not _is_code(end) for end in (values.min(), values.max())
+    ):
+        return []
+    distinct, counts = np.unique(values, return_counts=True)
     codes: list[float] = []
     # Codes at one end hide the scale from the other, so peel until nothing is left to find.
     while len(distinct) > 2:

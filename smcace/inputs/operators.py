@@ -111,7 +111,8 @@ def as_arithmetic(code: str, has_dates: bool) -> str:
 
 def check_right(text: str, role: str, columns: Iterable[object]) -> None:
     """Refuse a right-hand side whose operators might not do what its author meant."""
-    _Reader(text, role, columns).read()
+    if text.strip():
+        _Reader(text, role, columns).read()
 
 
 class _Reader:
