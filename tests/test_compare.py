@@ -49,6 +49,7 @@ def test_a_pattern_mixture_shifts_the_nonrespondents():
     close(TABLE.estimate["pattern mixture"] - TABLE.estimate["MAR"], shift)
 
 
+@pytest.mark.filterwarnings("ignore:The outcome .y. is piled on -9, 9")
 def test_bounds_fill_in_the_extremes():
     extreme = 9.0 * (2 * TRIAL.z - 1)
     expected = [filled(TRIAL.y.fillna(sign * extreme)) for sign in (-1, 1)]
