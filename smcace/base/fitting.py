@@ -1,6 +1,5 @@
 """From an estimator's solution to stored estimates with a covariance, for every model."""
 
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from smcace.base.alpha import Alpha
 from smcace.core.bootstrap import Seed, bootstrap, draw_seed
 from smcace.core.inference import MAX_FAILED, Inference
+from smcace.core.limits import MAX_REPLICATES, check_count
 from smcace.core.linalg import Array
 from smcace.errors import check_choice, warn
 from smcace.inputs.study import Study
@@ -41,10 +41,8 @@ class Settings:
     def checked(self, study: Study, *, is_likelihood: bool) -> "Settings":
         """Refuse options that do not go with the study or the estimator."""
         check_choice("cov_type", self.cov_type, _COVARIANCES)
-        for name, least in (("n_boot", 2), ("maxiter", 0)):
-            value = getattr(self, name)
-            if not isinstance(value, numbers.Integral) or value < least:
-                raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+        check_count("n_boot", self.n_boot, 2, MAX_REPLICATES)
+        check_count("maxiter", self.maxiter, 0)
         if self.cov_type == "cluster" and not study.sampling.clustered:
             raise ValueError('cov_type="cluster" needs cluster= where the model is built.')
         if self.cov_type == "nonrobust" and not (is_likelihood and study.is_simple):

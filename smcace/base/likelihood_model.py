@@ -13,8 +13,11 @@ from smcace.base.results import Results
 from smcace.core.linalg import Array
 from smcace.core.problem import Problem
 from smcace.errors import DataError, NotAvailableError
+from smcace.inputs.frames import listing
 from smcace.inputs.study import Study
 from smcace.report.profile import ProfileLikelihood
+
+_SET_TO_ZERO = "set to zero"
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -54,16 +57,27 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
     def expandparams(self, params: Any) -> Array:
         """Return all parameters: the free ones as given, and the fixed alphas in their places."""
         values, names = self._parameters(), self.exog_names
-        if isinstance(params, pd.Series) and params.index.isin(list(values)).all():
-            # A fit leaves out an alpha that it set to zero.
-            given = {name: 0.0 for name in values if name.endswith(".alpha")} | params.to_dict()
-            names = [name for name, value in values.items() if value is None]
-            params = [given[name] for name in names if name in given]
+        if isinstance(params, pd.Series) and params.index.isin(list(values)).any():
+            return self._by_name(params)
         params = np.asarray(params, float)
         if params.shape != (len(names),):
             raise ValueError(f"params needs {len(names)} values, for {', '.join(names)}.")
         values |= dict(zip(names, params, strict=True))
         return np.array([value or 0.0 for value in values.values()])
+
+    def _by_name(self, params: pd.Series) -> Array:
+        values = self._parameters()
+        if strays := params.index[~params.index.isin(list(values)) | params.index.duplicated()].tolist():
+            raise ValueError(f"params has unknown or repeated names: {listing(strays)}.")
+        # A fit leaves out an alpha that it set to zero, and says so in its model and its params.
+        zeros = {*values}.difference(self.exog_names).union(params.attrs.get(_SET_TO_ZERO, ()))
+        given = dict.fromkeys(zeros, 0.0) | params.to_dict()
+        if absent := [name for name in self.exog_names if name not in given]:
+            raise ValueError(f"params has no value for {listing(absent)}. Give every parameter.")
+        for name, fixed in values.items():
+            if fixed is not None and params.get(name, fixed) != fixed:
+                raise ValueError(f"This model fixes {name} at {fixed:g}, so leave it out of params.")
+        return np.array([given[k] if v is None else v for k, v in values.items()], float)
 
     def reduceparams(self, params: Any) -> Array:
         """Return the free parameters out of all of them."""
@@ -99,7 +113,7 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
             )
         layout, llf = self._problem.layout, np.nan
         if fit.params and np.isfinite(fit.params.values).all():
-            llf = self.loglike(pd.Series(fit.params.values, fit.params.names))
+            llf = self._labelled(fit.params.names).loglike(fit.params.values)
         terms = dict(zip(layout.names, layout.terms, strict=True))
         return {"llf": llf, "terms": terms, "is_simple": self._study.is_simple}
 
@@ -152,6 +166,14 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
 
 class LikelihoodResults(Results):
     """Results of a model with a selection likelihood."""
+
+    @property
+    def params(self) -> pd.Series:
+        """The free parameters."""
+        params = super().params
+        if zeros := [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]:
+            params.attrs[_SET_TO_ZERO] = zeros
+        return params
 
     @property
     def llf(self) -> float:

@@ -42,8 +42,7 @@ class Model(Stored, Generic[Plan]):
         """Return a model whose parameter names are a fit's, as statsmodels' tables expect."""
         if list(names) == self.exog_names:
             return self
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
+        twin = self._twin()
         twin.data = SimpleNamespace(ynames=self.endog_names, xnames=[*names], param_names=[*names])
         return twin
 

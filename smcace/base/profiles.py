@@ -1,7 +1,7 @@
 """The likelihood refitted along fixed alphas: sensitivity surfaces and profile likelihoods."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,11 @@ class LikelihoodSurface:
             sampling,
             target,
         )
-        self._path = _Path(Maximum.search(problem, [(0.0, 0.0)] * len(problem.groups), _MAXITER))
+
+    @cached_property
+    def _path(self) -> _Path:
+        at_random = [(0.0, 0.0)] * len(self._problem.groups)
+        return _Path(Maximum.search(self._problem, at_random, _MAXITER))
 
     def __call__(self, grids: Sequence[Array]) -> Points:
         results = np.full((3, *map(len, grids)), np.nan)

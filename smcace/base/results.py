@@ -9,6 +9,7 @@ import numpy as np
 from smcace.base.alpha import alpha_table
 from smcace.base.fitting import Fit
 from smcace.core.inference import Inference
+from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import IdentificationError, NotAvailableError
 from smcace.report.estimates import Estimates, estimates_table, interval_method
 from smcace.report.sensitivity import Sensitivity
@@ -17,6 +18,11 @@ from smcace.report.summary import Table, bullets, number
 
 def unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
     """Return what can still be said without alpha, from a profile over the plausible ones."""
+    with WARNING_FILTERS:
+        return _unidentified_figures(profile)
+
+
+def _unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
     mar = profile.at(*np.zeros(len(profile.populations)))
     low, high = map(number, profile.estimates.agg(["min", "max"]))
     lower, upper = map(number, profile.interval())

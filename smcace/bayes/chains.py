@@ -1,6 +1,5 @@
 """Several Markov chains from one seed, and ArviZ's verdict on them."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -9,8 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from smcace.core.limits import MAX_CHAINS, MAX_DRAWS, check_count
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
+from smcace.core.threads import WARNING_FILTERS
 
 Result = TypeVar("Result")
 
@@ -21,7 +22,8 @@ EFFECT_LIMITS, OTHER_LIMITS = (1.01, 400), (1.05, 100)
 def extra(module: str) -> Any:
     """Import a module of the ``bayes`` extra."""
     try:
-        return import_module(module)
+        with WARNING_FILTERS:
+            return import_module(module)
     except ImportError as error:
         raise ImportError(
             f'This needs the bayes extra, for {module}: pip install "arviz-stats[xarray]"'
@@ -40,10 +42,11 @@ class Run:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        for name, least in (("draws", 10), ("warmup", 10), ("chains", 2)):
-            value = getattr(self, name)
-            if not isinstance(value, numbers.Integral) or value < least:
-                raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+        check_count("draws", self.draws, 10)
+        check_count("warmup", self.warmup, 10)
+        check_count("chains", self.chains, 2, MAX_CHAINS)
+        total = int(self.chains) * (int(self.warmup) + int(self.draws))
+        check_count("chains * (warmup + draws)", total, 0, MAX_DRAWS)
         # Better to fail now than after the sampling.
         extra("arviz_stats.base")
 

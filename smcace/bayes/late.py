@@ -215,6 +215,7 @@ class BayesianLATE(Model[Plan]):
         draws, warmup : int
             The draws that each chain keeps, and those that it discards first.
         chains : int
+            Up to 1,000, with ``chains * (warmup + draws)`` up to 10,000,000.
         rng : int or Generator, optional
             The draws depend on this alone, not on ``n_jobs``.
         n_jobs : int, optional

@@ -1,6 +1,7 @@
 """What the results of both Bayesian models have in common."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from smcace.bayes.chains import by_chain, diagnose, extra, failure
 from smcace.core.inference import critical_value
+from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
 from smcace.report.summary import Summary, Table
 from smcace.storage import Saved
@@ -41,7 +43,8 @@ class Posterior(Saved):
 
     @classmethod
     def _checked(cls, model: Any, draws: pd.DataFrame, **extras: Any) -> Self:
-        results = cls(model, draws, diagnose(draws), extras)
+        with WARNING_FILTERS:
+            results = cls(model, draws, diagnose(draws), extras)
         if results._failure:
             warn(f"The sampler did not converge: {results._failure}.", ConvergenceWarning)
         return results
@@ -197,11 +200,28 @@ class Posterior(Saved):
         return plots.trace(values, name, self._diagnostics.loc[name], ax)
 
     def to_arviz(self) -> Any:
-        """Return the draws as an `xarray.DataTree` with a ``posterior`` group, as ArviZ takes."""
+        """
+        Return the draws as a ``posterior`` group, in the container that ArviZ takes.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            The latter if ArviZ 0.x is installed, which cannot read a DataTree.
+
+        Examples
+        --------
+        >>> table = smcace.datasets.load_vitamin_a()
+        >>> model = smcace.BayesianLATE.from_counts(table, outcome="survived", model="wald")
+        >>> model.fit(rng=0).to_arviz()["posterior"]["late"].shape
+        (4, 2000)
+        """
         xarray = extra("xarray")
         # A DataTree reads a slash in a name as a path.
         draws = self._draws.rename(columns=lambda name: name.replace("/", "\N{DIVISION SLASH}"))
-        return xarray.DataTree.from_dict({"posterior": xarray.Dataset.from_dataframe(draws.copy())})
+        posterior = xarray.Dataset.from_dataframe(draws.copy())
+        if find_spec("arviz") and (arviz := extra("arviz")).__version__.startswith("0."):
+            return arviz.InferenceData(posterior=posterior)
+        return xarray.DataTree.from_dict({"posterior": posterior})
 
     def remove_data(self) -> None:
         """Delete the rows from these results; the draws and the summary stay."""

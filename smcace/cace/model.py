@@ -28,6 +28,7 @@ from smcace.inputs.syntax import caller_scope
 from smcace.report.comparison import Comparison
 from smcace.report.profile import ProfileLikelihood
 from smcace.report.sensitivity import Sensitivity
+from smcace.storage.recipes import recorded
 
 Sign = Literal["positive", "negative"] | None
 
@@ -249,7 +250,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             By default the bootstrap if the likelihood estimates an alpha, and otherwise the
             sandwich, which "HC0" and "cluster" also mean. "nonrobust" is for unweighted "ml".
         n_boot : int
-            Bootstrap replicates.
+            Bootstrap replicates, up to 1,000,000.
         rng : int or Generator, optional
             The draws depend on this alone, not on ``n_jobs`` or the order of the rows.
         n_jobs : int, optional
@@ -315,6 +316,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         """
         return prediction.predict(self._study, self._plan, self._named(params), exog, which)
 
+    @recorded
     def sensitivity(
         self,
         alpha0: Any = None,
@@ -333,7 +335,8 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         Parameters
         ----------
         alpha0, alpha1 : float or array_like, optional
-            The grid for each arm; by default 21 points from -1 to 1 per SD.
+            The grid for each arm; by default 21 points from -1 to 1 per SD. Together they may
+            make up to 100,000 pairs.
         scale : {"sd", "raw"}
             Whether the grids are per residual SD of the outcome or per unit of it.
         target : str

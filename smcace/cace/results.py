@@ -27,6 +27,7 @@ from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
 from smcace.report.sensitivity import Sensitivity
 from smcace.report.summary import Summary
+from smcace.storage.recipes import recorded
 
 _SLOPES = (
     "CACE is the average over compliers. The other rows are the coefficients of CACE(x), so "
@@ -182,6 +183,7 @@ class CACEResults(LikelihoodResults):
         """
         return self.model.predict(self.params, exog, which=which)
 
+    @recorded
     def sensitivity(
         self,
         alpha0: Any = None,
@@ -214,6 +216,7 @@ class CACEResults(LikelihoodResults):
                 self.model._study, self._context, delta, outcome_range, level, own
             )
 
+    @recorded
     def diagnostics(self) -> Diagnostics:
         """Check the design, the response model and the likelihood at this fit's alphas."""
         if self._fit.failure:
@@ -231,7 +234,7 @@ class CACEResults(LikelihoodResults):
         Parameters
         ----------
         m : int
-            The number of copies.
+            The number of copies, up to 10,000.
         rng : int or Generator, optional
 
         Returns

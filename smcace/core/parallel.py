@@ -2,23 +2,30 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing
-from functools import cache
-from typing import Any, TypeVar
+from functools import partial
+from operator import call
+from typing import TypeVar
 
-from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
+from joblib import Parallel, delayed, wrap_non_picklable_objects
 from tqdm import tqdm
+
+from smcace.core.threads import one_thread
+
+__all__ = ["one_thread", "run_tasks"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_controller = cache(ThreadpoolController)
 
+class _Watched(Parallel):
+    """Moves a bar as batches finish; not every backend can hand them back one by one."""
 
-def one_thread() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread: the matrices are thin, and sums then round alike everywhere."""
-    return _controller().limit(limits=1, user_api="blas")
+    def __init__(self, n_jobs: int | None, bar: tqdm, batch: int) -> None:
+        super().__init__(n_jobs=n_jobs)
+        self._bar, self._batch = bar, batch
+
+    def print_progress(self) -> None:
+        self._bar.update(min(self.n_completed_tasks * self._batch, self._bar.total) - self._bar.n)
 
 
 def _run_batch(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -38,12 +45,8 @@ def run_tasks(
     """Apply ``task`` to the items in order; unasked, a bar shows only where someone watches."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     shown, delay = (watched, 1.0) if progress is None else (progress, 0.0)
-    jobs = (delayed(_run_batch)(task, items[i : i + batch]) for i in range(0, len(items), batch))
-    results: list[Result] = []
-    bar = tqdm(total=len(items), desc=label, disable=not shown, delay=delay, leave=False)
-    # Closing the generator is what stops the workers if Ctrl-C comes between two batches.
-    with bar, closing(Parallel(n_jobs=n_jobs, return_as="generator")(jobs)) as batches:
-        for done in batches:
-            results += done
-            bar.update(len(done))
-    return results
+    batches = (partial(_run_batch, task, items[i : i + batch]) for i in range(0, len(items), batch))
+    # Tasks hold closures, which the multiprocessing backend cannot send unwrapped.
+    jobs = (delayed(call)(wrap_non_picklable_objects(own, keep_wrapper=False)) for own in batches)
+    with tqdm(total=len(items), desc=label, disable=not shown, delay=delay, leave=False) as bar:
+        return [result for done in _Watched(n_jobs, bar, batch)(jobs) for result in done]

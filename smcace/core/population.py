@@ -102,7 +102,7 @@ class Population:
             return KernelResponse(self.tilt, self.seen, self.weights, self.smoother)
         response = LogitResponse(self.tilt, self.seen, self.weights, self.u)
         try:
-            self._odds[0.0] = response.odds(0.0)
+            self._odds = {0.0: response.odds(0.0)}
         except NoOverlapError:
             return LogitResponse(self.tilt, self.seen, self.weights, self.u[:, :1])
         return response
@@ -129,12 +129,13 @@ class Population:
         )
 
     def odds(self, alpha: float) -> Odds:
-        response = self.response
-        if alpha not in self._odds:
+        # Threads share a population, so the cache is read once and replaced whole.
+        response, known = self.response, self._odds
+        if alpha not in known:
             # The last one is kept, and zero, because callers ask for those again.
-            self._odds = {0.0: self._odds.get(0.0) or response.odds(0.0)}
-            self._odds[alpha] = response.odds(alpha)
-        return self._odds[alpha]
+            known = {0.0: known.get(0.0) or response.odds(0.0), alpha: response.odds(alpha)}
+            self._odds = known
+        return known[alpha]
 
     @cached_property
     def strength(self) -> float | None:

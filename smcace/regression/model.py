@@ -29,6 +29,7 @@ from smcace.regression.estimation import ALPHA, Regression, RegressionPlan
 from smcace.regression.results import RegressionResults
 from smcace.report.profile import ProfileLikelihood
 from smcace.report.sensitivity import Sensitivity
+from smcace.storage.recipes import recorded
 
 # A probit coefficient times this is about the logit's.
 _LOG_ODDS = {"logit": 1.0, "probit": 1.7}
@@ -214,6 +215,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
             values = -np.expm1(family.nonresponse(*own, LINKS[self._plan.link], 1).value[0])
         return pd.Series(values, self._study.index(rows), name=which)
 
+    @recorded
     def sensitivity(
         self,
         alpha: Any = None,
@@ -228,7 +230,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default 21 points from -1 to 1 per SD.
+            Up to 100,000 points; by default 21 from -1 to 1 per SD.
         scale : {"sd", "raw"}
         target : str
             "mean", or a parameter such as "outcome.x1".

@@ -13,6 +13,7 @@ from smcace.regression.estimation import ALPHA
 from smcace.report.estimates import Estimates, estimates_table
 from smcace.report.sensitivity import Sensitivity
 from smcace.report.summary import Summary, Table, bullets
+from smcace.storage.recipes import recorded
 
 
 class RegressionResults(LikelihoodResults):
@@ -39,6 +40,7 @@ class RegressionResults(LikelihoodResults):
         """Predict the outcome's mean or the chance of response, for new rows or the model's own."""
         return self.model.predict(self.params, exog, which=which)
 
+    @recorded
     def sensitivity(
         self,
         alpha: Any = None,
@@ -52,7 +54,7 @@ class RegressionResults(LikelihoodResults):
         return self.model._sensitivity(alpha, scale, target, level, fitted)
 
     def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
-        """Return m completed copies of the frame, as `CACEResults.impute` does."""
+        """Return m completed copies of the frame, up to 10,000, as `CACEResults.impute` does."""
         study, plan = self.model._study.require_data(), self.model._plan
         generator, missing, frames = np.random.default_rng(rng), ~study.seen, []
         for draw in draw_parameters(self._inference, m, generator):

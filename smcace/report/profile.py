@@ -1,6 +1,6 @@
 """The profile likelihood in alpha, as users read it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,13 @@ from scipy.special import chdtri
 
 from smcace.errors import NotAvailableError
 from smcace.report.summary import Summary, Table, bullets, number
+from smcace.storage import Stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class ProfileLikelihood:
+class ProfileLikelihood(Stored):
     """
     The log-likelihood at each alpha, maximised over all other parameters.
 
@@ -41,6 +42,9 @@ class ProfileLikelihood:
         level: float,
     ) -> None:
         self.frame, self.level, self._intervals = frame, level, intervals
+
+    def _state(self) -> dict[str, Any]:
+        return {"frame": self.frame, "intervals": self._intervals, "level": self.level}
 
     @property
     def modes(self) -> pd.DataFrame:

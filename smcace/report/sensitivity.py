@@ -1,5 +1,6 @@
 """An estimate as a function of alpha: the grid, its slices, tipping points and summary."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -9,10 +10,12 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from smcace.core.inference import critical_value
+from smcace.core.limits import MAX_GRID_POINTS, check_count
 from smcace.core.linalg import Array
 from smcace.errors import check_choice
 from smcace.report.summary import Summary, Table, bullets, number
 from smcace.report.tipping import TippingPoint
+from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,9 +62,11 @@ class Slice(NamedTuple):
     ends: tuple[float, float]
 
 
-class Sensitivity:
+class Sensitivity(Rebuilt):
     """
     An estimate with its interval at each alpha of a grid.
+
+    A pickle of it holds the model with its rows, and computes the grid again when it is loaded.
 
     Attributes
     ----------
@@ -104,6 +109,8 @@ class Sensitivity:
         tilt: str = "outcome",
     ) -> None:
         check_choice("scale", scale, ("sd", "raw"))
+        points = math.prod(map(self._size, grids, axes))
+        check_count("The number of grid points", points, 0, MAX_GRID_POINTS)
         self._evaluate, self._axes, self._column, self._outcome = evaluate, axes, column, outcome
         self.scale, self.target, self.level, self.notes = scale, target, level, tuple(notes)
         self._critical = critical_value(1 - level, df)
@@ -116,6 +123,13 @@ class Sensitivity:
         self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
         self._fitted = None if fitted is None else np.array(fitted) * self._units
         self.frame = self._frame(self._grids)
+
+    @staticmethod
+    def _size(given: Any, axis: Axis) -> int:
+        if given is None:
+            return len(DEFAULT_GRID) if axis.standing else 1
+        # np.size would first turn a range into an array, however long.
+        return len(given) if isinstance(given, range) else int(np.size(given))
 
     @staticmethod
     def _grid(given: Any, axis: Axis, unit: float) -> Array:

@@ -24,6 +24,7 @@ from smcace.shadow.mean_results import ShadowMeanResults
 from smcace.shadow.moments import LABEL, Range, solve
 from smcace.shadow.terms import sources
 from smcace.shadow.weighting import Weighting
+from smcace.storage.recipes import recorded
 
 
 @dataclass(frozen=True)
@@ -237,6 +238,7 @@ class ShadowMean(Model[MeanPlan]):
             fit = infer(replace(solution, extras=extras, notes=notes), odds, study, settings)
         return ShadowMeanResults(self, fit)
 
+    @recorded
     def sensitivity(
         self,
         alpha: Any = None,
@@ -252,7 +254,7 @@ class ShadowMean(Model[MeanPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default 21 points from -1 to 1 per SD.
+            Up to 100,000 points; by default 21 from -1 to 1 per SD.
         scale : {"sd", "raw"}
             Whether the grid is per residual SD of the outcome or per unit of it.
         odds, bandwidth

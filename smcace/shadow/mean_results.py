@@ -12,6 +12,7 @@ from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates, estimates_table
 from smcace.report.sensitivity import Sensitivity
 from smcace.report.summary import Summary, Table, bullets, number
+from smcace.storage.recipes import recorded
 
 
 class JTest(NamedTuple):
@@ -91,6 +92,7 @@ class ShadowMeanResults(Results):
         """
         return self._from_moments("accepted")
 
+    @recorded
     def sensitivity(
         self, alpha: Any = None, *, scale: Literal["sd", "raw"] = "sd", level: float = 0.95
     ) -> Sensitivity:

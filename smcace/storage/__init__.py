@@ -12,8 +12,9 @@ from importlib import import_module
 from typing import Any, Self
 
 import pandas as pd
-from statsmodels.iolib.smpickle import load_pickle, save_pickle
+from statsmodels.iolib.smpickle import load_pickle
 
+from smcace.storage.files import write_whole
 from smcace.storage.frames import frame_from, frame_record
 from smcace.storage.migrations import MIGRATIONS
 
@@ -30,6 +31,12 @@ class Stored:
     def _restore(cls, **state: Any) -> Self:
         return cls(**state)
 
+    def _twin(self) -> Self:
+        """Return a shallow copy; `copy.copy` would rebuild everything from the saved form."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (FORMAT_VERSION, _encode(self))
 
@@ -41,10 +48,21 @@ class Saved(Stored):
         raise NotImplementedError
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
-        """Write to a path or an open file; ``remove_data`` first deletes this object's rows."""
+        """
+        Write to a file. If that fails, an old file at the path and this object stay as they were.
+
+        Parameters
+        ----------
+        fname : path or open binary file
+        remove_data : bool
+            Leave the rows out of the file, and then delete them from this object too.
+        """
+        saved = self._twin()
+        if remove_data:
+            saved.remove_data()
+        write_whole(fname, pickle.dumps(saved, pickle.HIGHEST_PROTOCOL))
         if remove_data:
             self.remove_data()
-        save_pickle(self, fname)
 
     @classmethod
     def load(cls, fname: Any) -> Any:

@@ -13,6 +13,7 @@ from smcace.cace.context import Context
 from smcace.errors import IdentificationError, check_choice
 from smcace.inputs.study import Study
 from smcace.report.summary import Summary, Table, bullets
+from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,9 +25,11 @@ _LIMITS = (
 )
 
 
-class Diagnostics:
+class Diagnostics(Rebuilt):
     """
     What the data say for or against a CACE model. A test warns at the 1% level.
+
+    A pickle of it holds the results with their rows, and runs the checks again when it is loaded.
 
     Attributes
     ----------
