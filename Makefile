@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 # The tests in which the versions of pandas, statsmodels and the formula engines matter.
-INTERFACE := frames bad_input ecosystem storage reference designs plots
+INTERFACE := frames bad_input ecosystem agreement cautions keeping parallel storage reference designs plots
 
 .PHONY: demo test lint docs figures package oldest bench validate
 

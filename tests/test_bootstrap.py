@@ -2,10 +2,8 @@
 
 import warnings
 
-import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from benchmarks.designs import Design
@@ -50,19 +48,6 @@ def test_draws_depend_on_the_seed_alone():
     np.testing.assert_array_equal(draws(n_jobs=2), expected)
     np.testing.assert_array_equal(draws(rng=np.random.default_rng(7)), expected)
     assert not np.allclose(draws(rng=8), expected)
-
-
-def test_a_dask_cluster_gives_the_same_draws():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(host="127.0.0.1", **options) as cluster,
-        Client(cluster) as client,
-        joblib.parallel_config(backend="dask"),
-    ):
-        on_dask = draws(n_jobs=-1)
-        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(executed.values()) > 0
-    np.testing.assert_array_equal(on_dask, draws())
 
 
 def test_clusters_are_drawn_whole_within_their_strata():

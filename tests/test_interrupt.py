@@ -6,7 +6,7 @@ import sys
 import pytest
 
 SCRIPT = """
-import os, signal, sys, time
+import os, signal, sys, threading, time
 import joblib, psutil, smcace
 from distributed import Client, LocalCluster
 from tqdm import tqdm
@@ -32,10 +32,13 @@ if __name__ == "__main__":
     else:
         busy = workers
     # The signal comes once the first batch is in, while the workers have others in hand.
-    def interrupt(*_):
+    first_batch = threading.Event()
+    def interrupt():
+        first_batch.wait()
         print("busy", bool(wait_until(busy)))
         os.kill(os.getpid(), signal.SIGINT)
-    tqdm.update = interrupt
+    tqdm.update = lambda *_: first_batch.set()
+    threading.Thread(target=interrupt, daemon=True).start()
     trial = smcace.datasets.simulate_paper(rng=0)
     roles = dict(assignment="z", treatment="d", shadow="x2")
     model = smcace.nonignorable_cace("y ~ x1 + x2", trial, **roles)

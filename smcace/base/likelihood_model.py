@@ -67,7 +67,8 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
 
     def _by_name(self, params: pd.Series) -> Array:
         values = self._parameters()
-        if strays := params.index[~params.index.isin(list(values)) | params.index.duplicated()].tolist():
+        odd = ~params.index.isin(list(values)) | params.index.duplicated()
+        if strays := params.index[odd].tolist():
             raise ValueError(f"params has unknown or repeated names: {listing(strays)}.")
         # A fit leaves out an alpha that it set to zero, and says so in its model and its params.
         zeros = {*values}.difference(self.exog_names).union(params.attrs.get(_SET_TO_ZERO, ()))
@@ -76,7 +77,9 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
             raise ValueError(f"params has no value for {listing(absent)}. Give every parameter.")
         for name, fixed in values.items():
             if fixed is not None and params.get(name, fixed) != fixed:
-                raise ValueError(f"This model fixes {name} at {fixed:g}, so leave it out of params.")
+                raise ValueError(
+                    f"This model fixes {name} at {fixed:g}, so leave it out of params."
+                )
         return np.array([given[k] if v is None else v for k, v in values.items()], float)
 
     def reduceparams(self, params: Any) -> Array:

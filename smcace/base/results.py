@@ -11,6 +11,7 @@ from smcace.base.fitting import Fit
 from smcace.core.inference import Inference
 from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import IdentificationError, NotAvailableError
+from smcace.report.cautions import Caution, NotConverged
 from smcace.report.estimates import Estimates, estimates_table, interval_method
 from smcace.report.sensitivity import Sensitivity
 from smcace.report.summary import Table, bullets, number
@@ -46,6 +47,7 @@ class Results(Estimates):
         self.model = model._labelled(fit.params.names) if fit.params else model
         self._fit, self._outcome = fit, model.endog_names
         self.nobs, self.cov_type, self.notes = model.nobs, fit.cov_type, fit.notes
+        self._aliases = {}
 
     def _state(self) -> dict[str, Any]:
         return {"model": self.model, "fit": self._fit}
@@ -72,9 +74,44 @@ class Results(Estimates):
             raise IdentificationError(self._fit.advice)
         return self._fit.effects
 
-    def _estimates(self, inference: Inference, title: str, notes: Sequence[str] = ()) -> Estimates:
-        notes = [self._alarm()] * bool(self._fit.failure) + list(notes)
-        return Estimates(inference, title, self._outcome, self.nobs, self.cov_type, notes)
+    @property
+    def _df_resid(self) -> int:
+        return self.nobs - (len(self._fit.params.names) if self._fit.params else 1)
+
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """What to know before quoting the numbers; they follow from the stored estimates."""
+        return (*self._failure, *self._doubts())
+
+    @property
+    def _failure(self) -> list[Caution]:
+        return [NotConverged(self._fit.failure)] if self._fit.failure else []
+
+    def _doubts(self, level: float = 0.95) -> list[Caution]:
+        """The model's own cautions; ``level`` is the coverage of any set that they quote."""
+        return []
+
+    def _labels_with(self, doubts: Sequence[Caution]) -> dict[str, Any]:
+        """What derived estimates take from the fit. A failure to converge concerns them all."""
+        return {
+            "outcome": self._outcome,
+            "nobs": self.nobs,
+            "cov_type": self.cov_type,
+            "cautions": [*self._failure, *doubts],
+            "df_resid": self._df_resid,
+        }
+
+    def _estimates(
+        self,
+        inference: Inference,
+        title: str,
+        notes: Sequence[str] = (),
+        doubts: Sequence[Caution] = (),
+        aliases: dict[str, str] | None = None,
+    ) -> Estimates:
+        return Estimates(
+            inference, title, notes=notes, aliases=aliases, **self._labels_with(doubts)
+        )
 
     @property
     def alpha(self) -> Estimates:
@@ -92,13 +129,6 @@ class Results(Estimates):
         extras = {k: v for k, v in self._fit.extras.items() if not k.startswith("rows_")}
         self._fit = replace(self._fit, extras=extras)
 
-    def _alarm(self) -> str:
-        """The line that leads the summary of a fit that did not converge."""
-        return self._fit.failure and (
-            f"NOT CONVERGED: {self._fit.failure}. The figures are where the search stopped. They "
-            "are not estimates, and have no standard errors."
-        )
-
     def _verdict(self) -> str:
         """What the summary's title must add."""
         return ": NOT CONVERGED" * bool(self._fit.failure) or ": NOT IDENTIFIED" * (
@@ -111,8 +141,9 @@ class Results(Estimates):
         missing: int,
         design: Sequence[tuple[str, str]],
         estimator: tuple[str, str],
+        level: float = 0.95,
     ) -> list[Table | str]:
-        """The summary's opening: any alarm, then the facts of the sample and the fit."""
+        """The summary's opening: any cautions, then the facts of the sample and the fit."""
         kind = {"normal": "continuous", "binomial": "binary"}.get(family, family)
         facts = [
             ("Outcome", f"{self._outcome} ({kind})"),
@@ -125,7 +156,7 @@ class Results(Estimates):
             estimator,
             *self._covariance_facts(),
         ]
-        return [self._alarm(), Table.of_facts(facts)]
+        return [*map(str, self._failure + self._doubts(level)), Table.of_facts(facts)]
 
     def _unidentified(self, alpha: float) -> list[Table | str]:
         """The advice, with what `unidentified_figures` found."""

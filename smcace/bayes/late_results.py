@@ -9,6 +9,7 @@ from smcace.bayes.rates import difference_z
 from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
 from smcace.inputs.frames import listing
+from smcace.report.cautions import RISK_DIFFERENCE, Caution, WeakFirstStage, attach, out_of_range
 from smcace.report.summary import Table, bullets
 
 WEAK_FIRST_STAGE = 10
@@ -45,6 +46,20 @@ class LATEResults(Posterior):
         ratios = [name for name in self._draws if name.partition("[")[0] == "late"]
         return ratios if self.model._plan.model == "wald" else []
 
+    def _doubts(self) -> list[Caution]:
+        plan = self.model._plan
+        doubts: list[Caution] = []
+        if _is_weak(plan.pooled):
+            doubts.append(WeakFirstStage(_strength(plan.pooled), bayesian=True))
+        groups = zip(plan.labels, plan.counts, strict=False)
+        if weak := {f"{plan.grouping}[{k}]": _strength(own) for k, own in groups if _is_weak(own)}:
+            doubts.append(WeakFirstStage(min(weak.values()), tuple(weak), bayesian=True))
+        # Only the Wald model's ratios can leave their range.
+        if self.converged and (ratios := self._without_moments()):
+            subjects = [f"the median of {name}" for name in ratios]
+            doubts += out_of_range(subjects, self._draws[ratios].median(), RISK_DIFFERENCE)
+        return doubts
+
     def group_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """
         Return a row for each group.
@@ -79,7 +94,8 @@ class LATEResults(Posterior):
             "lower": part("late", "lower"),
             "upper": part("late", "upper"),
         }
-        return pd.DataFrame(columns, pd.Index(plan.labels, name=plan.grouping))
+        groups = pd.DataFrame(columns, pd.Index(plan.labels, name=plan.grouping))
+        return attach(groups, self.cautions)
 
     def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
         plan, study = self.model._plan, self.model._study
@@ -151,8 +167,13 @@ class LATEResults(Posterior):
         return notes
 
 
+def _strength(table: Array) -> float:
+    """The first stage's F; a negative first stage is no evidence of compliers at all."""
+    return max(first_stage_z(table), 0.0) ** 2
+
+
 def _is_weak(table: Array) -> bool:
-    return first_stage_z(table) < WEAK_FIRST_STAGE**0.5
+    return _strength(table) < WEAK_FIRST_STAGE
 
 
 def _alarms(plan: Plan) -> list[str]:
@@ -160,11 +181,6 @@ def _alarms(plan: Plan) -> list[str]:
     table, alarms = plan.pooled, []
     if confounding := unequal_assignment(plan):
         alarms.append(f"UNEQUAL ASSIGNMENT. {confounding}")
-    if _is_weak(table):
-        alarms.append(
-            f"WEAK FIRST STAGE (z = {first_stage_z(table):.1f}). The data show few compliers, so "
-            "the posterior of their effect leans on the prior."
-        )
     # Assignment to d only adds compliers to those who take d, whatever their outcome.
     sizes = table.sum(axis=(1, 2))
     for d in (0, 1):

@@ -12,6 +12,7 @@ from smcace.bayes.chains import by_chain, diagnose, extra, failure
 from smcace.core.inference import critical_value
 from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
+from smcace.report.cautions import Caution, NotConverged, attach
 from smcace.report.summary import Summary, Table
 from smcace.storage import Saved
 
@@ -28,6 +29,7 @@ class Posterior(Saved):
     draws : DataFrame
         One column a quantity, the effect first, indexed by chain and draw.
     converged : bool
+    cautions : tuple of Caution
     model
     nobs : int
     """
@@ -72,6 +74,17 @@ class Posterior(Saved):
         """
         return not self._failure
 
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """What to know before quoting the numbers; they follow from the stored draws."""
+        if self._failure:
+            return NotConverged(self._failure, "posterior"), *self._doubts()
+        return tuple(self._doubts())
+
+    def _doubts(self) -> list[Caution]:
+        """The model's own cautions."""
+        return []
+
     def _require_convergence(self) -> None:
         if self._failure:
             raise NotAvailableError(f"The sampler did not converge: {self._failure}.")
@@ -89,7 +102,7 @@ class Posterior(Saved):
         -------
         DataFrame
             median, mean, sd, lower, upper and p_positive, which are NaN unless the chains
-            converged; then r_hat, ess_bulk and ess_tail.
+            converged; then r_hat, ess_bulk and ess_tail. Any cautions are in ``attrs["cautions"]``.
         """
         lower, median, upper = self._draws.quantile(_levels(alpha)).to_numpy()
         columns = {
@@ -102,7 +115,7 @@ class Posterior(Saved):
         }
         frame = pd.DataFrame(columns) * (1 if self.converged else np.nan)
         frame.loc[self._without_moments(), ["mean", "sd"]] = np.nan
-        return frame.join(self._diagnostics)
+        return attach(frame.join(self._diagnostics), self.cautions)
 
     def _without_moments(self) -> list[str]:
         """The quantities whose posterior has no mean."""
@@ -123,7 +136,8 @@ class Posterior(Saved):
             If the chains did not converge it shows them one by one, and gives no estimate.
         """
         title = self._title + ": NOT CONVERGED" * bool(self._failure)
-        return Summary(title, self._report(self.summary_frame(alpha), alpha))
+        report = self._report(self.summary_frame(alpha), alpha)
+        return Summary(title, [*map(str, self.cautions), *report])
 
     def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
         raise NotImplementedError
@@ -138,10 +152,7 @@ class Posterior(Saved):
         effect = self._draws.iloc[:, 0]
         chains = effect.groupby("chain").quantile(np.array([0.05, 0.5, 0.95])).unstack()
         title = f"Where each chain went for {effect.name}; these are not estimates"
-        return [
-            f"NOT CONVERGED: {self._failure}, so there is no estimate. {remedy}",
-            Table(title, chains.set_axis(["5%", "50%", "95%"], axis=1)),
-        ]
+        return [remedy, Table(title, chains.set_axis(["5%", "50%", "95%"], axis=1))]
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -219,6 +230,7 @@ class Posterior(Saved):
         # A DataTree reads a slash in a name as a path.
         draws = self._draws.rename(columns=lambda name: name.replace("/", "\N{DIVISION SLASH}"))
         posterior = xarray.Dataset.from_dataframe(draws.copy())
+        posterior.attrs["cautions"] = "\n".join(map(str, self.cautions))
         if find_spec("arviz") and (arviz := extra("arviz")).__version__.startswith("0."):
             return arviz.InferenceData(posterior=posterior)
         return xarray.DataTree.from_dict({"posterior": posterior})

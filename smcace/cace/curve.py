@@ -65,8 +65,9 @@ class EffectCurve(Estimates):
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return a table of the first hundred rows; `summary_frame` has them all."""
         more = [f"These are the first {_PIECE} of {len(self._x):,} rows."] * (len(self._x) > _PIECE)
-        labels = self._title, self._outcome, self.nobs, self.cov_type, [*more, *self.notes]
-        return Estimates(self._piece(slice(_PIECE)), *labels).summary(alpha)
+        first = super()._state()
+        first.update(inference=self._piece(slice(_PIECE)), notes=[*more, *self.notes])
+        return Estimates(**first).summary(alpha)
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """

@@ -9,7 +9,7 @@ import pandas as pd
 
 from smcace.base.imputation import draw_parameters
 from smcace.base.likelihood_model import LikelihoodResults
-from smcace.cace import derived, rivals, surfaces
+from smcace.cace import cautions, derived, rivals, surfaces
 from smcace.cace.anderson_rubin import anderson_rubin
 from smcace.cace.checks.diagnostics import Diagnostics
 from smcace.cace.context import Context
@@ -22,6 +22,7 @@ from smcace.core.bootstrap import Seed
 from smcace.core.linalg import Array
 from smcace.core.parallel import one_thread
 from smcace.errors import IdentificationError, NotAvailableError
+from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
 from smcace.report.comparison import Comparison
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
@@ -67,23 +68,35 @@ class CACEResults(LikelihoodResults):
     def _context(self) -> Context:
         return self.model._context.with_odds(self._fit.extras["odds"])
 
+    def _doubts(self, level: float = 0.95) -> list[Caution]:
+        return cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._plan)
+
+    def _require_convergence(self) -> None:
+        if self._fit.failure:
+            raise IdentificationError(str(self._failure[0]))
+
     @property
     def cace(self) -> Estimates:
         """The effect, and the coefficients of CACE(x), the effect among compliers with terms x."""
-        names = "CACE", *self.model._plan.slopes
-        return self._estimates(
-            self._effects.take(names), "Complier average causal effect", [_SLOPES, *self.notes]
-        )
+        plan, title, doubts = self.model._plan, "Complier average causal effect", self._doubts()
+        if plan.has("outcome"):
+            own = self._effects.take(["CACE", *plan.slopes])
+            return self._estimates(own, title, [_SLOPES, *self.notes], doubts)
+        # Without terms, the intercept of CACE(x) is the CACE.
+        aliases = dict.fromkeys(plan.slopes, "CACE")
+        return self._estimates(self._effects.take(["CACE"]), title, self.notes, doubts, aliases)
 
     @property
     def itt(self) -> Estimates:
         """The intention-to-treat effect: that of assignment on the outcome."""
-        return self._estimates(self._effects.take(["ITT"]), "Intention-to-treat effect")
+        doubts = cautions.impossible(self._fit, self.model._plan, ["ITT"])
+        return self._estimates(self._effects.take(["ITT"]), "Intention-to-treat effect", (), doubts)
 
     @property
     def first_stage(self) -> Estimates:
         """The effect of assignment on treatment."""
-        return self._estimates(derived.first_stage(self._fit.effects), "First stage")
+        own = derived.first_stage(self._fit.effects)
+        return self._estimates(own, "First stage", (), cautions.weak(self._fit))
 
     @property
     def shares(self) -> Estimates:
@@ -94,7 +107,7 @@ class CACEResults(LikelihoodResults):
     def complier_means(self) -> Estimates:
         """The compliers' mean without and with treatment; if binary, risk and odds ratios too."""
         means, notes = derived.complier_means(self._effects, self.model._plan.family)
-        return self._estimates(means, "Compliers' mean outcome", notes)
+        return self._estimates(means, "Compliers' mean outcome", notes, self._doubts())
 
     @property
     def pooled_variance(self) -> Estimates:
@@ -102,7 +115,9 @@ class CACEResults(LikelihoodResults):
         if self.model._plan.family != "normal":
             raise NotAvailableError("Only a normal outcome has a pooled complier variance.")
         own = derived.pooled_variance(self._inference, self._fit.extras["complier_x"])
-        return self._estimates(own, "Pooled complier variance", [derived.POOLED_NOTE])
+        return self._estimates(
+            own, "Pooled complier variance", [derived.POOLED_NOTE], self._doubts()
+        )
 
     @property
     def anderson_rubin(self) -> ConfidenceSet:
@@ -138,10 +153,10 @@ class CACEResults(LikelihoodResults):
         rows = study.new_rows(data)
         if rows is None:
             raise ValueError("cace_at needs a frame with values of the formula's variables.")
-        labels = {"outcome": self._outcome, "nobs": self.nobs, "cov_type": self.cov_type}
-        labels["notes"] = [self._alarm()] * (not self.converged)
-        x = study.matrix(rows, plan.names("outcome"))
-        return EffectCurve(slopes, x, rows, title="CACE(x)", **labels)
+        x, doubts = study.matrix(rows, plan.names("outcome")), self._doubts()
+        if plan.family == "binomial" and self.converged:
+            doubts += out_of_range("CACE(x) at one row", x @ slopes.values, RISK_DIFFERENCE)
+        return EffectCurve(slopes, x, rows, title="CACE(x)", **self._labels_with(doubts))
 
     def cace_by(self, column: Any) -> SubgroupEffects:
         """
@@ -155,15 +170,18 @@ class CACEResults(LikelihoodResults):
         column : str
             A column of the frame; for a model built from arrays, one label for each row.
         """
-        if self._fit.advice or self._fit.failure:
-            raise IdentificationError(self._fit.advice or self._alarm())
+        if self._fit.advice:
+            raise IdentificationError(self._fit.advice)
+        self._require_convergence()
         with one_thread():
-            own, title = subgroup_effects(
+            own, title, doubts = subgroup_effects(
                 self.model._study, self._context.moments, self._fit, column
             )
         cov_type = "sandwich" if own.draws is None else "bootstrap"
-        failed = [f"{own.failed} bootstrap replicates failed."] * bool(own.failed)
-        return SubgroupEffects(own, f"CACE by {title}", self._outcome, self.nobs, cov_type, failed)
+        notes = [f"{own.failed} bootstrap replicates failed."] if own.failed else []
+        labels = self._labels_with(self._doubts() + doubts)
+        labels["cov_type"] = cov_type
+        return SubgroupEffects(own, f"CACE by {title}", notes=notes, **labels)
 
     def predict(self, exog: Any = None, *, which: str = "mean") -> pd.DataFrame | pd.Series:
         """
@@ -201,7 +219,9 @@ class CACEResults(LikelihoodResults):
         options = surfaces.Options(scale, target, estimator or own, transform, direct_effect, level)
         if self.identified and self.converged and options.estimator == self.estimator:
             options = replace(options, fitted=tuple(alpha.value for alpha in self._fit.alphas))
-        return surfaces.sensitivity(self.model._study, self._context, (alpha0, alpha1), options)
+        return surfaces.sensitivity(
+            self.model._study, self._context, (alpha0, alpha1), options, self._fit
+        )
 
     def compare(
         self, *, delta: Any = None, outcome_range: Any = None, level: float = 0.95
@@ -213,14 +233,13 @@ class CACEResults(LikelihoodResults):
             own = self._effects.take(["CACE"]), f"selection: alpha = ({', '.join(values)})"
         with one_thread():
             return rivals.compare(
-                self.model._study, self._context, delta, outcome_range, level, own
+                self.model._study, self._context, delta, outcome_range, level, own, self._fit
             )
 
     @recorded
     def diagnostics(self) -> Diagnostics:
         """Check the design, the response model and the likelihood at this fit's alphas."""
-        if self._fit.failure:
-            raise IdentificationError(self._alarm())
+        self._require_convergence()
         with one_thread():
             return Diagnostics(self.model._study, self._context, self._fit)
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from smcace.base.fitting import Fit
+from smcace.cace.cautions import for_reanalysis, limits_of
 from smcace.cace.context import Context
 from smcace.cace.instrument import Instrument
 from smcace.cace.moments import Contrasts, MomentEffects
@@ -11,6 +13,7 @@ from smcace.core.inference import Inference, critical_value
 from smcace.core.linalg import Array, Mask, cross, residual_sd, residuals
 from smcace.errors import IdentificationError
 from smcace.inputs.study import Study
+from smcace.report.cautions import out_of_range
 from smcace.report.comparison import Comparison, Row
 from smcace.report.summary import number
 
@@ -118,8 +121,9 @@ def compare(
     outcome_range: Any,
     level: float,
     own: tuple[Inference, str] | None = None,
+    fit: Fit | None = None,
 ) -> Comparison:
-    """Return the table; ``own`` is a fit's CACE with its assumption."""
+    """Return the table; ``own`` is the ``fit``'s CACE with its assumption."""
     shifts, (low, high) = _shifts(delta, context), _limits(outcome_range, study)
     rivals, trial = _Rivals(context), context.trial
     critical, rows = critical_value(1 - level, trial.sampling.df), {}
@@ -157,4 +161,8 @@ def compare(
         * (outcome_range is None and trial.family.has_scale),
         "Pairs are for (D=0, D=1). As-treated and per-protocol concern others than compliers.",
     ]
-    return Comparison(rows, study.outcome, level, notes)
+    cautions = for_reanalysis(context.moments, fit)
+    if limits := limits_of(context.plan, "CACE"):
+        others = {f"the {k} row": row.estimate for k, row in rows.items() if k != "this estimate"}
+        cautions += out_of_range(list(others), list(others.values()), limits)
+    return Comparison(rows, study.outcome, level, notes, cautions)

@@ -8,6 +8,7 @@ import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
 from smcace.base.fitting import Fit
+from smcace.cace.cautions import weak_groups
 from smcace.cace.moments import Contrasts, MomentEffects
 from smcace.cace.robust import alternatives
 from smcace.cace.trial import Trial
@@ -18,8 +19,9 @@ from smcace.errors import DataError, IdentificationError
 from smcace.inputs.coding import MIN_CLUSTERS
 from smcace.inputs.frames import listing
 from smcace.inputs.study import Study
+from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
 from smcace.report.estimates import Estimates
-from smcace.report.summary import Summary, p_value
+from smcace.report.summary import p_value
 
 MAX_GROUPS = 50
 
@@ -44,13 +46,10 @@ class SubgroupEffects(Estimates):
         """The Wald test that all the groups have the same effect."""
         return self.wald_test(np.diff(np.eye(len(self.params)), axis=0))
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the effects and the test of equality."""
-        own = super().summary(alpha)
+    def _footer(self) -> str:
         if self.bse.isna().any():
-            return own
-        test = f"Test that the effects are equal: {p_value(self.equality.pvalue)}."
-        return Summary(own.title, [own.parts[0], test, *own.parts[1:]])
+            return ""
+        return f"Test that the effects are equal: {p_value(self.equality.pvalue)}."
 
 
 def _by_group(moments: MomentEffects, dummies: Array) -> MomentEffects:
@@ -76,8 +75,8 @@ def _degrees_of_freedom(study: Study, codes: Index, labels: list[Any], title: st
 
 def subgroup_effects(
     study: Study, moments: MomentEffects, fit: Fit, by: Any
-) -> tuple[Inference, str]:
-    """Return the groups' effects, with the fit's kind of covariance, and the column's name."""
+) -> tuple[Inference, str, list[Caution]]:
+    """Return the groups' effects, with the fit's covariance type; their title; their cautions."""
     codes, labels, title = study.groups(by, "cace_by")
     if title in (study.names["assignment"], study.names["treatment"], study.outcome):
         raise DataError(
@@ -124,4 +123,7 @@ def subgroup_effects(
         kept = alpha_influence * [not alpha.plausible for alpha in fit.alphas]
         moved, covs = zip(*(linearised(pair, kept) for pair in pairs), strict=True)
         inference = replace(inference, scenarios=(np.array(moved), np.array(covs)))
-    return inference, title
+    cautions = weak_groups(own, dummies, names)
+    if trial.plan.family == "binomial":
+        cautions += out_of_range([f"the CACE in {n}" for n in names], values, RISK_DIFFERENCE)
+    return inference, title, cautions

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from smcace.cace import derived, weak_set
-from smcace.cace.anderson_rubin import anderson_rubin
 from smcace.cace.estimators import ESTIMATORS
 from smcace.cace.plan import PURE, Plan
 from smcace.report.estimates import estimates_table
@@ -37,7 +36,7 @@ def summarize(res: "CACEResults", alpha: float) -> Summary:
     given = dict.fromkeys(column.term for column in plan.columns["propensity"][1:])
     facts += [("Random given", ", ".join(given))] * plan.has("propensity")
     missing = sum(count for _, count in plan.cells.values())
-    head = res._heading(plan.family, missing, facts, ("Estimator", estimator))
+    head = res._heading(plan.family, missing, facts, ("Estimator", estimator), 1 - alpha)
     head.append(weak_set.describe(fit.extras.get("weak_set")))
     design: list[Table | str] = [bullets("Notes", fit.notes), _cells(plan)]
     if plan.classes:
@@ -54,12 +53,6 @@ def summarize(res: "CACEResults", alpha: float) -> Summary:
 def _effect(res: "CACEResults", alpha: float) -> list[Table | str]:
     fit, plan = res._fit, res.model._plan
     parts: list[Table | str] = []
-    strength = derived.first_stage_f(fit.effects)
-    if strength < derived.WEAK_FIRST_STAGE:
-        parts.append(
-            f"WEAK FIRST STAGE (F = {strength:.1f}). Rely on the {1 - alpha:.0%} Anderson-Rubin "
-            f"set for the CACE: {anderson_rubin(fit.effects, 1 - alpha)}."
-        )
     unit = " (risk difference)" * (plan.family == "binomial")
     headline = fit.effects.take(["CACE", "ITT"], ["CACE", "Intention to treat"])
     parts.append(estimates_table(f"Effect of treatment among compliers{unit}", headline, alpha))

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from smcace.base.fitting import Fit
 from smcace.base.profiles import LikelihoodSurface, axis_of
+from smcace.cace import cautions
 from smcace.cace.context import Context
 from smcace.cace.moments import MomentEffects
 from smcace.core.linalg import Array, residual_sd
@@ -104,9 +106,9 @@ class Options:
 
 
 def sensitivity(
-    study: Study, context: Context, grids: Sequence[Any], options: Options
+    study: Study, context: Context, grids: Sequence[Any], options: Options, fit: Fit | None = None
 ) -> Sensitivity:
-    """Build the surface that the options ask for."""
+    """Build the surface that the options ask for; it takes on the cautions of any ``fit``."""
     estimator, transform, direct_effect = (
         options.estimator,
         options.transform,
@@ -157,4 +159,6 @@ def sensitivity(
         fitted=None if transform or direct_effect else options.fitted,
         notes=notes,
         tilt=name,
+        cautions=cautions.for_reanalysis(context.moments, fit, target),
+        limits=cautions.limits_of(context.plan, target),
     )

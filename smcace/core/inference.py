@@ -135,8 +135,16 @@ class Inference:
                 scenarios = np.array(moved), np.array(covs)
         return Inference(tuple(names), values, cov, self.df, draws, scenarios)
 
+    def in_logs(self) -> "Inference":
+        """Return the estimates with each ratio replaced by its logarithm."""
+        if not self.ratios:
+            return self
+        is_ratio = np.isin(self.names, self.ratios)
+        logs = self.transform(lambda v: np.where(is_ratio, np.log(v), v), self.names)
+        return replace(logs, untested=self.untested)
+
     def statistics(self, null: Array | float = 0) -> Array:
-        """Return the z or t statistics."""
+        """Return the z or t statistics; the ``null`` of a ratio is in logs."""
         return self._standardised(null)[0]
 
     def pvalues(self, null: Array | float = 0) -> Array:

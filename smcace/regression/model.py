@@ -27,6 +27,7 @@ from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
 from smcace.regression.estimation import ALPHA, Regression, RegressionPlan
 from smcace.regression.results import RegressionResults
+from smcace.report.cautions import NotConverged
 from smcace.report.profile import ProfileLikelihood
 from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
@@ -244,7 +245,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         return self._sensitivity(alpha, scale, target, level, None)
 
     def _sensitivity(
-        self, alpha: Any, scale: str, target: str, level: float, fitted: Any
+        self, alpha: Any, scale: str, target: str, level: float, fitted: Any, failure: str = ""
     ) -> Sensitivity:
         own, factor = self._regression, _LOG_ODDS[self._plan.link]
         check_choice("target", target, ["mean", *(n for n in self._parameters() if n != ALPHA)])
@@ -262,6 +263,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
             level=level,
             fitted=fitted,
             notes=[note] * (factor != 1),
+            cautions=[NotConverged(failure, "fit")] if failure else [],
         )
 
     def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:

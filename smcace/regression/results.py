@@ -51,7 +51,7 @@ class RegressionResults(LikelihoodResults):
     ) -> Sensitivity:
         """As `NonignorableRegression.sensitivity`; the plot marks this fit."""
         fitted = [self._fit.alphas[0].value] if self.identified and self.converged else None
-        return self.model._sensitivity(alpha, scale, target, level, fitted)
+        return self.model._sensitivity(alpha, scale, target, level, fitted, self._fit.failure)
 
     def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
         """Return m completed copies of the frame, up to 10,000, as `CACEResults.impute` does."""

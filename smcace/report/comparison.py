@@ -1,12 +1,14 @@
 """One effect under several assumptions, side by side."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from smcace.report.cautions import Caution, attach
 from smcace.report.summary import Summary, Table, bullets, number
+from smcace.storage import Stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +26,7 @@ class Row(NamedTuple):
     high: float = np.nan
 
 
-class Comparison:
+class Comparison(Stored):
     """
     The CACE under rival assumptions about the missing outcomes.
 
@@ -33,6 +35,8 @@ class Comparison:
     frame : DataFrame
         One row a method, with ``estimate``, ``se``, the interval's ``lower`` and ``upper``, and
         the ``assumption``. The bounds have ``low`` and ``high`` in place of an estimate.
+    cautions : tuple of Caution
+        What to know before quoting the numbers.
 
     Examples
     --------
@@ -44,11 +48,33 @@ class Comparison:
     >>> latex = table.summary().as_latex()
     """
 
+    # A pickle from release 0.1 has none of its own.
+    cautions: tuple[Caution, ...] = ()
+
     def __init__(
-        self, rows: Mapping[str, Row], outcome: str, level: float, notes: Sequence[str]
+        self,
+        rows: Mapping[str, Row],
+        outcome: str,
+        level: float,
+        notes: Sequence[str],
+        cautions: Sequence[Caution] = (),
     ) -> None:
-        self.frame = pd.DataFrame(list(rows.values()), index=list(rows))
+        self.frame = attach(pd.DataFrame(list(rows.values()), index=list(rows)), cautions)
         self.level, self.notes, self._outcome = level, tuple(notes), outcome
+        self.cautions = tuple(cautions)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "rows": self.frame[list(Row._fields)].to_dict("index"),
+            "outcome": self._outcome,
+            "level": self.level,
+            "notes": self.notes,
+            "cautions": self.cautions,
+        }
+
+    @classmethod
+    def _restore(cls, **state: Any) -> Self:
+        return cls({name: Row(**row) for name, row in state.pop("rows").items()}, **state)
 
     def summary(self) -> Summary:
         """Return the table, which exports by ``as_latex()`` and ``as_html()``."""
@@ -57,7 +83,8 @@ class Comparison:
         table = self.frame[["estimate", "assumption"]].copy()
         table.insert(1, f"{self.level:.0%} interval", intervals)
         title = f"The effect under rival assumptions: {self._outcome}"
-        return Summary(title, [Table("", table), bullets("Notes", self.notes)])
+        parts: list[Table | str] = [*map(str, self.cautions), Table("", table)]
+        return Summary(title, [*parts, bullets("Notes", self.notes)])
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw a forest plot; bounds far wider than the rest run off the axis."""

@@ -1,21 +1,26 @@
 """The one labelled view of estimates, which statsmodels' table packages accept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
-from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from smcace.core.inference import Inference, carry
 from smcace.core.linalg import Array
 from smcace.errors import check_choice
-from smcace.report.hypotheses import Contrast, constraints, joint_test
+from smcace.report.aliases import aliased
+from smcace.report.cautions import Caution, attach, labels
+from smcace.report.hypotheses import constraints
+from smcace.report.linear_tests import LinearTests
 from smcace.report.summary import Summary, Table, bullets
 from smcace.storage import Saved
+
+Reader = TypeVar("Reader", bound=Callable[..., Any])
 
 
 def estimates_table(
@@ -45,7 +50,25 @@ def interval_method(inference: Inference) -> str:
     return method + (", widened for what is unknown of alpha" if inference.scenarios else "")
 
 
-class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
+def _picker(frame: pd.DataFrame, key: Any) -> Any:
+    """Integers are positions, and anything else is names."""
+    return frame.iloc if np.asarray(key).dtype.kind in "iu" else frame.loc
+
+
+def _with_aliases(read: Reader) -> Reader:
+    """Let the labelled table that a method returns answer to the aliases too."""
+
+    @wraps(read)
+    def method(self: "Estimates", *args: Any, **kwargs: Any) -> Any:
+        listed = read(self, *args, **kwargs)
+        if not self._aliases or listed is None:
+            return listed
+        return aliased(listed, read(self._spelt_out(), *args, **kwargs))
+
+    return cast(Reader, method)
+
+
+class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
     """
     Named estimates with standard errors, intervals and tests.
 
@@ -60,6 +83,8 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
     nobs : int
         Rows used, nonrespondents included.
     cov_type : str
+    cautions : tuple of Caution
+        What to know before quoting the numbers. Summaries and tables show them.
 
     Examples
     --------
@@ -78,7 +103,6 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
     __getattribute__ = object.__getattribute__
     __dir__ = object.__dir__
 
-    default_model_infos: ClassVar = {"N": lambda res: f"{res.nobs:d}"}
     scale, k_constant = 1.0, 1
 
     def __init__(
@@ -89,7 +113,11 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
         nobs: int,
         cov_type: str,
         notes: Sequence[str] = (),
+        cautions: Sequence[Caution] = (),
+        aliases: Mapping[str, str] | None = None,
+        df_resid: int | None = None,
     ) -> None:
+        """``aliases`` maps further names to estimates; they can be read, but are not listed."""
         self._given, self._title, self._outcome, self.notes = (
             inference,
             title,
@@ -97,9 +125,13 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
             tuple(notes),
         )
         self.nobs, self.cov_type = nobs, cov_type
-        labels = SimpleNamespace(param_names=list(inference.names))
+        self._cautions, self._aliases = tuple(cautions), dict(aliases or {})
+        self._given_df = nobs - len(inference.names) if df_resid is None else df_resid
+        data = SimpleNamespace(param_names=list(inference.names))
+        # The outcome's name is the only text that stargazer and maketables take from results.
+        heading = f"{outcome} ({labels(cautions)})" if cautions else outcome
         self.model: Any = SimpleNamespace(
-            endog_names=outcome, exog_names=labels.param_names, data=labels
+            endog_names=heading, exog_names=data.param_names, data=data
         )
 
     def _state(self) -> dict[str, Any]:
@@ -110,7 +142,34 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
             "nobs": self.nobs,
             "cov_type": self.cov_type,
             "notes": self.notes,
+            "cautions": self._cautions,
+            "aliases": self._aliases,
+            "df_resid": self._given_df,
         }
+
+    def _spelt_out(self) -> "Estimates":
+        """Return these estimates with a row for each alias."""
+        names, whole = self._given.names, self._twin()
+        whole._given = self._given.take([*names, *self._aliases.values()], [*names, *self._aliases])
+        whole._aliases = {}
+        return whole
+
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """What to know before quoting the numbers."""
+        return self._cautions
+
+    @property
+    def default_model_infos(self) -> dict[str, Callable[[Any], str]]:
+        """The rows that ``summary_col`` puts under the estimates."""
+        rows: dict[str, Callable[[Any], str]] = {"N": lambda res: f"{res.nobs:d}"}
+        if self.cautions:
+            rows["Caution"] = lambda res: labels(res.cautions)
+        return rows
+
+    @property
+    def _df_resid(self) -> int:
+        return self._given_df
 
     @property
     def _inference(self) -> Inference:
@@ -128,6 +187,7 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
         """Return a figure that concerns each estimate on its own."""
         return figure(self._inference)
 
+    @_with_aliases
     def _series(self, figure: Callable[[Inference], Array]) -> pd.Series:
         return pd.Series(self._each(figure), self._labels, copy=True)
 
@@ -152,11 +212,7 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
         return self._series(Inference.pvalues)
 
     @property
-    def use_t(self) -> bool:
-        """Whether intervals use the t distribution, as they do with clusters."""
-        return bool(np.isfinite(self._inference.df))
-
-    @property
+    @_with_aliases
     def draws(self) -> pd.DataFrame | None:
         """The bootstrap replicates."""
         draws, names = self._inference.draws, list(self._inference.names)
@@ -173,7 +229,11 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
         raise AttributeError("These estimates have no likelihood; see llf on the model's results.")
 
     def conf_int(
-        self, alpha: float = 0.05, *, method: Literal["percentile", "wald"] | None = None
+        self,
+        alpha: float = 0.05,
+        cols: Any = None,
+        *,
+        method: Literal["percentile", "wald"] | None = None,
     ) -> pd.DataFrame:
         """
         Return confidence intervals, with the limits in columns 0 and 1.
@@ -182,16 +242,30 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
         ----------
         alpha : float
             The significance level.
+        cols : list of int or str, optional
+            The estimates to return, by position or by name; by default all.
         method : {"percentile", "wald"}, optional
             By default, percentile after a bootstrap and otherwise Wald.
         """
         check_choice("method", method, (None, "percentile", "wald"))
         if method == "percentile" and self.cov_type != "bootstrap":
             raise ValueError('Percentile intervals need draws: fit with cov_type="bootstrap".')
-        limits = self._each(lambda own: own.interval(alpha, percentile=method != "wald"))
+        limits = self._limits(alpha, method != "wald")
+        return limits if cols is None else _picker(limits, cols)[np.atleast_1d(cols)]
+
+    @_with_aliases
+    def _limits(self, alpha: float, percentile: bool) -> pd.DataFrame:
+        limits = self._each(lambda own: own.interval(alpha, percentile=percentile))
         return pd.DataFrame(limits, self._labels)
 
-    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: float | None = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Any:
         """
         Return the covariance of the estimates.
 
@@ -201,86 +275,49 @@ class Estimates(Saved, LikelihoodModelResults, ResultsWrapper):
             Return the covariance of these linear combinations, as an array.
         column : int, str or list of them, optional
             Return only these estimates' part.
+        scale : float, optional
+            A factor for the estimates' own covariance; it does not apply to ``cov_p``.
+        cov_p : array_like, optional
+            A covariance to use in place of the estimates' own.
+        other : array_like or str, optional
+            Return the covariance of ``r_matrix``'s combinations with these.
         """
-        names = list(self._inference.names)
+        if column is not None and (r_matrix is not None or other is not None):
+            raise ValueError("column goes without r_matrix and other.")
+        if other is not None and r_matrix is None:
+            raise ValueError("other needs r_matrix.")
+        names = self._inference.names
+        cov = self._under(cov_p).cov * (scale if scale is not None and cov_p is None else 1)
         if r_matrix is not None:
-            return carry(constraints(r_matrix, names)[0], self._inference.cov)
-        cov = pd.DataFrame(self._inference.cov, names, names, copy=True)
-        if column is None:
-            return cov
-        picker = cov.iloc if np.asarray(column).dtype.kind == "i" else cov.loc
-        return picker[column, column]
+            left, right = (
+                constraints(own, names, self._aliases)[0]
+                for own in (r_matrix, r_matrix if other is None else other)
+            )
+            return carry(np.vstack([left, right]), cov)[: len(left), len(left) :]
+        frame = pd.DataFrame(cov, list(names), list(names))
+        if self._aliases:
+            rows, known = [*names, *self._aliases.values()], [*names, *self._aliases]
+            frame = aliased(frame, pd.DataFrame(frame.loc[rows, rows].to_numpy(), known, known))
+        return frame if column is None else _picker(frame, column)[column, column]
 
-    def _contrasts(self, hypothesis: Any) -> tuple[Inference, Any]:
-        matrix, null = constraints(hypothesis, self._inference.names)
-        return self._inference.linear(matrix, [f"c{i}" for i in range(len(matrix))]), null
-
-    def t_test(self, r_matrix: Any) -> ContrastResults:
-        """
-        Test linear hypotheses one at a time.
-
-        Parameters
-        ----------
-        r_matrix : str, array_like or tuple
-            Text such as ``"CACE.S = 0"``, a matrix R, or a pair (R, q).
-        """
-        return Contrast(*self._contrasts(r_matrix))
-
-    def wald_test(
-        self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True
-    ) -> ContrastResults:
-        """
-        Test linear hypotheses jointly.
-
-        Parameters
-        ----------
-        r_matrix : str, array_like or tuple
-            As in `t_test`.
-        use_f : bool, optional
-            Use the F distribution; by default only with clusters.
-        scalar : bool
-            As in statsmodels; False wraps the statistic in a 1-by-1 array.
-        """
-        test = joint_test(*self._contrasts(r_matrix), self.use_t if use_f is None else use_f)
-        if not scalar:
-            test.statistic = np.array([[test.statistic]])
-        return test
-
-    def f_test(self, r_matrix: Any) -> ContrastResults:
-        """Test linear hypotheses jointly, as `wald_test` with ``use_f=True``."""
-        return self.wald_test(r_matrix, use_f=True)
-
-    def _terms(self) -> Sequence[str]:
-        """The term that each estimate belongs to."""
-        return self._inference.names
-
-    def wald_test_terms(self, *, skip_single: bool = False, scalar: bool = True) -> WaldTestResults:
-        """Test each term's coefficients jointly; ``skip_single`` leaves out one-column terms."""
-        terms, identity = np.array(self._terms()), np.eye(len(self._inference.names))
-        testable = np.isfinite(self._inference.pvalues())
-        rows = {}
-        for term in dict.fromkeys(terms.tolist()):
-            members = terms == term
-            if testable[members].all() and members.sum() > skip_single:
-                test = self.wald_test(identity[members], use_f=self.use_t, scalar=scalar)
-                rows[term] = test.statistic, float(test.pvalue), members.sum()
-        table = pd.DataFrame(rows.values(), list(rows), ["statistic", "pvalue", "df_constraint"])
-        if self.use_t:
-            table["df_denom"] = self._inference.df
-        return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
-
+    @_with_aliases
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return estimate, se, z, pvalue, lower and upper as a frame."""
+        """Return estimate, se, z, pvalue, lower and upper, with ``attrs["cautions"]``."""
         limits = self.conf_int(alpha)
         columns = [self.params, self.bse, self.tvalues, self.pvalues, limits[0], limits[1]]
-        return pd.concat(columns, axis=1, keys=["estimate", "se", "z", "pvalue", "lower", "upper"])
+        keys = ["estimate", "se", "z", "pvalue", "lower", "upper"]
+        return attach(pd.concat(columns, axis=1, keys=keys), self.cautions)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the estimates as a table that prints, and exports to HTML and LaTeX."""
         method = f"Covariance: {self.cov_type}. Intervals: {interval_method(self._inference)}."
         table = estimates_table("", self._inference, alpha)
-        parts: list[Table | str] = [table, method, bullets("Notes", self.notes)]
-        return Summary(f"{self._title}: {self._outcome}", parts)
+        parts: list[Table | str] = [*map(str, self.cautions), table, self._footer(), method]
+        return Summary(f"{self._title}: {self._outcome}", [*parts, bullets("Notes", self.notes)])
+
+    def _footer(self) -> str:
+        """What the summary says under its table."""
+        return ""
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -1,10 +1,12 @@
 """Linear hypotheses about named estimates, as statsmodels' test results."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from statsmodels.stats.contrast import ContrastResults
 
@@ -14,17 +16,61 @@ from smcace.errors import IdentificationError
 from smcace.inputs.engines import linear_constraint
 
 
-def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
-    """Return (R, q) from text, a matrix or a pair; names match however they are spaced."""
+def constraints(
+    hypothesis: Any, names: Sequence[str], aliases: Mapping[str, str]
+) -> tuple[Array, Array | None]:
+    """
+    Return R, and q if it is stated, from text, a mapping, a matrix or a pair.
+
+    Names match however they are spaced, and an alias stands for the name that it maps to.
+    """
     if isinstance(hypothesis, list | tuple) and all(isinstance(h, str) for h in hypothesis):
         hypothesis = ", ".join(hypothesis)
+    if not isinstance(hypothesis, str | Mapping):
+        matrix, null = linear_constraint(hypothesis, names)
+        return matrix, null if isinstance(hypothesis, tuple) or null.any() else None
+    known = [*names, *aliases]
     if isinstance(hypothesis, str):
-        spellings = {_squeezed(name): name for name in sorted(names, key=len, reverse=True)}
+        spellings = {_squeezed(name): name for name in sorted(known, key=len, reverse=True)}
         pattern = "|".join(r"\s*".join(map(re.escape, spelling)) for spelling in spellings)
         hypothesis = re.sub(
             pattern, lambda match: spellings[_squeezed(match[0])], hypothesis.replace('"', "'")
         )
-    return linear_constraint(hypothesis, names)
+    matrix, null = linear_constraint(hypothesis, known)
+    matrix = matrix @ np.eye(len(names))[[names.index(aliases.get(n, n)) for n in known]]
+    is_stated = isinstance(hypothesis, Mapping) or "=" in hypothesis or null.any()
+    return matrix, null if is_stated else None
+
+
+def contrasts_of(own: Inference, matrix: Array, null: Array | None) -> tuple[Inference, Array]:
+    """
+    Return linear combinations and their null values, those of a lone ratio in logs.
+
+    A null value that is not stated is the table's: zero, or one for a ratio.
+    """
+    is_ratio = (np.count_nonzero(matrix, axis=1) == 1) & (
+        matrix @ np.isin(own.names, own.ratios) != 0
+    )
+    factors = np.where(is_ratio, matrix.sum(axis=1), 1)
+    null = is_ratio.astype(float) if null is None else null / factors
+    if (null[is_ratio] <= 0).any():
+        raise ValueError(
+            f"A ratio is positive, and 1 means no effect. Test one such as '{own.ratios[0]} = 1'."
+        )
+    null[is_ratio] = np.log(null[is_ratio])
+    names = [f"c{i}" for i in range(len(matrix))]
+    ratios = tuple(name for name, lone in zip(names, is_ratio, strict=True) if lone)
+    return replace(own.linear(matrix / factors[:, None], names), ratios=ratios), null
+
+
+def square(option: str, given: Any, names: Sequence[str]) -> Array:
+    """Return a user's matrix with a row and a column for each name, in their order."""
+    if isinstance(given, pd.DataFrame) and set(given.index) == set(given.columns) == set(names):
+        given = given.loc[list(names), list(names)]
+    matrix = np.atleast_2d(np.array(given, float))
+    if matrix.shape != (len(names), len(names)):
+        raise ValueError(f"{option} must be {len(names)} by {len(names)}; got {matrix.shape}.")
+    return matrix
 
 
 def _squeezed(text: str) -> str:
@@ -49,13 +95,16 @@ class Contrast(ContrastResults):
         return self._contrasts.interval(alpha)
 
 
-def joint_test(contrasts: Inference, null: Array, use_f: bool) -> ContrastResults:
+def joint_test(
+    contrasts: Inference, null: Array, use_f: bool, df_constraints: int | None = None
+) -> ContrastResults:
     """Return the Wald test; where intervals are widened, at the scenario nearest to the null."""
     if np.isnan(contrasts.bse).any() or contrasts.untested:
         raise IdentificationError(
             "The hypothesis involves an estimate that has no standard error or lies on a bound; "
             "the summary's notes say why."
         )
+    contrasts = contrasts.in_logs()
     cases = [(contrasts.values, contrasts.cov), *zip(*contrasts.scenarios or (), strict=True)]
     scale = np.where(contrasts.bse > 0, contrasts.bse, 1)
     rank = max(int(np.linalg.matrix_rank(contrasts.cov / np.outer(scale, scale), 1e-10)), 1)
@@ -66,6 +115,7 @@ def joint_test(contrasts: Inference, null: Array, use_f: bool) -> ContrastResult
     statistic = float(min(statistics))
     if len(null) == 1 and contrasts.pvalues(null)[0] == 1:
         statistic = 0.0
+    rank = rank if df_constraints is None else df_constraints
     if not use_f:
         return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
     test = ContrastResults(F=statistic / rank, df_num=rank, df_denom=contrasts.df)

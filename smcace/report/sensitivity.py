@@ -12,7 +12,9 @@ from scipy.optimize import brentq
 from smcace.core.inference import critical_value
 from smcace.core.limits import MAX_GRID_POINTS, check_count
 from smcace.core.linalg import Array
+from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import check_choice
+from smcace.report.cautions import Caution, Limits, NotConverged, attach, out_of_range
 from smcace.report.summary import Summary, Table, bullets, number
 from smcace.report.tipping import TippingPoint
 from smcace.storage.recipes import Rebuilt
@@ -78,6 +80,8 @@ class Sensitivity(Rebuilt):
         covariates) and ``ess0``. ``collapsed`` marks points at which a few respondents carry
         all the weight, and ``llf`` is the profile log-likelihood. A model of one population
         has no 0 or 1 in the names, and ``mean`` in place of ``cace``.
+    cautions : tuple of Caution
+        What to know before quoting the numbers.
 
     Examples
     --------
@@ -107,6 +111,8 @@ class Sensitivity(Rebuilt):
         fitted: Sequence[float] | None = None,
         notes: Sequence[str] = (),
         tilt: str = "outcome",
+        cautions: Sequence[Caution] = (),
+        limits: Limits | None = None,
     ) -> None:
         check_choice("scale", scale, ("sd", "raw"))
         points = math.prod(map(self._size, grids, axes))
@@ -123,6 +129,18 @@ class Sensitivity(Rebuilt):
         self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
         self._fitted = None if fitted is None else np.array(fitted) * self._units
         self.frame = self._frame(self._grids)
+        with WARNING_FILTERS:
+            self.cautions = (*cautions, *self._own_cautions(limits))
+        attach(self.frame, self.cautions)
+
+    def _own_cautions(self, limits: Limits | None) -> list[Caution]:
+        values, cautions = self.estimates.to_numpy(), []
+        if limits:
+            cautions += out_of_range(f"{self.target} at one point of the grid", values, limits)
+        if failed := np.isnan(values).sum():
+            reason = f"the search failed at {failed} of {len(values)} points of the grid"
+            cautions.append(NotConverged(reason, "points"))
+        return cautions
 
     @staticmethod
     def _size(given: Any, axis: Axis) -> int:
@@ -135,7 +153,7 @@ class Sensitivity(Rebuilt):
     def _grid(given: Any, axis: Axis, unit: float) -> Array:
         if given is None:
             return DEFAULT_GRID * (unit / axis.sd) if axis.standing else np.zeros(1)
-        grid = np.atleast_1d(np.asarray(given, float))
+        grid = np.array(given, float, ndmin=1)
         if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
             raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
         return grid
@@ -319,13 +337,13 @@ class Sensitivity(Rebuilt):
 
     def summary(self, threshold: float = 0.0) -> Summary:
         """Return each slice at five alphas, what those alphas mean, and the tipping points."""
-        known = self.frame[self._column].notna()
         low, high = self.frame[self._column].agg(["min", "max"])
         lower, upper = self.interval()
         parts: list[Table | str] = [
+            *map(str, self.cautions),
             f"Over the grid, {self.target} runs from {number(low)} to {number(high)}. The "
             f"{self.level:.0%} interval that holds wherever alpha lies on it is "
-            f"[{number(lower)}, {number(upper)}]."
+            f"[{number(lower)}, {number(upper)}].",
         ]
         unit, tips = self._per, {}
         for name, line in self._slices.items():
@@ -351,7 +369,6 @@ class Sensitivity(Rebuilt):
             f"* The odds have collapsed onto a few respondents ({collapsed} of {len(self.frame)} "
             "points), so the interval there is unreliable. With a skewed outcome, let response "
             "depend on a transform of it." * bool(collapsed),
-            f"{(~known).sum()} points did not converge and are left out." * (not known.all()),
         ]
         parts += [self._meaning(), bullets("Notes", notes)]
         return Summary(f"Sensitivity of {self.target} to alpha: {self._outcome}", parts)

@@ -11,6 +11,8 @@ import pandas as pd
 from statsmodels.iolib import summary as statsmodels_summary
 from statsmodels.iolib.table import SimpleTable
 
+from smcace.report import spreadsheet
+
 WIDTH = 88
 _LATEX_WIDTH = 78  # characters that fit the text block of the article class
 
@@ -106,6 +108,13 @@ class Table:
         )
         return "\n".join(line.rstrip() for line in [self.title, *text.splitlines()]).strip("\n")
 
+    def rows(self) -> list[list[Any]]:
+        """Return the title, the header and the unrounded values, for a spreadsheet."""
+        rows: list[list[Any]] = [[self.title]] if self.title else []
+        if self.header:
+            rows.append([self.frame.index.name or "", *self.frame.columns])
+        return rows + [list(row) for row in self.frame.itertuples(name=None)]
+
     def as_html(self) -> str:
         caption = f"<p><b>{html.escape(self.title)}</b></p>\n" if self.title else ""
         return caption + self.simple(html.escape).as_html()
@@ -139,7 +148,7 @@ def latex(text: str) -> str:
 
 class Summary(statsmodels_summary.Summary):
     """
-    A report in reading order, which prints as text and exports to HTML and LaTeX.
+    A report in reading order, which prints as text and exports to HTML, LaTeX and CSV.
 
     Parameters
     ----------
@@ -162,9 +171,14 @@ class Summary(statsmodels_summary.Summary):
         self.title, self.parts = title, [part for part in parts if part]
         self.tables = [part.simple() for part in self.parts if isinstance(part, Table)]
 
+    @property
+    def _all_parts(self) -> list[Table | str]:
+        """The parts, and then the text from ``add_extra_txt``."""
+        return [*self.parts, self.extra_txt] if self.extra_txt else self.parts
+
     def as_text(self) -> str:
         """Return plain text, 88 columns wide."""
-        blocks = [part.as_text() if isinstance(part, Table) else _wrap(part) for part in self.parts]
+        blocks = [p.as_text() if isinstance(p, Table) else _wrap(p) for p in self._all_parts]
         title = "\n".join(line.center(WIDTH).rstrip() for line in textwrap.wrap(self.title, WIDTH))
         return f"{title}\n{'=' * WIDTH}\n" + "\n\n".join(blocks) + f"\n{'=' * WIDTH}"
 
@@ -174,7 +188,7 @@ class Summary(statsmodels_summary.Summary):
             part.as_html()
             if isinstance(part, Table)
             else "<p>" + html.escape(part).replace("\n", "<br>\n") + "</p>"
-            for part in self.parts
+            for part in self._all_parts
         ]
         return "\n".join([f"<h3>{html.escape(self.title)}</h3>", *blocks])
 
@@ -184,16 +198,23 @@ class Summary(statsmodels_summary.Summary):
             part.as_latex()
             if isinstance(part, Table)
             else "\n\n".join(rf"\noindent {latex(line)}" for line in part.splitlines())
-            for part in self.parts
+            for part in self._all_parts
         ]
         return "\n\n".join(
             [rf"\begin{{center}}\textbf{{{latex(self.title)}}}\end{{center}}", *blocks]
         )
 
     def as_csv(self) -> str:
-        """Return the tables as comma-separated text."""
-        tables = (part for part in self.parts if isinstance(part, Table))
-        return "\n".join(table.frame.to_csv(index_label=table.title) for table in tables)
+        """Return all of it as comma-separated text, in which no cell is a spreadsheet formula."""
+        rows: list[list[Any]] = [[self.title]]
+        for part in self.parts:
+            if isinstance(part, Table):
+                rows += [[], *part.rows()]
+            else:
+                rows += [[], *([line.removeprefix("- ")] for line in part.splitlines())]
+        if self.extra_txt:
+            rows += [[], *([line] for line in self.extra_txt.splitlines())]
+        return spreadsheet.as_csv(rows)
 
     def __repr__(self) -> str:
         return self.as_text()

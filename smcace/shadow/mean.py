@@ -19,6 +19,7 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.response import alpha_rule, check_excluded
 from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
+from smcace.report.cautions import RISK
 from smcace.report.sensitivity import Sensitivity
 from smcace.shadow.mean_results import ShadowMeanResults
 from smcace.shadow.moments import LABEL, Range, solve
@@ -296,6 +297,7 @@ class ShadowMean(Model[MeanPlan]):
             level=level,
             fitted=fitted,
             notes=[f"{odds} odds, with sandwich errors at fixed alpha."],
+            limits=RISK if self._plan.family == "binomial" else None,
         )
 
 

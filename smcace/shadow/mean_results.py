@@ -8,6 +8,7 @@ import pandas as pd
 from smcace.base.alpha import Alpha
 from smcace.base.results import Results
 from smcace.errors import NotAvailableError
+from smcace.report.cautions import RISK, Caution, WeakShadow, out_of_range
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates, estimates_table
 from smcace.report.sensitivity import Sensitivity
@@ -44,6 +45,14 @@ class ShadowMeanResults(Results):
     def _alpha(self) -> Alpha:
         return self._fit.alphas[0]
 
+    def _doubts(self, level: float = 0.95) -> list[Caution]:
+        doubts: list[Caution] = []
+        if self._alpha.estimated and not self._alpha.has_shadow:
+            doubts.append(WeakShadow(self.strength))
+        if self.identified and self.model._plan.family == "binomial":
+            doubts += out_of_range("the fitted mean", self._effects.take(["mean"]).values, RISK)
+        return doubts
+
     def _from_moments(self, key: str) -> Any:
         if key not in self._fit.extras:
             raise NotAvailableError("Alpha was not estimated from a shadow variable in this fit.")
@@ -52,7 +61,7 @@ class ShadowMeanResults(Results):
     @property
     def mean(self) -> Estimates:
         """The mean of the outcome over respondents and nonrespondents."""
-        return self._estimates(self._effects.take(["mean"]), "Mean", self.notes)
+        return self._estimates(self._effects.take(["mean"]), "Mean", self.notes, self._doubts())
 
     @property
     def strength(self) -> float:

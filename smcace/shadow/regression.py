@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from smcace.base.alpha import WEAK
 from smcace.base.fitting import Settings, infer
 from smcace.base.model import Model
 from smcace.base.results import Results
@@ -13,6 +14,7 @@ from smcace.core.parallel import one_thread
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.syntax import caller_scope
+from smcace.report.cautions import Caution, WeakShadow
 from smcace.report.estimates import Estimates, estimates_table
 from smcace.report.summary import Summary, Table, bullets
 from smcace.shadow.pseudo_likelihood import OUTCOMES
@@ -203,12 +205,16 @@ class ShadowRegressionResults(Results):
     @property
     def mean(self) -> Estimates:
         """The fitted mean, averaged over respondents and nonrespondents."""
-        return self._estimates(self._effects, "Mean", self.notes)
+        return self._estimates(self._effects, "Mean", self.notes, self._doubts())
 
     @property
     def strength(self) -> float:
         """The robust F of the shadow terms for the respondents' outcome; under 10 is weak."""
         return float(self._fit.extras["strength"])
+
+    def _doubts(self, level: float = 0.95) -> list[Caution]:
+        is_weak = self.model._plan.missing and self.strength < WEAK
+        return [WeakShadow(self.strength)] if is_weak else []
 
     def _terms(self) -> list[str]:
         terms = {c.name: c.term for d in self.model._study.designs.values() for c in d.columns}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from smcace.base.alpha import WEAK
@@ -24,13 +25,16 @@ from smcace.shadow.regression_plan import RegressionPlan
 # The grid for a continuous shadow variable: its least and greatest size, and its nodes for each
 # SD of the outcome's noise on the predictor's scale.
 _NODES, _PER_SD = (128, 20_000), 10
+_NO_FRAME = pd.DataFrame()
 
 
 class RegressionFit:
     """The whitened problem, with the shadow columns last, and its ``optimum``."""
 
     def __init__(self, study: Study, plan: RegressionPlan, maxiter: int) -> None:
-        self._study, self._plan, self._maxiter = study.require_data(), plan, maxiter
+        # Workers get a copy of this object, and the user's frame may hold what cannot be sent.
+        self._study = replace(study.require_data(), frame=_NO_FRAME, encoder=None)
+        self._plan, self._maxiter = plan, maxiter
         order = (*(name for name in plan.terms if name not in plan.shadows), *plan.shadows)
         raw, weights = study.matrix(None, order), study.weights
         transform, self._own = whitening(raw, weights), slice(-len(plan.shadows), None)

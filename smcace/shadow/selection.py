@@ -176,6 +176,8 @@ def select_shadow_model(
     shadows, outcomes, responses = (
         [study.designs[role] for role in sides if role.startswith(option)] for option in lists
     )
+    # The user's frame may hold what cannot be sent to a worker.
+    study = replace(study, frame=pd.DataFrame(), encoder=None)
     tasks = _tasks(study, family, shadows, outcomes, responses)
     rows = run_tasks(_score, tasks, label="candidates", n_jobs=n_jobs, progress=progress)
     return _ranked(pd.DataFrame(rows, columns=_COLUMNS), penalty, study, len(shadows) != 1)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 from joblib import parallel_config
+from matplotlib import pyplot
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smcace
@@ -81,6 +82,15 @@ def test_export_and_storage(res):
     loaded = LATEResults.load(file)
     assert str(loaded) == str(res)
     assert loaded.model.fit(rng=0).draws.equals(res.draws)
+
+
+def test_the_installed_arviz_summarises_and_plots_the_draws(res):
+    arviz = pytest.importorskip("arviz")
+    table = arviz.summary(res.to_arviz(), round_to=8)
+    close(float(table.loc["late", "mean"]), res.draws["late"].mean(), 1e-7)
+    arviz.plot_trace(res.to_arviz(), var_names=["late"])
+    drawn = [line.get_ydata() for ax in pyplot.gcf().axes for line in ax.lines]
+    assert any(np.array_equal(values, res.draws.loc[1, "late"]) for values in drawn)
 
 
 def test_a_missing_extra_says_what_to_install(res, monkeypatch):

@@ -132,6 +132,12 @@ READERS = {
     "interval": lambda res: res.interval(),
     "fit": lambda model: model.fit().cace.params,
 } | {part: lambda res, part=part: getattr(res, part).summary_frame() for part in PARTS}
+READERS["cace"] = lambda res: with_intercept(res.cace.summary_frame())
+
+
+def with_intercept(table):
+    """Format 1 listed CACE.Intercept without terms too; now it is only looked up."""
+    return table.loc[["CACE", "CACE.Intercept", *table.index[2:]]]
 
 
 def reading(reader, stored):

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from smcace.base.fitting import Fit
+from smcace.cace import cautions
 from smcace.cace.checks import design, response
 from smcace.cace.checks.shape import ShapeChecks
 from smcace.cace.context import Context
@@ -44,6 +45,8 @@ class Diagnostics(Rebuilt):
         Covariate means of compliers, always-takers and never-takers.
     response_rates : DataFrame
         Observed and fitted response rates by cell, and by quarters of each covariate.
+    cautions : tuple of Caution
+        Those of the fit.
 
     Examples
     --------
@@ -78,6 +81,7 @@ class Diagnostics(Rebuilt):
             "rival modes": self._shape.modes(),
         }
         self.frame = pd.DataFrame(list(checks.values()), index=list(checks))
+        self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, context.plan))
         self.flow, self.classes = design.flow(context.plan), assignment.classes(table)
         self.response_rates = self._response.rates(table)
 
@@ -108,7 +112,8 @@ class Diagnostics(Rebuilt):
         zero = f"Alpha ({', '.join(self._at_zero)}) is not identified, so the checks are made at 0."
         notes = bullets("Notes", [zero * bool(self._at_zero), _LIMITS])
         shown = [Table(title, frame) for title, frame in tables.items() if len(frame)]
-        return Summary(f"Diagnostics: {self._study.outcome}", [shown[0], notes, *shown[1:]])
+        parts: list[Table | str] = [*map(str, self.cautions), shown[0], notes, *shown[1:]]
+        return Summary(f"Diagnostics: {self._study.outcome}", parts)
 
     def plot(
         self,

@@ -1,0 +1,136 @@
+"""What a reader must know before quoting a number, as figures, and the words for each."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from smcace.report.confidence_set import ConfidenceSet
+from smcace.report.summary import number
+
+Limits = tuple[float, float]
+
+RISK, RISK_DIFFERENCE = (0.0, 1.0), (-1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Caution:
+    """
+    A reason not to take some figures at face value. ``str`` gives it in full.
+
+    Attributes
+    ----------
+    label : str
+        Its name in a few words, for a table's cell.
+
+    Examples
+    --------
+    >>> row = np.arange(100)
+    >>> trial = {"z": row >= 50, "d": row % 50 < 20 + 5 * (row >= 50), "y": np.sin(row)}
+    >>> model = smcace.nonignorable_cace("y ~ 1", trial, assignment="z", treatment="d")
+    >>> [caution.label for caution in model.fit().cace.cautions]
+    ['weak first stage']
+    """
+
+    label: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class WeakFirstStage(Caution):
+    """``strength`` is the F statistic, and the least one if ``groups`` are named."""
+
+    label = "weak first stage"
+    strength: float
+    groups: tuple[str, ...] = ()
+    anderson_rubin: ConfidenceSet | None = None
+    bayesian: bool = False
+
+    def __str__(self) -> str:
+        where = f" in {', '.join(self.groups)}" if self.groups else ""
+        relation = "as low as" if len(self.groups) > 1 else "="
+        if self.bayesian:
+            consequence = "the posterior of their effect leans on the prior"
+        else:
+            consequence = "the usual estimates and intervals for them can mislead"
+        text = (
+            f"WEAK FIRST STAGE{where} (F {relation} {self.strength:.1f}). The evidence of "
+            f"compliers is so weak that {consequence}."
+        )
+        if (own := self.anderson_rubin) is not None:
+            text += f" Rely on the {own.level:.0%} Anderson-Rubin set for the CACE: {own}."
+        return text
+
+
+@dataclass(frozen=True)
+class WeakShadow(Caution):
+    """``strength`` is the shadow terms' F statistic."""
+
+    label = "weak shadow variable"
+    strength: float
+
+    def __str__(self) -> str:
+        return f"WEAK SHADOW VARIABLE (F = {self.strength:.1f}). The estimates can be far off."
+
+
+@dataclass(frozen=True)
+class NotConverged(Caution):
+    """``left_out`` says what has no figures because of it; by default they are all shown."""
+
+    label = "not converged"
+    reason: str
+    left_out: Literal["fit", "points", "posterior"] | None = None
+
+    def __str__(self) -> str:
+        consequence = {
+            None: "The figures are where the search stopped. They are not estimates, and have no "
+            "standard errors.",
+            "fit": "The fit has no estimate to show here, and these figures do not rest on it.",
+            "points": "Those points are left out.",
+            "posterior": "There is no estimate.",
+        }[self.left_out]
+        return f"NOT CONVERGED: {self.reason}. {consequence}"
+
+
+@dataclass(frozen=True)
+class OutOfRange(Caution):
+    """``value`` is the furthest from the ``limits`` of ``count`` estimates that are beyond them."""
+
+    label = "beyond possible values"
+    subject: str
+    value: float
+    limits: Limits
+    count: int = 1
+
+    def __str__(self) -> str:
+        low, high = self.limits
+        others = f", and is the furthest of {self.count:,} that are" if self.count > 1 else ""
+        return (
+            f"OUT OF RANGE: {self.subject} is {number(self.value)}, which is beyond the possible "
+            f"{low:g} to {high:g}{others}. The cause is sampling error or an assumption that fails."
+        )
+
+
+def out_of_range(subjects: str | Sequence[str], values: ArrayLike, limits: Limits) -> list[Caution]:
+    """Return a caution if any value is beyond the limits; ``subjects`` names them, or each."""
+    values = np.atleast_1d(np.asarray(values, float))
+    excess = np.nan_to_num(np.maximum(limits[0] - values, values - limits[1]))
+    # A risk of exactly 0 or 1 comes with rounding error.
+    if not (count := int(np.count_nonzero(excess > 1e-9))):
+        return []
+    worst = int(excess.argmax())
+    subject = subjects if isinstance(subjects, str) else subjects[worst]
+    return [OutOfRange(subject, float(values[worst]), limits, count)]
+
+
+def labels(cautions: Iterable[Caution]) -> str:
+    """Name each kind of caution once."""
+    return "; ".join(dict.fromkeys(caution.label for caution in cautions))
+
+
+def attach(frame: pd.DataFrame, cautions: Iterable[Caution]) -> pd.DataFrame:
+    """Put the cautions' words in ``frame.attrs``, and return the frame."""
+    frame.attrs["cautions"] = [str(caution) for caution in cautions]
+    return frame
