@@ -41,6 +41,7 @@ def linearised(frame, unit):
     return ratio, np.sqrt((totals.groupby(level=0).var() * totals.groupby(level=0).size()).sum())
 
 
+@pytest.mark.filterwarnings("ignore:No value of the outcome")
 def test_the_sandwich_is_that_of_r_survey():
     """The numbers are svymean(~y, subset(svydesign(~unit, ~stratum, weights=~w), inside))."""
     model = smcace.NonignorableRegression.from_formula("y ~ 1", S, subset=S.inside, **DESIGN)

@@ -57,3 +57,13 @@ def test_only_a_significantly_negative_first_stage_is_refused():
         else:
             with pytest.raises(IdentificationError, match="first stage is negative"):
                 cace(frame, "y ~ 1")
+
+
+def test_a_subgroup_is_refused_only_if_its_first_stage_is_significantly_negative():
+    def by_site(takers):
+        sites = [trial((20, 120)).assign(site="a"), trial(takers, 1).assign(site="b")]
+        return cace(pd.concat(sites), "y ~ 1").fit().cace_by("site")
+
+    assert "WEAK FIRST STAGE in site[b]" in text(by_site((35, 30)))
+    with pytest.raises(IdentificationError, match="does not raise treatment where 'site' is 'b'"):
+        by_site((60, 30))

@@ -68,6 +68,7 @@ def test_choosing_two_of_three_arms():
     close(effect(run(code(message(data, **subset), "If 'B'"), data), **subset), effect())
 
 
+@pytest.mark.filterwarnings("ignore:No value of the outcome")
 def test_a_dose_is_recoded_and_no_row_is_dropped():
     data = people(20000)
     keen = data.site.clip(2) - 2
@@ -228,6 +229,7 @@ def test_reading_long_identifiers_as_text():
 
 
 @pytest.mark.parametrize("shift", [0, 100])
+@pytest.mark.filterwarnings("ignore:No value of the outcome")
 def test_giving_each_stratums_clusters_their_own_labels(shift):
     data, design = survey(), {"formula": "y ~ 1", "sampling_strata": "stratum"}
     data["psu"] += shift
@@ -256,6 +258,7 @@ def test_matching_a_variable_of_the_callers_by_label():
     close(effect(F, "y ~ v", eval_env=names), effect())
 
 
+@pytest.mark.filterwarnings("ignore:No value of the outcome")
 def test_saying_whether_blank_rows_are_people():
     def build(data):
         return smcace.NonignorableRegression.from_formula("y ~ 1", data, fixed_alpha=1)

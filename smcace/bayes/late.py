@@ -14,6 +14,7 @@ from smcace.bayes.late_samplers import SAMPLERS
 from smcace.core.bootstrap import Seed, draw_seed
 from smcace.core.linalg import Array
 from smcace.core.sampling import Sampling
+from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import read_arrays
@@ -148,6 +149,7 @@ class BayesianLATE(Model[Plan]):
         return built
 
     @classmethod
+    @keeping_warning_filters
     def from_counts(
         cls,
         data: Any,
@@ -217,6 +219,7 @@ class BayesianLATE(Model[Plan]):
         draws, warmup : int
             The draws that each chain keeps, and those that it discards first.
         chains : int
+            Up to 1,000, with ``chains * (warmup + draws)`` up to 10,000,000.
         rng : int or Generator, optional
             The draws depend on this alone, not on ``n_jobs``.
         n_jobs : int, optional

@@ -1,6 +1,7 @@
 """What the results of both Bayesian models have in common."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from smcace.bayes.chains import by_chain, diagnose, extra, failure
 from smcace.core.inference import critical_value
+from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
+from smcace.report.cautions import Caution, NotConverged, attach
 from smcace.report.summary import Summary, Table
 from smcace.storage import Saved
 
@@ -26,6 +29,7 @@ class Posterior(Saved):
     draws : DataFrame
         One column a quantity, the effect first, indexed by chain and draw.
     converged : bool
+    cautions : tuple of Caution
     model
     nobs : int
     """
@@ -41,7 +45,8 @@ class Posterior(Saved):
 
     @classmethod
     def _checked(cls, model: Any, draws: pd.DataFrame, **extras: Any) -> Self:
-        results = cls(model, draws, diagnose(draws), extras)
+        with WARNING_FILTERS:
+            results = cls(model, draws, diagnose(draws), extras)
         if results._failure:
             warn(f"The sampler did not converge: {results._failure}.", ConvergenceWarning)
         return results
@@ -69,6 +74,17 @@ class Posterior(Saved):
         """
         return not self._failure
 
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """What to know before quoting the numbers; they follow from the stored draws."""
+        if self._failure:
+            return NotConverged(self._failure, "posterior"), *self._doubts()
+        return tuple(self._doubts())
+
+    def _doubts(self) -> list[Caution]:
+        """The model's own cautions."""
+        return []
+
     def _require_convergence(self) -> None:
         if self._failure:
             raise NotAvailableError(f"The sampler did not converge: {self._failure}.")
@@ -86,7 +102,7 @@ class Posterior(Saved):
         -------
         DataFrame
             median, mean, sd, lower, upper and p_positive, which are NaN unless the chains
-            converged; then r_hat, ess_bulk and ess_tail.
+            converged; then r_hat, ess_bulk and ess_tail. Any cautions are in ``attrs["cautions"]``.
         """
         lower, median, upper = self._draws.quantile(_levels(alpha)).to_numpy()
         columns = {
@@ -99,7 +115,7 @@ class Posterior(Saved):
         }
         frame = pd.DataFrame(columns) * (1 if self.converged else np.nan)
         frame.loc[self._without_moments(), ["mean", "sd"]] = np.nan
-        return frame.join(self._diagnostics)
+        return attach(frame.join(self._diagnostics), self.cautions)
 
     def _without_moments(self) -> list[str]:
         """The quantities whose posterior has no mean."""
@@ -120,7 +136,8 @@ class Posterior(Saved):
             If the chains did not converge it shows them one by one, and gives no estimate.
         """
         title = self._title + ": NOT CONVERGED" * bool(self._failure)
-        return Summary(title, self._report(self.summary_frame(alpha), alpha))
+        report = self._report(self.summary_frame(alpha), alpha)
+        return Summary(title, [*map(str, self.cautions), *report])
 
     def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
         raise NotImplementedError
@@ -135,10 +152,7 @@ class Posterior(Saved):
         effect = self._draws.iloc[:, 0]
         chains = effect.groupby("chain").quantile(np.array([0.05, 0.5, 0.95])).unstack()
         title = f"Where each chain went for {effect.name}; these are not estimates"
-        return [
-            f"NOT CONVERGED: {self._failure}, so there is no estimate. {remedy}",
-            Table(title, chains.set_axis(["5%", "50%", "95%"], axis=1)),
-        ]
+        return [remedy, Table(title, chains.set_axis(["5%", "50%", "95%"], axis=1))]
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -197,11 +211,29 @@ class Posterior(Saved):
         return plots.trace(values, name, self._diagnostics.loc[name], ax)
 
     def to_arviz(self) -> Any:
-        """Return the draws as an `xarray.DataTree` with a ``posterior`` group, as ArviZ takes."""
+        """
+        Return the draws as a ``posterior`` group, in the container that ArviZ takes.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            The latter if ArviZ 0.x is installed, which cannot read a DataTree.
+
+        Examples
+        --------
+        >>> table = smcace.datasets.load_vitamin_a()
+        >>> model = smcace.BayesianLATE.from_counts(table, outcome="survived", model="wald")
+        >>> model.fit(rng=0).to_arviz()["posterior"]["late"].shape
+        (4, 2000)
+        """
         xarray = extra("xarray")
         # A DataTree reads a slash in a name as a path.
         draws = self._draws.rename(columns=lambda name: name.replace("/", "\N{DIVISION SLASH}"))
-        return xarray.DataTree.from_dict({"posterior": xarray.Dataset.from_dataframe(draws.copy())})
+        posterior = xarray.Dataset.from_dataframe(draws.copy())
+        posterior.attrs["cautions"] = "\n".join(map(str, self.cautions))
+        if find_spec("arviz") and (arviz := extra("arviz")).__version__.startswith("0."):
+            return arviz.InferenceData(posterior=posterior)
+        return xarray.DataTree.from_dict({"posterior": posterior})
 
     def remove_data(self) -> None:
         """Delete the rows from these results; the draws and the summary stay."""

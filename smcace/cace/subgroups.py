@@ -8,18 +8,20 @@ import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
 from smcace.base.fitting import Fit
+from smcace.cace.cautions import strength_among, weak_groups
 from smcace.cace.moments import Contrasts, MomentEffects
 from smcace.cace.robust import alternatives
 from smcace.cace.trial import Trial
 from smcace.core.bootstrap import bootstrap
-from smcace.core.inference import Inference
+from smcace.core.inference import Inference, critical_value
 from smcace.core.linalg import Array, Index, whitened
 from smcace.errors import DataError, IdentificationError
 from smcace.inputs.coding import MIN_CLUSTERS
 from smcace.inputs.frames import listing
 from smcace.inputs.study import Study
+from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
 from smcace.report.estimates import Estimates
-from smcace.report.summary import Summary, p_value
+from smcace.report.summary import p_value
 
 MAX_GROUPS = 50
 
@@ -44,13 +46,10 @@ class SubgroupEffects(Estimates):
         """The Wald test that all the groups have the same effect."""
         return self.wald_test(np.diff(np.eye(len(self.params)), axis=0))
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the effects and the test of equality."""
-        own = super().summary(alpha)
+    def _footer(self) -> str:
         if self.bse.isna().any():
-            return own
-        test = f"Test that the effects are equal: {p_value(self.equality.pvalue)}."
-        return Summary(own.title, [own.parts[0], test, *own.parts[1:]])
+            return ""
+        return f"Test that the effects are equal: {p_value(self.equality.pvalue)}."
 
 
 def _by_group(moments: MomentEffects, dummies: Array) -> MomentEffects:
@@ -76,8 +75,8 @@ def _degrees_of_freedom(study: Study, codes: Index, labels: list[Any], title: st
 
 def subgroup_effects(
     study: Study, moments: MomentEffects, fit: Fit, by: Any
-) -> tuple[Inference, str]:
-    """Return the groups' effects, with the fit's kind of covariance, and the column's name."""
+) -> tuple[Inference, str, list[Caution]]:
+    """Return the groups' effects, with the fit's covariance type; their title; their cautions."""
     codes, labels, title = study.groups(by, "cace_by")
     if title in (study.names["assignment"], study.names["treatment"], study.outcome):
         raise DataError(
@@ -89,15 +88,18 @@ def subgroup_effects(
             "continuous column into groups, or use cace_at."
         )
     trial, dummies, groups = moments.trial, np.eye(len(labels))[codes], slice(1, len(labels) + 1)
-    cells = np.column_stack([trial.z * trial.d, trial.z, (1 - trial.z) * trial.d, 1 - trial.z])
-    taken, assigned, crossed, unassigned = (cells.T * trial.weights) @ dummies
-    if (bad := taken * unassigned <= crossed * assigned).any():
-        raise IdentificationError(
-            f"cace_by: assignment does not raise treatment where {title!r} is "
-            f"{listing(np.array(labels, object)[bad])}. Merge such levels with others."
-        )
     df = _degrees_of_freedom(study, codes, labels, title)
     own, alpha_influence = _by_group(moments, dummies), fit.extras["rows_alpha_influence"]
+    # A first stage that is negative by chance gets the caution on weak ones.
+    takers = own.contrasts.instrument.total(dummies.T * trial.d)[:, 0] / (trial.weights @ dummies)
+    strengths = np.array([strength_among(own, members) for members in dummies.T])
+    is_negative = (takers < 0) & (strengths > critical_value(0.05, df) ** 2)
+    if (bad := is_negative | ~(np.abs(takers) > 1e-9)).any():
+        raise IdentificationError(
+            f"cace_by: assignment does not raise treatment where {title!r} is "
+            f"{listing(np.array(labels, object)[bad])}, so that level has no compliers. Leave it "
+            "out with subset=, or group by another column."
+        )
 
     def linearised(alphas: Sequence[float], influence: Array) -> tuple[Array, Array]:
         first, second = (own.contribution(k, alphas[k], influence[:, k]) for k in (0, 1))
@@ -124,4 +126,7 @@ def subgroup_effects(
         kept = alpha_influence * [not alpha.plausible for alpha in fit.alphas]
         moved, covs = zip(*(linearised(pair, kept) for pair in pairs), strict=True)
         inference = replace(inference, scenarios=(np.array(moved), np.array(covs)))
-    return inference, title
+    cautions = weak_groups(own, dummies, names)
+    if trial.plan.family == "binomial":
+        cautions += out_of_range([f"the CACE in {n}" for n in names], values, RISK_DIFFERENCE)
+    return inference, title, cautions

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.linalg import Mask
+from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError
 from smcace.inputs import coding, frames, rows
 from smcace.inputs.design import INTERCEPT, Column, Design
@@ -15,6 +16,7 @@ from smcace.inputs.reading import assemble
 from smcace.inputs.study import Study
 
 
+@keeping_warning_filters
 def read_arrays(
     endog: Any,
     exog: Any,

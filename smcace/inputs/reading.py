@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.linalg import Array, Mask
+from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError, check_choice, warn
 from smcace.inputs import coding, frames, rows, syntax
 from smcace.inputs.design import Design
@@ -20,6 +21,7 @@ from smcace.inputs.units import sampling_design
 _NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
+@keeping_warning_filters
 def read_frame(
     formula: str,
     data: Any,

@@ -33,8 +33,10 @@ from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
 from smcace.regression.estimation import ALPHA, Regression, RegressionPlan
 from smcace.regression.results import RegressionResults
+from smcace.report.cautions import NotConverged
 from smcace.report.profile import ProfileLikelihood
 from smcace.report.sensitivity import Sensitivity
+from smcace.storage.recipes import recorded
 
 # A probit coefficient times this is about the logit's.
 _LOG_ODDS = {"logit": 1.0, "probit": 1.7}
@@ -225,6 +227,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
             values = -np.expm1(family.nonresponse(*own, LINKS[self._plan.link], 1).value[0])
         return pd.Series(values, self._study.index(rows), name=which)
 
+    @recorded
     def sensitivity(
         self,
         alpha: Any = None,
@@ -239,7 +242,8 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default steps of 0.1 from -1 to 1 per SD, or the half that ``alpha_sign`` allows.
+            Up to 100,000 points; by default steps of 0.1 from -1 to 1 per SD, or the half of those
+            that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
         target : str
             "mean", or a parameter such as "outcome.x1".
@@ -253,7 +257,14 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         return self._sensitivity(alpha, scale, target, level, None, self._plan.sign)
 
     def _sensitivity(
-        self, alpha: Any, scale: str, target: str, level: float, fitted: Any, sign: int
+        self,
+        alpha: Any,
+        scale: str,
+        target: str,
+        level: float,
+        fitted: Any,
+        sign: int,
+        failure: str = "",
     ) -> Sensitivity:
         own, factor = self._regression, _LOG_ODDS[self._plan.link]
         check_choice("target", target, ["mean", *(n for n in self._parameters() if n != ALPHA)])
@@ -271,6 +282,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
             level=level,
             fitted=fitted,
             notes=[note] * (factor != 1),
+            cautions=[NotConverged(failure, "fit")] if failure else [],
         )
 
     def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:

@@ -20,11 +20,13 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.response import alpha_rule, check_excluded, warn_if_complete
 from smcace.inputs.study import Study
 from smcace.inputs.syntax import caller_scope
+from smcace.report.cautions import RISK
 from smcace.report.sensitivity import Sensitivity
 from smcace.shadow.mean_results import ShadowMeanResults
 from smcace.shadow.moments import LABEL, Range, solve
 from smcace.shadow.terms import sources
 from smcace.shadow.weighting import Weighting
+from smcace.storage.recipes import recorded
 
 
 @dataclass(frozen=True)
@@ -239,6 +241,7 @@ class ShadowMean(Model[MeanPlan]):
             fit = infer(replace(solution, extras=extras, notes=notes), odds, study, settings)
         return ShadowMeanResults(self, fit)
 
+    @recorded
     def sensitivity(
         self,
         alpha: Any = None,
@@ -254,7 +257,8 @@ class ShadowMean(Model[MeanPlan]):
         Parameters
         ----------
         alpha : float or array_like, optional
-            By default steps of 0.1 from -1 to 1 per SD, or the half that ``alpha_sign`` allows.
+            Up to 100,000 points; by default steps of 0.1 from -1 to 1 per SD, or the half of those
+            that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
             Whether the grid is per residual SD of the outcome or per unit of it.
         odds, bandwidth
@@ -297,6 +301,7 @@ class ShadowMean(Model[MeanPlan]):
             level=level,
             fitted=fitted,
             notes=[f"{odds} odds, with sandwich errors at fixed alpha."],
+            limits=RISK if self._plan.family == "binomial" else None,
         )
 
 

@@ -9,10 +9,12 @@ from smcace.base.alpha import Alpha
 from smcace.base.profiles import grid_signs
 from smcace.base.results import Results
 from smcace.errors import NotAvailableError
+from smcace.report.cautions import RISK, Caution, WeakShadow, out_of_range
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates, estimates_table
 from smcace.report.sensitivity import Sensitivity
 from smcace.report.summary import Summary, Table, bullets, number
+from smcace.storage.recipes import recorded
 
 
 class JTest(NamedTuple):
@@ -44,6 +46,14 @@ class ShadowMeanResults(Results):
     def _alpha(self) -> Alpha:
         return self._fit.alphas[0]
 
+    def _doubts(self, level: float = 0.95) -> list[Caution]:
+        doubts: list[Caution] = []
+        if self._alpha.estimated and not self._alpha.has_shadow:
+            doubts.append(WeakShadow(self.strength))
+        if self.identified and self.model._plan.family == "binomial":
+            doubts += out_of_range("the fitted mean", self._effects.take(["mean"]).values, RISK)
+        return doubts
+
     def _from_moments(self, key: str) -> Any:
         if key not in self._fit.extras:
             raise NotAvailableError("Alpha was not estimated from a shadow variable in this fit.")
@@ -52,7 +62,7 @@ class ShadowMeanResults(Results):
     @property
     def mean(self) -> Estimates:
         """The mean of the outcome over respondents and nonrespondents."""
-        return self._estimates(self._effects.take(["mean"]), "Mean", self.notes)
+        return self._estimates(self._effects.take(["mean"]), "Mean", self.notes, self._doubts())
 
     @property
     def strength(self) -> float:
@@ -92,6 +102,7 @@ class ShadowMeanResults(Results):
         """
         return self._from_moments("accepted")
 
+    @recorded
     def sensitivity(
         self, alpha: Any = None, *, scale: Literal["sd", "raw"] = "sd", level: float = 0.95
     ) -> Sensitivity:
