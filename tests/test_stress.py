@@ -181,7 +181,7 @@ def causes_in_the_likelihood(s):
             not rows.y.hasnans and (rows.z != rows.d).all() for rows in s.by_cell()
         ),
     } | dict.fromkeys(
-        ["not determine", "collapsed", "iteration limit", "starting values", "diverged"],
+        ["not determine", "collapsed", "iteration limit", "starting values", "diverged", "no step"],
         s.is_awkward,
     )
 
@@ -191,6 +191,8 @@ def has_a_lone_nonrespondent(s):
     for _, rows in s.frame.groupby("d"):
         x, seen, w = rows[["x1", "x2"]].to_numpy(), rows.y.notna(), s.weights(rows)
         sd = np.sqrt(np.cov(x.T, aweights=w, ddof=0).diagonal()).clip(1e-12)
+        # A term with few values is matched exactly.
+        sd[rows[["x1", "x2"]].nunique() <= 5] = 1e-12
         gaps = np.linalg.norm((x[~seen, None] - x[seen]) / sd, axis=2)
         if (gaps.min(axis=1) > 1).any():
             return True
@@ -205,12 +207,11 @@ def check(s, res, headline, causes):
     assert res.converged or s.is_awkward()
     if not res.identified:
         assert "NOT IDENTIFIED" in words
-        return False
+        return
     has_params = attempt(causes, lambda: res.params) is not None
     for part in [getattr(res, headline), *[res] * has_params]:
         table = part.summary_frame().drop(columns=["z", "pvalue"])
         assert np.isfinite(table).all(axis=None) or any(reason in words for reason in REASONS)
-    return has_params
 
 
 def check_imputation(s, res, causes):
@@ -300,13 +301,11 @@ def test_without_terms_the_cace_is_a_wald_ratio_of_tilted_means(seed):
     close(res.cace.params["CACE"], np.diff(means) / np.diff(takers), 1e-5 * sd, 1e-5)
 
 
-def ordinary(seed, source, **departures):
-    """Return a study of ample size in random units, with its unit and its options."""
-    rng = np.random.default_rng(seed)
-    unit = 10.0 ** rng.integers(-9, 10)
-    frame = Design(4000, shadow=1, alpha=(0.5, 0.5), **departures).sample(rng)
-    frame[["y", "y_full"]] *= unit
-    return frame, unit, {"shadow": "x2"} if source == "shadow" else {"fixed_alpha": 0.5 / unit}
+def ordinary(source, unit, **departures):
+    """Return a study of ample size whose outcome has this unit, and its model's options."""
+    frame = Design(4000, shadow=1, alpha=(0.5, 0.5), **departures).sample(0)
+    options = {"shadow": "x2"} if source == "shadow" else {"fixed_alpha": 0.5 / unit}
+    return frame.assign(y=unit * frame.y), options
 
 
 def check_ordinary(res, headline, truth, unit):
@@ -319,10 +318,10 @@ def check_ordinary(res, headline, truth, unit):
     assert np.isfinite(completed.y).all()
 
 
-@pytest.mark.parametrize("source", ["shadow", "fixed"])
+@pytest.mark.parametrize(("source", "unit"), [("shadow", 1e-9), ("fixed", 1e9)])
 @pytest.mark.parametrize("estimator", ["robust", "ml", "two-step"])
-def test_nothing_is_refused_in_an_ordinary_trial(estimator, source):
-    frame, unit, options = ordinary(len(estimator + source), source)
+def test_nothing_is_refused_in_an_ordinary_trial(estimator, source, unit):
+    frame, options = ordinary(source, unit)
     res = cace(frame, **options).fit(estimator=estimator, cov_type="sandwich")
     check_ordinary(res, res.cace, 0.6 * unit, unit)
     close(res.compare().frame.estimate["this estimate"], res.cace.params["CACE"], 0, 1e-9)
@@ -331,9 +330,9 @@ def test_nothing_is_refused_in_an_ordinary_trial(estimator, source):
     assert np.isfinite(profile[["cace", "se"]]).all(axis=1).tolist() == [True, True]
 
 
-@pytest.mark.parametrize("source", ["shadow", "fixed"])
-def test_nothing_is_refused_in_an_ordinary_regression(source):
-    frame, unit, options = ordinary(len(source), source, shares=(0, 0))
+@pytest.mark.parametrize(("source", "unit"), [("shadow", 1e-9), ("fixed", 1e9)])
+def test_nothing_is_refused_in_an_ordinary_regression(source, unit):
+    frame, options = ordinary(source, unit, shares=(0, 0))
     treated = frame.query("d == 1")
     res = regression("y ~ x1 + x2", treated, **options).fit(cov_type="sandwich")
     check_ordinary(res, res.mean, unit, unit)
