@@ -27,8 +27,21 @@ def checks(frame, formula="y ~ x1 + x2", **options):
         return cace(frame, formula, **({"shadow": "x2"} | options)).diagnostics()
 
 
+def few_compliers():
+    """Assignment alternates among takers and among others, but for 60 who follow it."""
+    frame = Design(shares=(0.5, 0.5)).sample(1)
+    alternating = frame.groupby("d").cumcount() % 2
+    return frame.assign(z=alternating.where(frame.index >= 60, frame.d))
+
+
+def symmetric_heavy_tails():
+    """Each arm's outcomes are all but symmetric, so alpha and minus alpha fit about as well."""
+    y = np.r_[stats.t.ppf((np.arange(300) + 0.45) / 300, 4), np.full(150, np.nan)]
+    return pd.concat(pd.DataFrame({"y": y + arm, "z": arm, "d": arm}) for arm in (0, 1))
+
+
 VIOLATIONS = {
-    "first stage": lambda: checks(Design(600, shares=(0.47, 0.47)).sample(1)),
+    "first stage": lambda: checks(few_compliers()),
     "balance": lambda: checks(CLEAN.assign(x1=CLEAN.x1 + 0.2 * CLEAN.z)),
     "instrument inequalities": lambda: checks(CLEAN.assign(y=CLEAN.y + 4 * CLEAN.z)),
     "response by cell": lambda: checks(responding(0.5 * CLEAN.y_full + CLEAN.z)),
@@ -40,19 +53,55 @@ VIOLATIONS = {
         responding(0.5 * CLEAN.y_full + 0.7 * CLEAN.x2), shadow="x2 + proxy"
     ),
     "likelihood against moments": lambda: checks(Design(N, errors="skewed", shadow=0.3).sample(0)),
-    "rival modes": lambda: checks(
-        Design(1000, errors="heavy", alpha=(0, 0)).sample(0), shadow=None
-    ),
+    "rival modes": lambda: checks(symmetric_heavy_tails(), "y ~ 1", shadow=None),
+}
+LIKELIHOOD = {"outcome law", "likelihood against moments", "rival modes"}
+RESPONSE = {"response by cell", "response by covariate"}
+# What else each violation makes untrue.
+CONSEQUENCES = {
+    # The compliers' strata have next to no rows.
+    "first stage": LIKELIHOOD,
+    "balance": set(),
+    # Assignment shifts the outcome, which neither the strata nor the response model allows.
+    "instrument inequalities": LIKELIHOOD | RESPONSE,
+    # A wrong response model biases alpha, and the likelihood in another way.
+    "response by cell": {"likelihood against moments"},
+    "response by covariate": {"response by cell", "likelihood against moments"},
+    "over-identification": RESPONSE | {"likelihood against moments"},
+    # A few respondents carry the fitted rates, so their tests lose their level.
+    "response near zero": RESPONSE,
+    # Without a shadow variable only the shape speaks of alpha, and the checks are made at 0.
+    "shadow strength": {"rival modes", "response by cell"},
+    # All three come from outcomes that are not normal.
+    **dict.fromkeys(LIKELIHOOD, LIKELIHOOD),
 }
 QUIET = checks(CLEAN, shadow="x2 + proxy")
 
 
+def alarms(found):
+    """
+    Return the checks that warn beyond chance.
+
+    One in a hundred sound tests warns. This file reads some 50 of them, so one counts only at a
+    level that keeps the chance of any false alarm under 1 in 1,000.
+    """
+    frame = found.frame
+    warns, tested = frame.status == "warning", frame.pvalue.notna()
+    assert warns[tested].equals(frame.pvalue[tested] < 0.01)
+    return set(frame.index[warns & ~(frame.pvalue > 1e-5)])
+
+
 @pytest.mark.parametrize("name", VIOLATIONS)
-def test_a_check_fires_on_its_violation_only(name):
-    fired = VIOLATIONS[name]().frame.loc[name]
-    assert fired.status == "warning"
-    assert fired.advice
-    assert QUIET.frame.status[name] == "ok"
+def test_a_violation_fires_its_check_and_no_unrelated_one(name):
+    found = VIOLATIONS[name]()
+    assert found.frame.status[name] == "warning"
+    assert found.frame.advice[name]
+    assert alarms(found) <= {name} | CONSEQUENCES[name]
+
+
+def test_every_check_runs_on_clean_data_and_none_fires():
+    assert "not run" not in set(QUIET.frame.status)
+    assert not alarms(QUIET)
 
 
 def test_every_check_has_a_violation():
@@ -65,7 +114,8 @@ def test_weights_clusters_and_a_propensity_raise_no_false_alarm(binary):
     found = checks(
         frame.assign(w=1 + frame.index % 3), weights="w", cluster="cluster", propensity="site"
     )
-    assert "warning" not in set(found.frame.status)
+    assert found.frame.pvalue.count() >= 3
+    assert not alarms(found)
 
 
 def test_nothing_claims_to_test_a_single_shadow_variable_or_an_absent_alpha():
@@ -88,4 +138,7 @@ def test_class_means_match_the_simulations_classes():
 
 def test_quantile_residuals_are_standard_normal_under_the_model():
     assert QUIET.residuals.isna().equals(CLEAN.y.isna())
-    assert stats.kstest(QUIET.residuals.dropna(), "norm").pvalue > 0.05
+    residuals = QUIET.residuals.dropna()
+    # Fitted residuals are nearer to their law than a sample is, so this test is conservative.
+    assert stats.kstest(residuals, "norm").pvalue > 0.05
+    close([residuals.mean(), residuals.std()], [0, 1], 3 / np.sqrt(len(residuals)))
