@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from scipy import stats
 
 from smcace import datasets
 from tests.helpers import cace
@@ -31,4 +32,6 @@ def test_the_likelihood_recovers_the_truth(design):
         *res.cace.params.index[1:],
         *truth.index[1 : len(res.params) + 1],
     ]
-    assert ((table.estimate - truth).abs() / table.se).max(skipna=False) < 3.5
+    # Among all the parameters, a false alarm has a chance of at most 1 in 1,000.
+    critical = stats.norm.isf(0.0005 / len(table))
+    assert ((table.estimate - truth).abs() / table.se).max(skipna=False) < critical

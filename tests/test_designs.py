@@ -105,7 +105,9 @@ def test_the_anderson_rubin_set_inverts_a_regression():
 
 
 def test_a_weak_first_stage_leads_with_a_set_that_may_be_unbounded():
-    frame = Design(400, shares=(0.48, 0.48)).sample(1).assign(y=lambda f: f.y_full + f.z)
+    # Of 200 in each group, 96 and 104 are treated, and assignment clearly moves the outcome.
+    z, d = np.repeat([0, 1], 200), np.repeat([0, 1, 0, 1], [104, 96, 96, 104])
+    frame = pd.DataFrame({"y": z + np.random.default_rng(1).normal(size=400), "z": z, "d": d})
     res = cace(frame, "y ~ 1").fit()
     assert len(res.anderson_rubin.intervals) == 2
     assert not res.anderson_rubin.bounded

@@ -9,11 +9,11 @@ from smcace import IdentificationError
 from tests.helpers import cace, close, text
 
 
-def trial(takers, seed=0, missing=0.0):
+def trial(takers, seed=0):
     """Return 150 people an arm, of whom these numbers take the treatment."""
     rng, z = np.random.default_rng(seed), np.repeat([0, 1], 150)
     d = np.concatenate([np.arange(150) < count for count in takers]) * 1
-    y = np.where(rng.random(300) < missing, np.nan, d + rng.normal(size=300))
+    y = d + rng.normal(size=300)
     return pd.DataFrame({"y": y, "z": z, "d": d})
 
 
@@ -32,7 +32,9 @@ def test_the_effect_of_assignment_and_the_anderson_rubin_set_remain(takers, dire
 
 @pytest.mark.parametrize("takers", [(35, 30), (30, 30)])
 def test_with_missing_outcomes_the_range_is_that_of_the_effect_of_assignment(takers):
-    frame = trial(takers, missing=0.3)
+    frame = trial(takers)
+    # If both groups lost as many, alpha would move them alike and might not matter.
+    frame["y"] = frame.y.mask(frame.index % np.where(frame.z, 2, 10) == 0)
     mar = cace(frame, "y ~ 1", fixed_alpha=0).fit(cov_type="bootstrap", n_boot=50, rng=0)
     assert f"ITT, if MAR {mar.itt.params.item():.4f}" in text(cace(frame, "y ~ 1").fit())
     assert not mar.anderson_rubin.bounded

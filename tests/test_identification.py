@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smcace
@@ -90,12 +91,14 @@ def test_a_middling_shadow_widens_the_interval_over_the_alphas_not_rejected():
     frames = (Design(shadow=0.12).sample(seed) for seed in range(30))
     fits = (cace(frame, shadow="x2", fixed_alpha=(-0.3, None)).fit() for frame in frames)
     res = next(r for r in fits if r.identified and "weak shadow" in text(r))
-    (lower, upper), frame = res.cace.conf_int().loc["CACE"], res.model._study.frame
+    lower, upper = res.cace.conf_int().loc["CACE"]
     for alpha in res.alpha.conf_int().iloc[1].clip(*res._fit.alphas[1].search):
         fixed = res.sensitivity(-0.3, alpha, scale="raw").frame.iloc[0]
         assert lower - 0.05 < fixed.cace < upper + 0.05
-    for alpha in res._fit.alphas[1].plausible:
-        fixed = cace(frame, shadow="x2").sensitivity(-0.3, alpha, scale="raw").frame.iloc[0]
+    plausible = res._fit.alphas[1].plausible
+    assert plausible
+    for alpha in plausible:
+        fixed = res.model.sensitivity(-0.3, alpha, scale="raw").frame.iloc[0]
         assert lower - 1e-9 <= fixed.lower < fixed.upper <= upper + 1e-9
     # The p-value is that of the widened interval.
     close(res.cace.t_test(f"CACE = {lower}").pvalue, 0.05, 1e-6)
@@ -250,9 +253,17 @@ def test_two_step_reports_a_negative_variance_as_undefined():
 
 
 def test_the_default_removes_the_bias_of_complete_cases():
-    """A short version of the validation study: 40 samples put the mean within 0.02."""
-    models = [cace(smcace.datasets.simulate_attrition(rng=i), shadow="x2") for i in range(40)]
-    default = np.mean([model.fit().cace.params["CACE"] for model in models])
-    complete = [cace(model._study.frame.dropna()).fit().cace.params["CACE"] for model in models]
-    assert abs(default - 0.6) < 0.065
-    assert np.mean(complete) - 0.6 > 0.25
+    """A short version of the validation study, against each sample's estimate from all outcomes."""
+
+    def effect(frame, **options):
+        return cace(frame, **options).fit().cace.params["CACE"]
+
+    frames = [smcace.datasets.simulate_attrition(12_000, rng=i, latent=True) for i in range(20)]
+    full = np.array([effect(frame.assign(y=frame.y_full)) for frame in frames])
+    default = [effect(frame, shadow="x2") for frame in frames] - full
+    complete = [effect(frame.dropna()) for frame in frames] - full
+    for errors, truth in ((full, 0.6), (default, 0)):
+        assert stats.ttest_1samp(errors, truth).pvalue > 0.0005
+    # The Monte Carlo error is small enough for a fifth of the complete cases' bias to show.
+    assert 4 * stats.sem(default) < 0.06
+    assert complete.mean() > 0.25

@@ -17,7 +17,7 @@ def test_draws_follow_the_nonrespondents_true_law(binary):
     missing = frame.y.isna()
     pd.testing.assert_frame_equal(completed[~missing], frame[~missing])
     for _, rows in completed[missing].groupby(["z", "d"]):
-        assert stats.ks_2samp(rows.y, rows.y_full).pvalue > 0.001
+        assert stats.ks_2samp(rows.y, rows.y_full, method="asymp").pvalue > 0.001
 
 
 def test_rubins_rules_carry_the_uncertainty_of_alpha():

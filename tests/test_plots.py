@@ -33,10 +33,12 @@ def test_plots(name, binary):
     ax.figure.canvas.draw()
     assert ax.get_xlabel()
     assert ax.lines
-    assert all(
-        np.ptp(colors.to_rgb(line.get_color())) == 0 or line.get_linestyle() == "None"
-        for line in ax.lines
-    )
+    assert any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in ax.lines)
+    for line in ax.lines:
+        drawn = [line.get_color()] * (line.get_linestyle() != "None")
+        if line.get_marker() != "None":
+            drawn += [line.get_markerfacecolor(), line.get_markeredgecolor()]
+        assert all(np.ptp(colors.to_rgb(colour)) == 0 for colour in drawn)
 
 
 def test_a_slice_shows_the_frame_and_its_tipping_point():

@@ -1,6 +1,7 @@
 """Sensitivity surfaces, tipping points and the profile likelihood."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -62,11 +63,10 @@ def test_the_default_grid_and_its_summary():
     close(profile.slice("opposed").alpha0, -profile.slice("alike").alpha1)
     assert not profile.tipping_point(-9)
     assert "none in range" in text(profile)
-    nearest = profile.tipping_point(0.8)
-    assert all(
-        abs(nearest.position) <= abs(profile.tipping_point(0.8, along=a).position)
-        for a in ("arm1", "opposed")
-    )
+    threshold = profile.at(0, 0.3).cace
+    nearest = profile.tipping_point(threshold)
+    for along in ("arm1", "opposed"):
+        assert abs(nearest.position) <= abs(profile.tipping_point(threshold, along=along).position)
     assert "0.5, 0.25" in text(MODEL.sensitivity(0.5, 0.25))
 
 
@@ -118,7 +118,8 @@ def test_options_that_are_refused():
 def test_the_profile_likelihood_peaks_at_the_fit_and_its_interval_inverts_the_ratio_test():
     model = cace(TRIAL, shadow="x2")
     res, profile = model.fit(estimator="ml", cov_type="nonrobust"), model.profile_likelihood()
-    close(profile.modes.alpha, res.alpha.params, 1e-5)
+    highest = profile.modes.sort_values("llf").groupby("arm").alpha.last()
+    close(highest, res.alpha.params, 1e-5)
     for end in profile.intervals["D=1"][0]:
         held = cace(TRIAL, shadow="x2", fixed_alpha=(None, end)).fit(estimator="ml", cov_type="HC0")
         close(2 * (res.llf - held.llf), stats.chi2.isf(0.05, 1), 1e-5)
@@ -127,8 +128,12 @@ def test_the_profile_likelihood_peaks_at_the_fit_and_its_interval_inverts_the_ra
 
 
 def test_the_profile_likelihood_shows_both_modes_of_heavy_tails():
-    modes = cace(Design(errors="heavy", alpha=(0, 0)).sample(0)).profile_likelihood().modes
-    assert np.sign(modes[modes.arm == "D=0"].alpha).tolist() == [-1, 1]
+    # The outcomes are symmetric about zero, so alpha and minus alpha fit equally well.
+    y = np.r_[stats.t.ppf((np.arange(300) + 0.5) / 300, 4), np.full(150, np.nan)]
+    frame = pd.concat(pd.DataFrame({"y": y + arm, "z": arm, "d": arm}) for arm in (0, 1))
+    modes = cace(frame, "y ~ 1", fixed_alpha=(None, 0)).profile_likelihood().modes
+    assert np.sign(modes.alpha).tolist() == [-1, 1]
+    close(modes.alpha.sum(), 0, 1e-4)
 
 
 def test_tipping_points_say_which_way_significance_changes():

@@ -18,7 +18,8 @@ SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 
 def vitamin_a(**options):
     table = smcace.datasets.load_vitamin_a()
-    res = BayesianLATE.from_counts(table, outcome="survived", **options).fit(rng=0)
+    # With this many draws, the tests' tolerance of 0.1 is about four Monte Carlo errors.
+    res = BayesianLATE.from_counts(table, outcome="survived", **options).fit(draws=4000, rng=0)
     assert res.converged
     return 1000 * res.draws["late"]
 

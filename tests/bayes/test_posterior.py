@@ -32,7 +32,8 @@ def res():
 )
 def test_simulation_based_calibration(experiment, count):
     found = bayes.ranks(experiment, count, 20)
-    assert bayes.uniformity(found).min() > 0.01 / found.shape[1]
+    # Among all the quantities, a false alarm has a chance of at most 1 in 500.
+    assert bayes.uniformity(found).min() > 0.002 / found.shape[1]
     # Ranks that pile up at both ends, as from too narrow a posterior, escape that test.
     close((found - 0.5).abs().mean(axis=None), 0.25, 0.06)
 

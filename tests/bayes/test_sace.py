@@ -128,7 +128,7 @@ def test_jumps_weigh_distant_modes_by_their_mass():
 def fitted():
     frame = simulate_truncation(800, monotone=True, rng=0, latent=True)
     frame.index = frame.index[::-1] + 1000
-    return frame, sace(frame, monotone=True).fit(chains=2, warmup=100, draws=500, rng=0)
+    return frame, sace(frame, monotone=True).fit(chains=2, warmup=100, draws=1200, rng=0)
 
 
 def test_the_effect_is_recovered(fitted):
@@ -150,7 +150,19 @@ def test_stratum_probabilities(fitted):
     close(chance.LL[(frame.d == 0) & (frame.survived == 1)], 1)
     close(chance.DD[(frame.d == 1) & (frame.survived == 0)], 1)
     mixed = (frame.d == 1) & (frame.survived == 1)
-    assert np.corrcoef(chance.LD[mixed], frame.stratum[mixed] == "LD")[0, 1] > 0.6
+    rows, draws = frame[mixed].assign(Intercept=1), res.draws
+
+    def linear(block):
+        terms = ["Intercept", "x1", "x2"]
+        return rows[terms].to_numpy() @ draws[[f"{block}.{term}" for term in terms]].to_numpy().T
+
+    def density(name, shift=0):
+        sd = np.sqrt(draws[f"{name}.sigma2"].to_numpy())
+        return stats.norm.logpdf(rows[["y"]], linear(name) + shift, sd)
+
+    # This is Bayes's rule at each draw.
+    log_odds = linear("strata_LD") + density("LD") - density("LL", draws["sace"].to_numpy())
+    close(chance.LD[mixed], expit(log_odds).mean(axis=1), 1e-6)
 
 
 def test_storage(fitted):

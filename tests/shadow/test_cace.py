@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 
+from benchmarks.designs import Design
 from benchmarks.shadow import trial
 from smcace import DataError
 from smcace.cace.robust import _influence, fit_robust
-from smcace.datasets import simulate_attrition
 from tests.helpers import cace, close
 from tests.shadow.checks import check_influence, rng
 
@@ -55,7 +55,8 @@ def test_order_and_units_do_not_matter_and_results_keep_their_odds(options, odds
 
 def test_kernel_bootstrap_runs_on_resampled_rows():
     model = cace(trial(rng(), "curved", n=1000), "y ~ x", fixed_alpha=(-0.5, 0.8))
-    res = model.fit(odds="kernel", cov_type="bootstrap", n_boot=40, rng=0)
+    # The tolerance is nearly four Monte Carlo errors of 1 / sqrt(2 n_boot).
+    res = model.fit(odds="kernel", cov_type="bootstrap", n_boot=60, rng=0)
     close(res.cace.bse["CACE"], model.fit(odds="kernel").cace.bse["CACE"], 0, 0.35)
 
 
@@ -74,7 +75,8 @@ def test_with_known_alphas_the_set_is_anderson_rubin():
 
 
 def test_with_a_strong_shadow_the_set_is_wald_at_the_joint_quantile():
-    res = cace(simulate_attrition(20_000, rng=0), shadow="x2").fit()
+    # Near a large alpha the odds are heavy-tailed, and the criterion is far from quadratic.
+    res = cace(Design(20_000, alpha=(-0.3, 0.3)).sample(0), shadow="x2").fit()
     accepted, effect = res.weak_identification_set, res.cace.summary_frame().loc["CACE"]
     half_width = np.sqrt(7.8147) * effect.se
     close(

@@ -94,7 +94,8 @@ def test_order_units_and_weight_scale_do_not_matter(options, odds):
 @pytest.mark.parametrize("odds", ["logit", "kernel"])
 def test_bootstrap_agrees_with_the_sandwich_and_survives_saving(odds):
     model = mean_model(linear(rng()))
-    res = model.fit(odds=odds, cov_type="bootstrap", n_boot=40, rng=0)
+    # The tolerance is nearly four Monte Carlo errors of 1 / sqrt(2 n_boot).
+    res = model.fit(odds=odds, cov_type="bootstrap", n_boot=80, rng=0)
     close(res.mean.bse, model.fit(odds=odds).mean.bse, 0, 0.3)
     at_fit = res.sensitivity(res.params["alpha"], scale="raw").frame["mean"]
     close(at_fit, res.mean.params)

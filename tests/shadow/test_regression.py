@@ -146,10 +146,13 @@ def test_a_diverging_fit_gets_no_standard_errors():
 
 def test_a_weak_shadow_variable_warns():
     frame = linear(rng(), 2000).assign(t=rng(1).standard_normal(2000))
-    for slope in np.linspace(0.1, 0.4, 31):
-        shifted = frame.assign(t=frame.t + slope * frame.s)
-        if 7.5 < sm.OLS.from_formula("y ~ u + t", shifted).fit().tvalues["t"] ** 2 < 9.5:
-            break
+
+    def excess(slope):
+        """Return how far the F statistic's root lies above that of 8.5."""
+        fit = sm.OLS.from_formula("y ~ u + t", frame.assign(t=frame.t + slope * frame.s)).fit()
+        return fit.tvalues["t"] - np.sqrt(8.5)
+
+    shifted = frame.assign(t=frame.t + optimize.brentq(excess, -2, 2, xtol=1e-3) * frame.s)
     with pytest.warns(DataWarning) as caught:
         regression(shifted, "y ~ u + t", shadow="t").fit()
     assert "is weak" in str(caught[0].message)
