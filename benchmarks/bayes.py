@@ -17,7 +17,8 @@ import smcace
 from benchmarks.tables import write_table
 from smcace import BayesianLATE, BayesianSACE, TrimmingBounds, datasets
 from smcace.core.linalg import Array
-from smcace.core.parallel import one_thread, run_tasks
+from smcace.core.parallel import run_tasks
+from smcace.core.threads import one_thread
 
 # Draws a truth from the prior, and returns it with the model of data simulated from it.
 Experiment = Callable[[np.random.Generator], tuple[dict[str, float], Any]]

@@ -18,7 +18,8 @@ from scipy.special import expit
 import smcace
 from benchmarks.tables import write_table
 from smcace.core.linalg import Array
-from smcace.core.parallel import one_thread, run_tasks
+from smcace.core.parallel import run_tasks
+from smcace.core.threads import one_thread
 from smcace.datasets import simulate_shadow
 
 Rng = np.random.Generator

@@ -39,12 +39,12 @@ def _selection(frame, left, right, **options):
 def _late(frame, left, right, **options):
     roles = {"assignment": "z", "treatment": "d", "alpha": 0}
     model = smcace.BayesianLATE.from_formula(f"({left}) > 0.5 ~ 1", frame, **roles, **options)
-    return model._plan.counts.ravel()
+    return model._spec.counts.ravel()
 
 
 def _sace(frame, left, right, **options):
     roles = {"treatment": "z", "survived": "alive"}
-    study = smcace.BayesianSACE.from_formula(f"{left} ~ {right}", frame, **roles, **options)._study
+    study = smcace.BayesianSACE.from_formula(f"{left} ~ {right}", frame, **roles, **options)._sample
     return np.r_[np.nan_to_num(study.y), study.designs["formula"].values.sum(axis=1)]
 
 

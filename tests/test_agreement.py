@@ -15,7 +15,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 import smcace
 from benchmarks.designs import Design
-from smcace.core.inference import Inference
+from smcace.inference.estimates import Inference
 from smcace.report.estimates import Estimates
 from tests.helpers import cace, close
 

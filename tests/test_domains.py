@@ -61,7 +61,7 @@ def test_the_sandwich_and_the_bootstrap_count_the_units_outside(cluster):
 
 def test_a_replicate_draws_from_every_unit_of_a_stratum():
     model = cace(S, "y ~ 1", subset=S.inside, **DESIGN)
-    draw, rng = model._study.resampler(), np.random.default_rng(0)
+    draw, rng = model._sample.resampler(), np.random.default_rng(0)
     factors = np.array([draw(rng) for _ in range(4000)])
     # Four draws from five units, each worth 5/4, have mean 1 and variance 1.
     close(factors.mean(axis=0), 1, 0.08)
@@ -95,7 +95,7 @@ def test_clusters_outside_the_subset_lend_no_confidence():
 
 def test_a_replicate_that_misses_the_subset_has_failed():
     frame = survey(strata=1, units=200, size=10)
-    draw = cace(frame, "y ~ 1", cluster="unit", subset=frame.psu <= 10)._study.resampler()
+    draw = cace(frame, "y ~ 1", cluster="unit", subset=frame.psu <= 10)._sample.resampler()
     outside = SimpleNamespace(random=lambda size: np.full(size, 0.5))
     with pytest.raises(smcace.IdentificationError, match="outside the subset"):
         draw(outside)

@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import smcace
 from smcace import datasets
-from smcace.core.parallel import one_thread, run_tasks
+from smcace.core.parallel import run_tasks
+from smcace.core.threads import one_thread
 from tests.helpers import cace, close
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")

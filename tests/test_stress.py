@@ -33,7 +33,7 @@ def _only_our_warnings():
 
 
 @dataclass
-class Study:
+class Sample:
     """A frame with its model, and what can be said of them without the library."""
 
     frame: pd.DataFrame
@@ -139,7 +139,7 @@ def study(rng, cells):
         {"alpha_sign": "positive"},
     )
     options |= pick({}, {}, {"weights": "w"}, {"cluster": "g"})
-    return Study(frame, pick(["x2"], ["x1", "x2"]), options, cells), pick
+    return Sample(frame, pick(["x2"], ["x1", "x2"]), options, cells), pick
 
 
 def attempt(causes, call, *args, **kwargs):

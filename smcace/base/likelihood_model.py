@@ -1,55 +1,75 @@
 """statsmodels' likelihood interface over a `Problem`, in the user's units."""
 
-from collections import Counter
-from typing import Any, NoReturn
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
-from smcace.base.fitting import Fit
-from smcace.base.model import Model, Plan
+from smcace.analyses.surfaces import LikelihoodSurface
 from smcace.base.results import Results
+from smcace.base.selection_model import SelectionModel
 from smcace.core.linalg import Array
-from smcace.core.problem import Problem
-from smcace.errors import DataError, NotAvailableError
+from smcace.core.threads import one_thread
+from smcace.errors import IdentificationError, NotAvailableError
+from smcace.estimators.fit import Fit, Parameters
+from smcace.estimators.likelihood import parameters_at_fitted_alphas, stated_alphas
+from smcace.findings import Search, first
+from smcace.inference.bootstrap import Seed
 from smcace.inputs.frames import listing
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
+from smcace.likelihood.imputation import completed_frame, draw_outcomes, draw_parameters
+from smcace.likelihood.prediction import Predictor
+from smcace.likelihood.problem import Problem
+from smcace.likelihood.profile import profile_likelihood
+from smcace.likelihood.strata import Strata
+from smcace.missing.specification import Specification
+from smcace.report import fits, wording
 from smcace.report.profile import ProfileLikelihood
 
 _SET_TO_ZERO = "set to zero"
 
 
-def unique_names(names: list[str]) -> list[str]:
-    """Refuse a user's column that is named like a parameter, such as alpha."""
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        term = repeated[0].partition(".")[2]
-        raise DataError(f"The column name {term!r} is taken by a parameter. Rename the column.")
-    return names
+class LikelihoodModel(SelectionModel, GenericLikelihoodModel):
+    """A model with a selection likelihood. Subclasses give its strata and their predictions."""
 
+    _PREDICTOR: ClassVar[type[Predictor]] = Predictor
 
-class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
-    """A model with a selection likelihood. Subclasses give the parameters and the problem."""
-
-    def _parameters(self) -> dict[str, float | None]:
-        """Return every parameter's name in order, with its value if that is fixed."""
+    @cached_property
+    def _strata(self) -> Strata:
         raise NotImplementedError
 
     @property
     def _problem(self) -> Problem:
-        raise NotImplementedError
+        return self._strata.problem
 
-    def _setup(self, study: Study, plan: Plan) -> None:
-        y, x = study.y, study.designs["formula"].values
+    def _require_strata(self, estimator: str = "ml") -> Strata:
+        if obstacle := self._strata.obstacle:
+            raise IdentificationError(
+                f'estimator="{estimator}" cannot fit the strata: {wording.obstacle(obstacle)}. Use '
+                "the default estimator, or move terms from the formula to controls= if a cell is "
+                "thin."
+            )
+        return self._strata
+
+    def _parameters(self) -> dict[str, float | None]:
+        """Return every parameter's name in order, with its value if that is fixed."""
+        fixed = {alpha.name: alpha.value for alpha in self._spec.alphas if not alpha.is_free}
+        return {name: fixed.get(name) for name in self._spec.parameters()}
+
+    def _setup(self, sample: Sample, spec: Specification) -> None:
+        y, x = sample.y, sample.designs["formula"].values
         if len(y):
             GenericLikelihoodModel.__init__(self, y, x, missing="none", hasconst=True)
         else:
             self.endog = self.exog = None
-        super()._setup(study, plan)
+        super()._setup(sample, spec)
         free = [name for name, value in self._parameters().items() if value is None]
         self.data.xnames = self.data.param_names = free
         self.nparams = self.df_model = len(free)
-        self.df_resid = study.nobs - len(free)
+        self.df_resid = sample.nobs - len(free)
 
     def initialize(self) -> None:
         """Do nothing; a model is complete once built, and never changes."""
@@ -90,42 +110,58 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
     def _free(self) -> Any:
         return np.isin(list(self._parameters()), self.exog_names)
 
-    def _theta(self, params: Any) -> Array:
-        raw, layout = self.expandparams(params), self._problem.layout
-        if not (np.isfinite(raw).all() and (raw[layout.scales] > 0).all()):
+    def _checked(self, params: Any) -> Array:
+        raw = self.expandparams(params)
+        if not (np.isfinite(raw).all() and (raw[self._problem.layout.scales] > 0).all()):
             raise ValueError("params must be finite, and each sigma2 positive.")
-        return layout.theta(raw)
+        return raw
 
-    def _start_from(self, start_params: Any) -> Array | None:
-        return None if start_params is None else self._theta(start_params)
+    def _theta(self, params: Any) -> Array:
+        return self._problem.layout.theta(self._checked(params))
 
-    def _named(self, params: Any) -> dict[str, float]:
-        return dict(zip(self._parameters(), self.expandparams(params).tolist(), strict=True))
+    def _predictor(self, params: Any, rows: pd.DataFrame | None) -> Any:
+        named = dict(zip(self._parameters(), self.expandparams(params).tolist(), strict=True))
+        return self._PREDICTOR(self._sample, self._spec, named, rows)
+
+    def _targets(self) -> list[str]:
+        alphas = [alpha.name for alpha in self._spec.alphas]
+        return super()._targets() + [name for name in self._parameters() if name not in alphas]
+
+    def _surface(self, target: str) -> LikelihoodSurface:
+        return LikelihoodSurface(self._require_strata(), self._target(target))
+
+    def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:
+        """
+        Profile the likelihood in each free alpha.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of the likelihood-ratio intervals.
+
+        Returns
+        -------
+        ProfileLikelihood
+            With every mode and, without weights or clusters, the intervals.
+
+        Examples
+        --------
+        >>> people = smcace.datasets.simulate_attrition(rng=0).query("d == 1")
+        >>> model = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", people, shadow="x2")
+        >>> len(model.profile_likelihood().modes)
+        1
+        """
+        alphas, valid = stated_alphas(self._require_strata()), self._sample.is_simple
+        frame, intervals = profile_likelihood(self._problem, alphas, level if valid else None)
+        return ProfileLikelihood(frame, intervals, level)
 
     def _to_raw(self, theta: Array) -> Array:
         """The derivative of theta in the free raw parameters."""
         return np.linalg.inv(self._problem.layout.jacobian(theta))[:, self._free]
 
-    def _likelihood_extras(self, fit: Fit, disp: bool) -> dict[str, Any]:
-        """Return what `LikelihoodResults` needs beyond the solution."""
-        if disp:
-            print(
-                "Likelihood search: {message}, after {iterations} iterations.".format(
-                    **fit.extras["retvals"]
-                )
-            )
-        layout, llf = self._problem.layout, np.nan
-        if fit.params and np.isfinite(fit.params.values).all():
-            llf = self._labelled(fit.params.names).loglike(fit.params.values)
-        terms = dict(zip(layout.names, layout.terms, strict=True))
-        return {"llf": llf, "terms": terms, "is_simple": self._study.is_simple}
-
     def loglike(self, params: Any) -> float:
         """Return the log-likelihood, with the weights scaled to mean 1."""
-        problem = self._problem
-        return problem.likelihood(self._theta(params), 1)[0] - problem.jacobian_term(
-            problem.weights
-        )
+        return self._strata.loglike(self._checked(params))
 
     def nloglike(self, params: Any) -> float:
         """Return minus the log-likelihood."""
@@ -134,7 +170,9 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
     def loglikeobs(self, params: Any) -> Array:
         """Return each row's weighted log-likelihood, in the order of the data."""
         values = self._problem.likelihood.row_values(self._theta(params))
-        return values - self._study.weights * self._study.seen * np.log(self._problem.layout.spread)
+        return values - self._sample.weights * self._sample.seen * np.log(
+            self._problem.layout.spread
+        )
 
     def score(self, params: Any) -> Array:
         """Return the analytic gradient of the log-likelihood."""
@@ -168,7 +206,33 @@ class LikelihoodModel(Model[Plan], GenericLikelihoodModel):
 
 
 class LikelihoodResults(Results):
-    """Results of a model with a selection likelihood."""
+    """
+    Results of a model with a selection likelihood.
+
+    The default estimator's effects do not need the likelihood. It is maximised when ``params``,
+    ``llf``, ``predict`` or the summary first asks for it, and before rows are removed or saved.
+    """
+
+    def _parameter_names(self, model: Any) -> list[str]:
+        hidden = [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]
+        return [name for name in model.exog_names if name not in hidden]
+
+    def _whole_fit(self) -> Fit:
+        if self._fit.parameters is None:
+            with one_thread():
+                found = parameters_at_fitted_alphas(
+                    self.model._strata, self._fit, self.model._sample
+                )
+            self._fit = replace(self._fit, parameters=found)
+            if self.identified:
+                fits.warn_of_parameters(found)
+        return self._fit
+
+    def _announce(self, disp: bool) -> None:
+        fits.warn_of_fit(self._fit)
+        if disp:
+            line = "Likelihood search: {message}, after {iterations} iterations."
+            print(line.format(**self.mle_retvals))
 
     @property
     def params(self) -> pd.Series:
@@ -181,13 +245,20 @@ class LikelihoodResults(Results):
     @property
     def llf(self) -> float:
         """The log-likelihood at ``params``, with the weights scaled to mean 1."""
-        self._inference  # noqa: B018 (raises if there are no parameters)
-        return float(self._fit.extras["llf"])
+        return float(self._parameters.llf)
 
     @property
     def mle_retvals(self) -> dict[str, Any]:
         """How the likelihood search ended: converged, iterations, message and every mode."""
-        return dict(self._fit.extras["retvals"])
+        parameters = self._whole_fit().parameters or Parameters(None)
+        search = first(Search, parameters.findings) or Search("", 0)
+        cause = "".join(map(wording.obstacle, parameters.findings))
+        return {
+            "converged": not cause,
+            "iterations": search.iterations,
+            "message": cause or "converged",
+            "modes": [{"llf": llf, "alpha": alphas} for llf, alphas in search.modes],
+        }
 
     @property
     def df_model(self) -> int:
@@ -213,8 +284,42 @@ class LikelihoodResults(Results):
         """Profile the likelihood in each free alpha, as the model's method of this name does."""
         return self.model.profile_likelihood(level=level)
 
+    def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
+        """
+        Return completed copies of the frame, for analyses that this library does not offer.
+
+        Each copy draws the parameters, then any class of each nonrespondent and the outcome, so
+        it relies on the likelihood. Pool analyses of the copies by Rubin's rules.
+
+        Parameters
+        ----------
+        m : int
+            The number of copies, up to 10,000.
+        rng : int or Generator, optional
+
+        Returns
+        -------
+        list of DataFrame
+            The outcome's column is filled in, as 0/1 if it is binary. A transformed outcome gets
+            a new column named after the transform, such as ``"np.log1p(earnings)"``. Rows that
+            the fit did not use stay as they were.
+
+        Examples
+        --------
+        >>> people = smcace.datasets.simulate_attrition(rng=0).query("d == 1")
+        >>> res = smcace.NonignorableRegression.from_formula("y ~ x1", people, fixed_alpha=1).fit()
+        >>> int(res.impute(2, rng=0)[0].y.isna().sum())
+        0
+        """
+        sample, generator = self.model._sample.require_data(), np.random.default_rng(rng)
+        predictors = (
+            self.model._predictor(pd.Series(draw), None)
+            for draw in draw_parameters(self._inference, m, generator)
+        )
+        return [completed_frame(sample, draw_outcomes(own, generator)) for own in predictors]
+
     def _penalised(self, name: str, price: float) -> float:
-        if not self._fit.extras["is_simple"]:
+        if not self.model._sample.is_simple:
             raise NotAvailableError(
                 f"{name} is not valid with weights, clusters or sampling strata. Compare models "
                 "with wald_test."
@@ -222,4 +327,5 @@ class LikelihoodResults(Results):
         return price * self.df_model - 2 * self.llf
 
     def _terms(self) -> list[str]:
-        return [self._fit.extras["terms"][name] for name in self._inference.names]
+        terms = self.model._spec.parameters()
+        return [terms[name] for name in self._inference.names]

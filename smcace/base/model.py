@@ -1,46 +1,76 @@
-"""A model as a checked study and a plan, from which everything else is derived."""
+"""A model as a checked sample and a specification, from which everything else is derived."""
 
 from types import SimpleNamespace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
+from smcace.report.wording import warn_of
 from smcace.storage import Stored
+from smcace.storage.records import sample_from, sample_record
 
-Plan = TypeVar("Plan")
+Spec = TypeVar("Spec")
 
 
-class Model(Stored, Generic[Plan]):
+class Model(Stored, Generic[Spec]):
     """
-    The base of every model.
+    The base of every model. A subclass makes its specification, and records it for files.
 
-    The plan is a frozen dataclass of the user's options and of names; it holds no rows.
+    The specification is a frozen dataclass of the user's options and of names; it holds no rows.
     Scaled arrays and the like are cached properties, which start from ``require_data()``.
     """
 
-    _study: Study
-    _plan: Plan
+    # These are the keys under which files hold a plain specification's fields, in their order.
+    _OPTIONS: ClassVar[tuple[str, ...]]
+    _SPECIFICATION: ClassVar[Any]
+    _sample: Sample
+    _spec: Spec
     data: Any
 
-    def _setup(self, study: Study, plan: Plan) -> None:
-        self._study, self._plan = study, plan
-        self.nobs, self.formula = study.nobs, study.formula
-        self.data = SimpleNamespace(ynames=study.outcome, xnames=[], param_names=[])
+    def _specify(self, sample: Sample, *options: Any) -> Spec:
+        raise NotImplementedError
 
-    def _state(self) -> dict[str, Any]:
-        return {"study": self._study, "plan": self._plan}
+    def _options(self) -> dict[str, Any]:
+        return {key: getattr(self._spec, key) for key in self._OPTIONS}
 
     @classmethod
-    def _restore(cls, **state: Any) -> Self:
+    def _from_options(cls, options: dict[str, Any]) -> Spec:
+        return cls._SPECIFICATION(*(options[key] for key in cls._OPTIONS))
+
+    def _start(self, sample: Sample, *options: Any) -> None:
+        """Finish a constructor, with a sample that has just been read."""
+        warn_of(sample.findings)
+        self._setup(sample, self._specify(sample, *options))
+
+    @classmethod
+    def _started(cls, sample: Sample, *options: Any) -> Self:
         model = cls.__new__(cls)
-        model._setup(**state)
+        model._start(sample, *options)
         return model
 
-    def _without_data(self) -> Self:
-        return self._restore(study=self._study.without_data(), plan=self._plan)
+    def _setup(self, sample: Sample, spec: Spec) -> None:
+        self._sample, self._spec = sample, spec
+        self.nobs, self.formula = sample.nobs, sample.formula
+        self.data = SimpleNamespace(ynames=sample.outcome, xnames=[], param_names=[])
 
-    def _labelled(self, names: tuple[str, ...]) -> Self:
+    @classmethod
+    def _of(cls, sample: Sample, spec: Spec) -> Self:
+        model = cls.__new__(cls)
+        model._setup(sample, spec)
+        return model
+
+    def _record(self) -> dict[str, Any]:
+        return {"sample": sample_record(self._sample), "options": self._options()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls._of(sample_from(record["sample"]), cls._from_options(record["options"]))
+
+    def _without_data(self) -> Self:
+        return self._of(self._sample.without_data(), self._spec)._labelled(self.exog_names)
+
+    def _labelled(self, names: list[str]) -> Self:
         """Return a model whose parameter names are a fit's, as statsmodels' tables expect."""
-        if list(names) == self.exog_names:
+        if names == self.exog_names:
             return self
         twin = self._twin()
         twin.data = SimpleNamespace(ynames=self.endog_names, xnames=[*names], param_names=[*names])
@@ -49,23 +79,12 @@ class Model(Stored, Generic[Plan]):
     @property
     def endog_names(self) -> str:
         """The outcome's name."""
-        return self._study.outcome
+        return self._sample.outcome
 
     @property
     def exog_names(self) -> list[str]:
         """The names of the free parameters."""
         return list(self.data.xnames)
-
-    def _facts(self) -> list[tuple[str, Any]]:
-        """Return the summary's lines on the sample's design."""
-        names, facts = self._study.names, []
-        if "weights" in names:
-            facts.append(("Sampling weights", names["weights"]))
-        if "cluster" in names:
-            facts.append(("Clusters", f"{names['cluster']} ({self._study.sampling.n_units:,})"))
-        if "sampling_strata" in names:
-            facts.append(("Sampling strata", names["sampling_strata"]))
-        return facts
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.formula or self.endog_names}, {self.nobs:,} rows>"

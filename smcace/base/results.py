@@ -2,62 +2,48 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Self, cast
 
-import numpy as np
-
-from smcace.base.alpha import alpha_table
-from smcace.base.fitting import Fit
-from smcace.core.inference import Inference
-from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import IdentificationError, NotAvailableError
+from smcace.estimators.fit import Fit, Parameters
+from smcace.inference.estimates import Inference
+from smcace.report import fits, wording
 from smcace.report.cautions import Caution, NotConverged
-from smcace.report.estimates import Estimates, estimates_table, interval_method
-from smcace.report.sensitivity import Sensitivity
-from smcace.report.summary import Table, bullets, number, outcome_fact
-
-
-def unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
-    """Return what can still be said without alpha, from a profile over the plausible ones."""
-    with WARNING_FILTERS:
-        return _unidentified_figures(profile)
-
-
-def _unidentified_figures(profile: Sensitivity) -> dict[str, Any]:
-    mar = profile.at(*np.zeros(len(profile.populations)))
-    low, high = map(number, profile.estimates.agg(["min", "max"]))
-    lower, upper = map(number, profile.interval())
-    lines = [
-        f"The estimate runs from {low} to {high}, and its 95% intervals from {lower} to {upper}."
-    ]
-    lines += [repr(profile.tipping_point(kind=kind)) for kind in ("estimate", "significance")]
-    if profile.frame["collapsed"].any():
-        lines.append(
-            "Towards the ends of that range a few extreme outcomes carry all the weight. If the "
-            "outcome is skewed, let response depend on a transform of it."
-        )
-    for label, sign in profile.stated_signs.items():
-        lines.append(f"Alpha ({label}) is taken to be {sign}, as alpha_sign says.")
-    value, variance = np.array([mar[profile.estimates.name]]), np.array([[mar["se"] ** 2]])
-    return {"mar": Inference((f"{profile.target}, if MAR",), value, variance), "range": lines}
+from smcace.report.estimates import Estimates
+from smcace.report.summary import Summary
+from smcace.storage import from_record, record_of
+from smcace.storage.records import fit_from, fit_record
 
 
 class Results(Estimates):
     """The base of the frequentist results; ``params`` and the tests concern the parameters."""
 
-    def __init__(self, model: Any, fit: Fit) -> None:
-        self.model = model._labelled(fit.params.names) if fit.params else model
-        self._fit, self._outcome = fit, model.endog_names
-        self.nobs, self.cov_type, self.notes = model.nobs, fit.cov_type, fit.notes
-        self._aliases = {}
+    _TITLE: ClassVar[str]
 
-    def _state(self) -> dict[str, Any]:
-        return {"model": self.model, "fit": self._fit}
+    def __init__(self, model: Any, fit: Fit) -> None:
+        self._fit, self._outcome, self._aliases = fit, model.endog_names, {}
+        self.nobs, self.cov_type = model.nobs, str(fit.settings.cov_type)
+        self.model = model._labelled(self._parameter_names(model))
+
+    def _parameter_names(self, model: Any) -> list[str]:
+        params = self._fit.params
+        return list(params.names) if params else model.exog_names
+
+    def _record(self) -> dict[str, Any]:
+        return {"model": record_of(self.model), **fit_record(self._whole_fit())}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+        return cls(from_record(record["model"]), fit_from(record))
+
+    def _whole_fit(self) -> Fit:
+        """Return the fit with its parameters, which some estimators leave until they are needed."""
+        return self._fit
 
     @property
     def identified(self) -> bool:
         """False when the data and the stated assumptions do not determine the answer."""
-        return not self._fit.advice
+        return self._fit.identified
 
     @property
     def converged(self) -> bool:
@@ -65,41 +51,75 @@ class Results(Estimates):
         return not self._fit.failure
 
     @property
-    def _inference(self) -> Inference:
-        if self._fit.advice or self._fit.params is None:
-            raise IdentificationError(self._fit.advice or self._fit.absent)
-        return self._fit.params
+    def _advice(self) -> str:
+        if self.identified:
+            return ""
+        return wording.advice(self.model._HEADLINE, self._fit.alphas, self.model._spec)
 
     @property
     def _effects(self) -> Inference:
-        if self._fit.advice:
-            raise IdentificationError(self._fit.advice)
+        if not self.identified:
+            raise IdentificationError(self._advice)
         return self._fit.effects
 
     @property
+    def _parameters(self) -> Parameters:
+        if not self.identified:
+            raise IdentificationError(self._advice)
+        parameters = self._whole_fit().parameters or Parameters(None)
+        if parameters.estimates is None:
+            raise IdentificationError(fits.no_parameters(parameters))
+        return parameters
+
+    @property
+    def _inference(self) -> Inference:
+        return cast(Inference, self._parameters.estimates)
+
+    @property
     def _df_resid(self) -> int:
-        return self.nobs - (len(self._fit.params.names) if self._fit.params else 1)
+        return self.nobs - (len(self.model.exog_names) or 1)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What else to know of the data and the fit."""
+        return self._notes_with(self._whole_fit().parameters)
+
+    @property
+    def _effect_notes(self) -> tuple[str, ...]:
+        """The notes that go with the effects. The default estimator's need no parameters."""
+        is_apart = self._fit.settings.estimator == "robust"
+        return self._notes_with(None if is_apart else self._fit.parameters)
+
+    def _notes_with(self, parameters: Parameters | None) -> tuple[str, ...]:
+        notes = fits.fit_notes(self.model._sample, self._fit, self._own_notes())
+        if parameters:
+            notes += fits.parameter_notes(parameters)
+        # A file of format 1 holds its notes as sentences, some of which are derived again.
+        return tuple(dict.fromkeys(filter(None, notes)))
+
+    def _own_notes(self) -> list[str]:
+        return []
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers; they follow from the stored estimates."""
-        return (*self._failure, *self._doubts())
+        return (*self._failure, *self._own_cautions())
 
     @property
     def _failure(self) -> list[Caution]:
         return [NotConverged(self._fit.failure)] if self._fit.failure else []
 
-    def _doubts(self, level: float = 0.95) -> list[Caution]:
-        """The model's own cautions; ``level`` is the coverage of any set that they quote."""
+    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
+        """Return the model's own cautions; ``level`` is the coverage of any set that they quote."""
         return []
 
-    def _labels_with(self, doubts: Sequence[Caution]) -> dict[str, Any]:
-        """What derived estimates take from the fit. A failure to converge concerns them all."""
+    def _labels_with(self, cautions: Sequence[Caution]) -> dict[str, Any]:
+        """Return what derived estimates take from the fit. A failure concerns them all."""
         return {
             "outcome": self._outcome,
             "nobs": self.nobs,
             "cov_type": self.cov_type,
-            "cautions": [*self._failure, *doubts],
+            "cautions": [*self._failure, *cautions],
             "df_resid": self._df_resid,
         }
 
@@ -108,12 +128,10 @@ class Results(Estimates):
         inference: Inference,
         title: str,
         notes: Sequence[str] = (),
-        doubts: Sequence[Caution] = (),
-        aliases: dict[str, str] | None = None,
+        cautions: Sequence[Caution] = (),
+        **more: Any,
     ) -> Estimates:
-        return Estimates(
-            inference, title, notes=notes, aliases=aliases, **self._labels_with(doubts)
-        )
+        return Estimates(inference, title, notes=notes, **self._labels_with(cautions), **more)
 
     @property
     def alpha(self) -> Estimates:
@@ -121,81 +139,26 @@ class Results(Estimates):
         if not self._fit.alphas:
             raise NotAvailableError("This model has no alpha.")
         alphas = [alpha for alpha in self._fit.alphas if alpha.source != "complete"]
-        notes = [f"{alpha.name}: {alpha.origin()}." for alpha in alphas]
+        notes = [f"{alpha.name}: {wording.origin(alpha)}." for alpha in alphas]
         own = self._effects.take([alpha.name for alpha in alphas])
         return self._estimates(own, "Dependence of response on the outcome", notes)
 
     def remove_data(self) -> None:
         """Delete the rows from these results; summaries and prediction on new rows still work."""
-        self.model = self.model._without_data()._labelled(tuple(self.model.exog_names))
-        extras = {k: v for k, v in self._fit.extras.items() if not k.startswith("rows_")}
-        self._fit = replace(self._fit, extras=extras)
+        self._fit = replace(self._whole_fit(), alpha_influence=None)
+        self.model = self.model._without_data()
 
-    def _verdict(self) -> str:
-        """What the summary's title must add."""
-        return ": NOT CONVERGED" * bool(self._fit.failure) or ": NOT IDENTIFIED" * (
-            not self.identified
-        )
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """
+        Return the estimates with what they rest on, as a report that prints and exports.
 
-    def _heading(
-        self,
-        family: str,
-        missing: int,
-        design: Sequence[tuple[str, str]],
-        estimator: tuple[str, str],
-        level: float = 0.95,
-    ) -> list[Table | str]:
-        """The summary's opening: any cautions, then the facts of the sample and the fit."""
-        kind = {"normal": "continuous", "binomial": "binary"}.get(family, family)
-        facts = [
-            ("Outcome", outcome_fact(self._outcome, kind, self.model._study.outcome_range)),
-            (
-                "Rows",
-                f"{self.nobs:,}, with {missing:,} outcomes missing ({missing / self.nobs:.1%})",
-            ),
-            *design,
-            *self.model._facts(),
-            estimator,
-            *self._covariance_facts(),
-        ]
-        return [*map(str, self._failure + self._doubts(level)), Table.of_facts(facts)]
+        Parameters
+        ----------
+        alpha : float
+            The significance level of the intervals.
+        """
+        cautions = map(str, self._failure + self._own_cautions(1 - alpha))
+        return Summary(fits.titled(self._TITLE, self._fit), [*cautions, *self._report(alpha)])
 
-    def _unidentified(self, alpha: float) -> list[Table | str]:
-        """The advice, with what `unidentified_figures` found."""
-        extras = self._fit.extras
-        title = "Only if outcomes are missing at random (MAR), which the data cannot confirm"
-        return [
-            self._fit.advice,
-            estimates_table(title, replace(extras["mar"], df=self._fit.effects.df), alpha),
-            bullets(
-                "If unknown alphas lie within 1 log odds of response per SD (binary: per unit)",
-                extras["range"],
-            ),
-        ]
-
-    def _covariance_facts(self) -> list[tuple[str, str]]:
-        effects, params = self._fit.effects, self._fit.params
-        if self._fit.failure:
-            return []
-        text = self.cov_type
-        if effects.draws is not None:
-            text += f", {len(effects.draws):,} replicates ({effects.failed} failed"
-            text += f"; {params.failed} for the parameters)" if params else ")"
-        return [("Covariance", text), ("Intervals", interval_method(effects))]
-
-    def _alpha_table(self, alpha: float) -> Table | str:
-        effects = self._fit.effects
-        if all(own.source == "complete" for own in self._fit.alphas):
-            return "No outcome is missing, so there is no alpha."
-        limits = dict(zip(effects.names, effects.interval(alpha).tolist(), strict=True))
-        return alpha_table(self._fit.alphas, limits)
-
-    def _block_tables(self, titles: dict[str, str], alpha: float) -> list[Table]:
-        """One table for each block of ``block.term`` parameters that has a title."""
-        tables = []
-        for block, title in titles.items():
-            names = [name for name in self._inference.names if name.startswith(f"{block}.")]
-            if names:
-                own = self._inference.take(names, [name[len(block) + 1 :] for name in names])
-                tables.append(estimates_table(f"{title} [{block}]", own, alpha))
-        return tables
+    def _report(self, alpha: float) -> fits.Parts:
+        raise NotImplementedError

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from smcace.base.fitting import Part, Settings, Solution, infer
 from smcace.base.model import Model
 from smcace.base.results import Results
 from smcace.bayes.survival import (
@@ -18,16 +17,21 @@ from smcace.bayes.survival import (
     warn_if_survivors_complete,
 )
 from smcace.bayes.trimming import Bounds, Trimming, imbens_manski
-from smcace.core.bootstrap import Seed
 from smcace.core.linalg import Array, Index
 from smcace.errors import DataError, IdentificationError, check_choice, warn
+from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
+from smcace.findings import AlwaysSurvivors, Remark, first
+from smcace.inference.bootstrap import Seed
+from smcace.inference.linearised import Linearised
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.frames import listing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
+from smcace.report import fits
 from smcace.report.estimates import estimates_table
 from smcace.report.summary import Summary, Table, bullets, number
+from smcace.report.wording import warn_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +48,7 @@ class Plan:
     counts: Array
 
 
-class TrimmingBounds(Model[Plan]):
+class TrimmingBounds(Model[Plan], kind="bounds model"):
     """
     Lee and Zhang-Rubin bounds on the effect among those who would survive in either arm.
 
@@ -68,6 +72,8 @@ class TrimmingBounds(Model[Plan]):
     (-0.176, -0.019)
     """
 
+    _SPECIFICATION, _OPTIONS = Plan, ("monotone", "grouping", "counts")
+
     def __init__(
         self,
         endog: Any,
@@ -80,14 +86,14 @@ class TrimmingBounds(Model[Plan]):
         weights: Any = None,
         cluster: Any = None,
     ) -> None:
-        study = read_arrays(
+        sample = read_arrays(
             endog,
             np.ones(np.shape(endog)[:1]),
             indicators={"treatment": treatment, "survived": survived},
             weights=weights,
             cluster=cluster,
         )
-        self._start(study, monotone, by, missingness)
+        self._start(sample, monotone, by, missingness)
 
     @classmethod
     def from_formula(
@@ -150,7 +156,7 @@ class TrimmingBounds(Model[Plan]):
         >>> res.lower < 0.5 < res.upper
         True
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -161,22 +167,23 @@ class TrimmingBounds(Model[Plan]):
             subset=subset,
             engine=engine,
         )
-        if len(study.designs["formula"].columns) > 1:
+        if len(sample.designs["formula"].columns) > 1:
             raise DataError(
                 f"formula: the bounds take no terms; got {formula!r}. Write "
-                f"'{study.outcome} ~ 1', and tighten them with a column of groups as by=."
+                f"'{sample.outcome} ~ 1', and tighten them with a column of groups as by=."
             )
         model = cls.__new__(cls)
-        model._start(study, monotone, by, missingness)
+        model._start(sample, monotone, by, missingness)
         return model
 
-    def _start(self, study: Study, monotone: bool, by: Any, missingness: str | None) -> None:
+    def _start(self, sample: Sample, monotone: bool, by: Any, missingness: str | None) -> None:
+        warn_of(sample.findings)
         check_choice("monotone", monotone, (True, False))
         check_choice("missingness", missingness, (None, "ignorable"))
-        counts = survival_counts(study)
+        counts = survival_counts(sample)
         if not counts[:, 0].any():
             warn(
-                f"{study.names['survived']!r} is 1 in every row. If rows without an outcome were "
+                f"{sample.names['survived']!r} is 1 in every row. If rows without an outcome were "
                 "dropped beforehand, put them back: without them this only compares survivors."
             )
         if counts[:, 2].any() and missingness is None:
@@ -185,16 +192,16 @@ class TrimmingBounds(Model[Plan]):
                 "code survived as 1 only where the outcome is seen, to bound the effect among "
                 "those who would be seen in either arm."
             )
-            raise unexplained(study, counts, remedy)
+            raise unexplained(sample, counts, remedy)
         if missingness:
-            warn_if_survivors_complete(study, counts)
-        group, title = np.zeros(study.nobs, np.intp), ""
+            warn_if_survivors_complete(sample, counts)
+        group, title = np.zeros(sample.nobs, np.intp), ""
         if by is not None:
-            group, labels, title = study.groups(by, "by")
-            _check_groups(study, group, labels, title)
+            group, labels, title = sample.groups(by, "by")
+            _check_groups(sample, group, labels, title)
         # With the indicators, the groups go when the rows do.
-        study = replace(study, indicators=study.indicators | {"by": group})
-        self._setup(study, Plan(bool(monotone), title, counts))
+        sample = replace(sample, indicators=sample.indicators | {"by": group})
+        self._setup(sample, Plan(bool(monotone), title, counts))
 
     def fit(
         self,
@@ -225,32 +232,31 @@ class TrimmingBounds(Model[Plan]):
         >>> model.fit(cov_type="bootstrap", n_boot=99, rng=0).draws.shape
         (99, 2)
         """
-        study, plan = self._study.require_data(), self._plan
-        settings = Settings(cov_type, n_boot, rng, n_jobs, progress)
-        group = study.indicators["by"]
-        trim = Trimming(study.y, *arms(study), group, plan.monotone, np.ones(study.nobs))
-        bounds = trim(study.weights)
-        part, cov = Part(("lower", "upper"), bounds.values), study.sampling.covariance
-        solution = Solution(
-            part,
-            part,
-            lambda _: (cov(bounds.influence), cov(bounds.influence)),
-            lambda factors: np.tile(trim(study.weights * factors).values, 2),
-            notes=_notes(study, plan, bounds),
-            extras={"always": float(bounds.always)},
+        sample, plan = self._sample.require_data(), self._spec
+        settings = Settings("trimming", cov_type, n_boot, rng, n_jobs, progress)
+        group = sample.indicators["by"]
+        trim = Trimming(sample.y, *arms(sample), group, plan.monotone, np.ones(sample.nobs))
+        bounds = trim(sample.weights)
+        own = Linearised(("lower", "upper"), bounds.values, lambda: bounds.influence)
+        estimates = own.inference(sample.sampling)
+        findings = AlwaysSurvivors(float(bounds.always)), *map(Remark, _notes(sample, plan, bounds))
+        fit = Fit(settings.checked(sample), estimates, (), findings, Parameters(estimates))
+        weights = sample.weights
+        fit = with_covariance(
+            fit, lambda factors: np.tile(trim(weights * factors).values, 2), sample
         )
-        settings = settings.checked(study, is_likelihood=False)
-        return BoundsResults(self, infer(solution, "trimming", study, settings))
+        fits.warn_of_fit(fit)
+        return BoundsResults(self, fit)
 
 
-def _tally(study: Study, group: Index, rows: Any) -> Array:
+def _tally(sample: Sample, group: Index, rows: Any) -> Array:
     """Count the rows of some kind in each group and arm."""
-    cell = 2 * group + arms(study)[0]
+    cell = 2 * group + arms(sample)[0]
     return np.bincount(cell[rows], minlength=2 * group.max() + 2).reshape(-1, 2)
 
 
-def _check_groups(study: Study, group: Index, labels: list[Any], title: str) -> None:
-    everyone, alive, seen = (_tally(study, group, r) for r in (..., arms(study)[1], study.seen))
+def _check_groups(sample: Sample, group: Index, labels: list[Any], title: str) -> None:
+    everyone, alive, seen = (_tally(sample, group, r) for r in (..., arms(sample)[1], sample.seen))
     lacking = ((everyone == 0) | ((alive > 0) & (seen == 0))).any(axis=1)
     if lacking.any():
         raise IdentificationError(
@@ -261,7 +267,7 @@ def _check_groups(study: Study, group: Index, labels: list[Any], title: str) -> 
         )
 
 
-def _notes(study: Study, plan: Plan, bounds: Bounds) -> tuple[str, ...]:
+def _notes(sample: Sample, plan: Plan, bounds: Bounds) -> tuple[str, ...]:
     notes, gain = [], np.diff(bounds.survival).ravel()
     if plan.monotone and gain.min() < 0 < gain.max():
         notes.append(
@@ -271,7 +277,7 @@ def _notes(study: Study, plan: Plan, bounds: Bounds) -> tuple[str, ...]:
     elif plan.monotone:
         way = "lengthens" if gain.min() < 0 else "shortens"
         notes.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
-    if (fewest := _tally(study, study.indicators["by"], study.seen).min()) < FEW_OUTCOMES:
+    if (fewest := _tally(sample, sample.indicators["by"], sample.seen).min()) < FEW_OUTCOMES:
         notes.append(
             f"An arm{' of a group' * bool(plan.grouping)} has only {fewest} outcomes. With so few "
             "the bounds are biased, and their standard errors too small."
@@ -281,7 +287,7 @@ def _notes(study: Study, plan: Plan, bounds: Bounds) -> tuple[str, ...]:
     return tuple(notes)
 
 
-class BoundsResults(Results):
+class BoundsResults(Results, kind="bounds results"):
     """
     The bounds from `TrimmingBounds`.
 
@@ -312,15 +318,17 @@ class BoundsResults(Results):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return a report that prints, and exports to HTML and LaTeX."""
-        plan, (low, high) = self.model._plan, map(number, self.interval(alpha))
+        plan, (low, high) = self.model._spec, map(number, self.interval(alpha))
         method = "Lee (monotone)" if plan.monotone else "Zhang-Rubin (no monotonicity)"
-        share = f"{'' if plan.monotone else 'at least '}{self._fit.extras['always']:.1%}"
+        always = first(AlwaysSurvivors, self._fit.findings)
+        assert always is not None
+        share = f"{'' if plan.monotone else 'at least '}{always.share:.1%}"
         facts = [
-            *survival_facts(self.model._study, plan.counts),
-            *self.model._facts(),
+            *survival_facts(self.model._sample, plan.counts),
+            *fits.design_facts(self.model._sample),
             ("Bounds", method + f", within groups of {plan.grouping}" * bool(plan.grouping)),
             ("Always-survivors", share),
-            *self._covariance_facts()[:1],
+            *fits.covariance_facts(self._fit)[:1],
         ]
         parts: list[Table | str] = [
             Table.of_facts(facts),

@@ -8,23 +8,24 @@ import numpy as np
 
 from smcace.base.model import Model
 from smcace.bayes.chains import Run
-from smcace.bayes.late_plan import Plan, make_plan, whole_numbers
+from smcace.bayes.late_plan import Normal, Plan, make_plan, whole_numbers
 from smcace.bayes.late_results import LATEResults
 from smcace.bayes.late_samplers import SAMPLERS
-from smcace.core.bootstrap import Seed, draw_seed
 from smcace.core.linalg import Array
 from smcace.core.sampling import Sampling
 from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError
+from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.rows import blank_rows
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
+from smcace.report.wording import warn_of
 
 
-class BayesianLATE(Model[Plan]):
+class BayesianLATE(Model[Plan], kind="LATE model"):
     """
     The posterior of the effect of treatment on a binary outcome among compliers.
 
@@ -60,10 +61,10 @@ class BayesianLATE(Model[Plan]):
         alpha: Any = None,
     ) -> None:
         indicators = {"assignment": assignment, "treatment": treatment}
-        study = read_arrays(
+        sample = read_arrays(
             endog, np.ones(np.shape(endog)[:1]), indicators=indicators, must_vary=False
         )
-        self._start(study, np.ones(study.nobs), groups, model, prior, exclusion, alpha)
+        self._start(sample, np.ones(sample.nobs), groups, model, prior, exclusion, alpha)
 
     @classmethod
     def from_formula(
@@ -129,7 +130,7 @@ class BayesianLATE(Model[Plan]):
         ... )
         <BayesianLATE: I(y > 0) ~ 1, 3,000 rows>
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -139,13 +140,13 @@ class BayesianLATE(Model[Plan]):
             engine=engine,
             must_vary=False,
         )
-        if len(study.designs["formula"].columns) > 1:
+        if len(sample.designs["formula"].columns) > 1:
             raise DataError(
                 f"formula: BayesianLATE takes no covariates; got {formula!r}. Write "
-                f"'{study.outcome} ~ 1' and pass subgroups as groups=, or use NonignorableCACE."
+                f"'{sample.outcome} ~ 1' and pass subgroups as groups=, or use NonignorableCACE."
             )
         built = cls.__new__(cls)
-        built._start(study, np.ones(study.nobs), groups, model, prior, exclusion, alpha)
+        built._start(sample, np.ones(sample.nobs), groups, model, prior, exclusion, alpha)
         return built
 
     @classmethod
@@ -193,13 +194,26 @@ class BayesianLATE(Model[Plan]):
         y = coding.outcome(frames.column(frame, outcome, "outcome"))
         coded = {k: coding.indicator(frames.column(frame, v, k), k) for k, v in names.items()}
         nobs, rows = int(people.sum()), np.arange(len(frame))
-        study = Study(outcome, y, {}, coded, people, Sampling(nobs), names, nobs, rows)
+        sample = Sample(outcome, y, {}, coded, people, Sampling(nobs), names, nobs, rows)
         built = cls.__new__(cls)
-        built._start(replace(study, frame=frame), people, groups, model, prior, exclusion, alpha)
+        built._start(replace(sample, frame=frame), people, groups, model, prior, exclusion, alpha)
         return built
 
-    def _start(self, study: Study, count: Array, *options: Any) -> None:
-        self._setup(study.without_data(), make_plan(study, count, *options))
+    def _start(self, sample: Sample, count: Array, *options: Any) -> None:
+        warn_of(sample.findings)
+        self._setup(sample.without_data(), make_plan(sample, count, *options))
+
+    _SPECIFICATION = Plan
+    _OPTIONS = "counts", "model", "prior", "exclusion", "alphas", "labels", "grouping"
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"alphas": list(map(tuple, self._spec.alphas))}
+
+    @classmethod
+    def _from_options(cls, options: dict[str, Any]) -> Plan:
+        return super()._from_options(
+            options | {"alphas": tuple(Normal(*a) for a in options["alphas"])}
+        )
 
     def fit(
         self,
@@ -238,7 +252,7 @@ class BayesianLATE(Model[Plan]):
         >>> round(float(model.fit(rng=0).draws["late"].median()), 3)
         0.003
         """
-        plan, run = self._plan, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
+        plan, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
         tables = [plan.pooled, *plan.counts[: len(plan.labels)]]
         columns, *groups = (
             {name: np.concatenate([chain[name] for chain in own]) for name in own[0]}

@@ -12,7 +12,7 @@ from smcace.core.linalg import Array
 from smcace.errors import DataError, IdentificationError, check_choice, warn
 from smcace.inputs import coding
 from smcace.inputs.response import pair, warn_if_complete
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.report.summary import number
 
 # The class that takes treatment d whatever its assignment.
@@ -49,7 +49,7 @@ class Plan:
 
 
 def make_plan(
-    study: Study, count: Array, groups: Any, model: str, prior: Any, exclusion: Any, alpha: Any
+    sample: Sample, count: Array, groups: Any, model: str, prior: Any, exclusion: Any, alpha: Any
 ) -> Plan:
     """Tabulate rows that each stand for ``count`` people, and check the options against them."""
     check_choice("model", model, ("strata", "wald"))
@@ -58,22 +58,22 @@ def make_plan(
         check_choice("exclusion", value, (True, False))
     if model == "wald" and not all(exclusion):
         raise ValueError('The Wald ratio rests on exclusion. Use model="strata" to drop it.')
-    if not np.isin(study.y[study.seen], (0, 1)).all():
+    if not np.isin(sample.y[sample.seen], (0, 1)).all():
         raise DataError(
-            f"The outcome {study.outcome!r} is not binary. Recode it as 0/1 with 1 for the event "
+            f"The outcome {sample.outcome!r} is not binary. Recode it as 0/1 with 1 for the event "
             "and NaN where it is missing, or use NonignorableCACE for a continuous outcome."
         )
-    group, labels, title = (0, [], "") if groups is None else study.groups(groups, "groups")
+    group, labels, title = (0, [], "") if groups is None else sample.groups(groups, "groups")
     counts = np.zeros((max(len(labels), 1), 2, 2, 3), np.int64)
-    cell = [study.indicators["assignment"], study.indicators["treatment"], study.y]
+    cell = [sample.indicators["assignment"], sample.indicators["treatment"], sample.y]
     z, d, y = np.nan_to_num(cell, nan=MISSING).astype(int)
     np.add.at(counts, (np.asarray(group), z, d, y), count.astype(np.int64))
-    alphas = _alphas(alpha, counts.sum(axis=(0, 1))[:, MISSING], study.outcome)
+    alphas = _alphas(alpha, counts.sum(axis=(0, 1))[:, MISSING], sample.outcome)
     if alpha is not None:
-        warn_if_complete(study, "alpha=")
+        warn_if_complete(sample, "alpha=")
     names = tuple(map(str, labels))
     plan = Plan(counts, model, _prior(prior, model), exclusion, alphas, names, title)
-    _check_design(plan, study)
+    _check_design(plan, sample)
     if confounding := unequal_assignment(plan):
         warn(confounding)
     return plan
@@ -113,8 +113,8 @@ def _alphas(alpha: Any, missing: Array, outcome: str) -> tuple[Normal, ...]:
     return tuple(alphas)
 
 
-def _check_design(plan: Plan, study: Study) -> None:
-    z_name, d_name = study.names["assignment"], study.names["treatment"]
+def _check_design(plan: Plan, sample: Sample) -> None:
+    z_name, d_name = sample.names["assignment"], sample.names["treatment"]
     for z, cells in enumerate(plan.pooled):
         if not cells[:, :MISSING].any():
             raise IdentificationError(

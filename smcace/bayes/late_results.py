@@ -22,7 +22,7 @@ _OUTCOMES = (
 )
 
 
-class LATEResults(Posterior):
+class LATEResults(Posterior, kind="LATE results"):
     """
     The posterior from `BayesianLATE`.
 
@@ -44,21 +44,21 @@ class LATEResults(Posterior):
 
     def _without_moments(self) -> list[str]:
         ratios = [name for name in self._draws if name.partition("[")[0] == "late"]
-        return ratios if self.model._plan.model == "wald" else []
+        return ratios if self.model._spec.model == "wald" else []
 
-    def _doubts(self) -> list[Caution]:
-        plan = self.model._plan
-        doubts: list[Caution] = []
+    def _own_cautions(self) -> list[Caution]:
+        plan = self.model._spec
+        cautions: list[Caution] = []
         if _is_weak(plan.pooled):
-            doubts.append(WeakFirstStage(_strength(plan.pooled), bayesian=True))
+            cautions.append(WeakFirstStage(_strength(plan.pooled), bayesian=True))
         groups = zip(plan.labels, plan.counts, strict=False)
         if weak := {f"{plan.grouping}[{k}]": _strength(own) for k, own in groups if _is_weak(own)}:
-            doubts.append(WeakFirstStage(min(weak.values()), tuple(weak), bayesian=True))
+            cautions.append(WeakFirstStage(min(weak.values()), tuple(weak), bayesian=True))
         # Only the Wald model's ratios can leave their range.
         if self.converged and (ratios := self._without_moments()):
             subjects = [f"the median of {name}" for name in ratios]
-            doubts += out_of_range(subjects, self._draws[ratios].median(), RISK_DIFFERENCE)
-        return doubts
+            cautions += out_of_range(subjects, self._draws[ratios].median(), RISK_DIFFERENCE)
+        return cautions
 
     def group_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """
@@ -75,7 +75,7 @@ class LATEResults(Posterior):
             The group's size; the posterior means of its complier share and of its weight,
             P(group | complier); and its LATE's median and interval.
         """
-        plan = self.model._plan
+        plan = self.model._spec
         if not plan.labels:
             raise NotAvailableError("This needs groups= where the model is built.")
         self._require_convergence()
@@ -98,11 +98,11 @@ class LATEResults(Posterior):
         return attach(groups, self.cautions)
 
     def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
-        plan, study = self.model._plan, self.model._study
+        plan, sample = self.model._spec, self.model._sample
         missing = plan.pooled[..., MISSING].sum()
         facts = [
-            ("Outcome", f"{study.outcome} (binary)"),
-            ("Design", f"Z = {study.names['assignment']}, D = {study.names['treatment']}"),
+            ("Outcome", f"{sample.outcome} (binary)"),
+            ("Design", f"Z = {sample.names['assignment']}, D = {sample.names['treatment']}"),
             ("Rows", f"{self.nobs:,}, with {missing:,} outcomes missing"),
             *_assumptions(plan),
             self._sampler_fact(),
@@ -123,7 +123,7 @@ class LATEResults(Posterior):
             parts.append(Table(title, self.group_frame(alpha)))
         blocks = {
             "Shares of the classes": _SHARES,
-            f"P({study.outcome} = 1)": _OUTCOMES,
+            f"P({sample.outcome} = 1)": _OUTCOMES,
             "Alpha (above 0: y=1 is reported more often)": {"alpha0": "D=0", "alpha1": "D=1"},
         }
         for title, labels in blocks.items():
@@ -132,7 +132,7 @@ class LATEResults(Posterior):
         return [*parts, _cells(plan)]
 
     def _notes(self) -> list[str]:
-        plan, notes = self.model._plan, []
+        plan, notes = self.model._spec, []
         if plan.model == "wald":
             notes.append(
                 f"{(self._draws['late'].abs() > 1).mean():.1%} of the LATE's draws lie outside "

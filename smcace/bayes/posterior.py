@@ -9,12 +9,14 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from smcace.bayes.chains import by_chain, diagnose, extra, failure
-from smcace.core.inference import critical_value
 from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
+from smcace.inference.estimates import critical_value
 from smcace.report.cautions import Caution, NotConverged, attach
 from smcace.report.summary import Summary, Table
-from smcace.storage import Saved
+from smcace.storage import Saved, from_record, record_of
+from smcace.storage.frames import frame_from, frame_record
+from smcace.storage.records import inference_from, inference_record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,13 +53,29 @@ class Posterior(Saved):
             warn(f"The sampler did not converge: {results._failure}.", ConvergenceWarning)
         return results
 
-    def _state(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
-            "draws": self._draws,
-            "diagnostics": self._diagnostics,
-            "extras": self._extras,
+    def _record(self) -> dict[str, Any]:
+        extras = dict(self._extras)
+        if extras.get("bounds"):
+            extras["bounds"] = inference_record(extras["bounds"])
+        if "rows_membership" in extras:
+            extras["rows_membership"] = frame_record(extras["rows_membership"])
+        frames = {
+            "draws": frame_record(self._draws),
+            "diagnostics": frame_record(self._diagnostics),
         }
+        return {"model": record_of(self.model), **frames, **extras}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        extras = {
+            k: v for k, v in record.items() if k not in ("kind", "model", "draws", "diagnostics")
+        }
+        if extras.get("bounds"):
+            extras["bounds"] = inference_from(extras["bounds"])
+        if "rows_membership" in extras:
+            extras["rows_membership"] = frame_from(extras["rows_membership"])
+        draws, diagnostics = frame_from(record["draws"]), frame_from(record["diagnostics"])
+        return cls(from_record(record["model"]), draws, diagnostics, extras)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -78,10 +96,10 @@ class Posterior(Saved):
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers; they follow from the stored draws."""
         if self._failure:
-            return NotConverged(self._failure, "posterior"), *self._doubts()
-        return tuple(self._doubts())
+            return NotConverged(self._failure, "posterior"), *self._own_cautions()
+        return tuple(self._own_cautions())
 
-    def _doubts(self) -> list[Caution]:
+    def _own_cautions(self) -> list[Caution]:
         """The model's own cautions."""
         return []
 

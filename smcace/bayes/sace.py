@@ -14,14 +14,14 @@ from smcace.bayes.sace_checks import bounds_beside, shape_notes
 from smcace.bayes.sace_plan import Plan, Scaled, make_plan
 from smcace.bayes.sace_results import SACEResults
 from smcace.bayes.sace_sampler import Sampler
-from smcace.core.bootstrap import Seed, draw_seed
 from smcace.core.parallel import run_tasks
+from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.syntax import caller_scope
 
 
-class BayesianSACE(Model[Plan]):
+class BayesianSACE(Model[Plan], kind="SACE model"):
     """
     The posterior of the effect among those who would survive in either arm.
 
@@ -49,6 +49,9 @@ class BayesianSACE(Model[Plan]):
     <BayesianSACE: y, 500 rows>
     """
 
+    _SPECIFICATION, _specify = Plan, staticmethod(make_plan)
+    _OPTIONS = "monotone", "missingness", "alphas", "prior", "spread", "counts"
+
     def __init__(
         self,
         endog: Any,
@@ -64,13 +67,13 @@ class BayesianSACE(Model[Plan]):
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         prior: Mapping[str, Any] | None = None,
     ) -> None:
-        study = read_arrays(
+        sample = read_arrays(
             endog,
             exog,
             matrices={"strata": exog_strata, "selection": exog_selection, "propensity": propensity},
             indicators={"treatment": treatment, "survived": survived},
         )
-        self._setup(study, make_plan(study, monotone, missingness, fixed_alpha, prior))
+        self._start(sample, monotone, missingness, fixed_alpha, prior)
 
     @classmethod
     def from_formula(
@@ -145,7 +148,7 @@ class BayesianSACE(Model[Plan]):
         ... )
         <BayesianSACE: y ~ x1 + x2, 500 rows>
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -156,7 +159,7 @@ class BayesianSACE(Model[Plan]):
             engine=engine,
         )
         model = cls.__new__(cls)
-        model._setup(study, make_plan(study, monotone, missingness, fixed_alpha, prior))
+        model._start(sample, monotone, missingness, fixed_alpha, prior)
         return model
 
     def fit(
@@ -190,10 +193,10 @@ class BayesianSACE(Model[Plan]):
         >>> model.fit(chains=2, warmup=100, draws=500, rng=0).draws["sace"].shape
         (1000,)
         """
-        study, plan = self._study, self._plan
+        sample, plan = self._sample, self._spec
         run, scaled = (
             Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress),
-            Scaled(study, plan),
+            Scaled(sample, plan),
         )
         mixture = scaled.mixture
         starts = mixture.starts(2 + chains, run.generator())
@@ -210,8 +213,8 @@ class BayesianSACE(Model[Plan]):
         return SACEResults._checked(
             self,
             run.frame(columns | scaled.parameters(theta)),
-            rows_membership=pd.DataFrame(membership, study.index(), list(plan.strata)),
+            rows_membership=pd.DataFrame(membership, sample.index(), list(plan.strata)),
             modes=[(float(scaled.effect(mode.centre)), mode.log_mass) for mode in modes],
-            bounds=bounds_beside(study, plan),
-            notes=shape_notes(study, plan),
+            bounds=bounds_beside(sample, plan),
+            notes=shape_notes(sample, plan),
         )

@@ -13,8 +13,10 @@ from smcace.core.linalg import Array, whitened, whitening
 from smcace.core.logistic import fitted_probabilities
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.design import INTERCEPT, Column, Design
-from smcace.inputs.response import alpha_rule, outcome_scale, pair
-from smcace.inputs.study import Study
+from smcace.inputs.response import pair
+from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import outcome_scale
+from smcace.missing.alpha import checked_alpha
 
 # Beyond this many log odds per SD of the outcome, response is a step function of it.
 MAX_ALPHA = 4.0
@@ -46,36 +48,39 @@ class Plan:
 
 
 def make_plan(
-    study: Study, monotone: bool, missingness: str | None, fixed_alpha: Any, prior: Any
+    sample: Sample, monotone: bool, missingness: str | None, fixed_alpha: Any, prior: Any
 ) -> Plan:
     """Check the options against the rows, and scale the default priors to the outcome."""
     check_choice("monotone", monotone, (True, False))
     check_choice("missingness", missingness, (None, "ignorable", "by-stratum"))
-    counts, y = survival_counts(study), study.y[study.seen]
+    counts, y = survival_counts(sample), sample.y[sample.seen]
     if len(np.unique(y)) == 2:
         raise DataError(
-            f"The outcome {study.outcome!r} has two values, but BayesianSACE tells the strata "
+            f"The outcome {sample.outcome!r} has two values, but BayesianSACE tells the strata "
             "apart by the normal shape of their outcomes. Use TrimmingBounds."
         )
     if not counts[:, 0].any():
         raise DataError(
-            f"{study.names['survived']!r} is 1 in every row, so nothing is truncated. Include "
+            f"{sample.names['survived']!r} is 1 in every row, so nothing is truncated. Include "
             "those who died, with NaN as their outcome, or use an ordinary regression."
         )
-    given = [alpha_rule(value, None)[0] for value in pair(fixed_alpha, "fixed_alpha")]
+    given = [
+        None if value is None else checked_alpha(value)
+        for value in pair(fixed_alpha, "fixed_alpha")
+    ]
     if missingness is None and any(counts[d, 2] and given[d] is None for d in (0, 1)):
         remedy = (
             'Pass missingness="ignorable" if response is unrelated to stratum and outcome, '
             'missingness="by-stratum" if it differs by stratum, or a fixed_alpha.'
         )
-        raise unexplained(study, counts, remedy)
-    if missingness or given != [None, None] or "selection" in study.designs:
-        warn_if_survivors_complete(study, counts)
-    designs, treated = completed_designs(study), arms(study)[0]
-    x, name = designs["formula"], study.names["treatment"]
+        raise unexplained(sample, counts, remedy)
+    if missingness or given != [None, None] or "selection" in sample.designs:
+        warn_if_survivors_complete(sample, counts)
+    designs, treated = completed_designs(sample), arms(sample)[0]
+    x, name = designs["formula"], sample.names["treatment"]
     x = Design(np.column_stack([x.values, treated]), (*x.columns, Column(name, name)))
-    x.check("formula", study.seen, " among those whose outcome is seen")
-    centre, spread = outcome_scale(study, whitened(x.values, study.weights), "normal")
+    x.check("formula", sample.seen, " among those whose outcome is seen")
+    centre, spread = outcome_scale(sample, whitened(x.values, sample.weights))
     first, second = ((given[d] or 0.0) if counts[d, 2] else 0.0 for d in (0, 1))
     if max(abs(first), abs(second)) * spread > MAX_ALPHA:
         raise ValueError(
@@ -83,7 +88,7 @@ def make_plan(
             f"outcome ({spread:.3g}). Give it per unit of the outcome."
         )
     if monotone:
-        _check_monotone(study)
+        _check_monotone(sample)
     defaults = {
         "centre": (centre,),
         "coefficient": (2.5 * float(y.std()),),
@@ -95,11 +100,11 @@ def make_plan(
     return Plan(bool(monotone), missingness or "ignorable", (first, second), prior, spread, counts)
 
 
-def _check_monotone(study: Study) -> None:
+def _check_monotone(sample: Sample) -> None:
     name, (treated, alive), weights = (
-        study.names["treatment"],
-        arms(study),
-        balancing_weights(study),
+        sample.names["treatment"],
+        arms(sample),
+        balancing_weights(sample),
     )
     rates = np.bincount(treated, weights * alive) / np.bincount(treated, weights)
     sizes = np.bincount(treated, weights) ** 2 / np.bincount(treated, weights**2)
@@ -112,11 +117,11 @@ def _check_monotone(study: Study) -> None:
         )
 
 
-def propensity_score(study: Study) -> Array:
+def propensity_score(sample: Sample) -> Array:
     """Return each row's fitted chance of treatment."""
-    terms = study.designs.get("propensity", Design.intercept(study.nobs))
-    treated = study.indicators["treatment"]
-    score = fitted_probabilities(whitened(terms.values, study.weights), treated, study.weights)
+    terms = sample.designs.get("propensity", Design.intercept(sample.nobs))
+    treated = sample.indicators["treatment"]
+    score = fitted_probabilities(whitened(terms.values, sample.weights), treated, sample.weights)
     if certain := np.count_nonzero(np.minimum(score, 1 - score) < 1e-6):
         raise IdentificationError(
             f"propensity: the terms determine the treatment of {certain:,} rows, which have no "
@@ -126,33 +131,33 @@ def propensity_score(study: Study) -> Array:
     return score
 
 
-def balancing_weights(study: Study) -> Array:
+def balancing_weights(sample: Sample) -> Array:
     """Return weights under which each arm resembles the whole sample."""
-    score = propensity_score(study)
-    return 1 / np.where(arms(study)[0], score, 1 - score)
+    score = propensity_score(sample)
+    return 1 / np.where(arms(sample)[0], score, 1 - score)
 
 
-def completed_designs(study: Study) -> dict[str, Design]:
+def completed_designs(sample: Sample) -> dict[str, Design]:
     """Return each design, by default the outcome's, with the propensity score if there is one."""
-    values = np.column_stack([np.ones(study.nobs), propensity_score(study)])
+    values = np.column_stack([np.ones(sample.nobs), propensity_score(sample)])
     score = Design(values, (INTERCEPT, Column("propensity_score", "propensity_score")))
     roles = "formula", "strata", "selection"
-    return {role: study.designs.get(role, study.designs["formula"]).join(score) for role in roles}
+    return {role: sample.designs.get(role, sample.designs["formula"]).join(score) for role in roles}
 
 
 class Scaled:
     """The mixture on whitened terms and a standardised outcome, and the way back."""
 
-    def __init__(self, study: Study, plan: Plan) -> None:
-        self.plan, self.designs = plan, completed_designs(study.require_data())
-        self.maps = {role: whitening(d.values, study.weights) for role, d in self.designs.items()}
+    def __init__(self, sample: Sample, plan: Plan) -> None:
+        self.plan, self.designs = plan, completed_designs(sample.require_data())
+        self.maps = {role: whitening(d.values, sample.weights) for role, d in self.designs.items()}
         (self.centre,), (shape, scale) = plan.prior["centre"], plan.prior["variance"]
         spread = plan.spread
         prior = plan.prior | {"variance": (shape, scale / spread**2)}
         prior |= {key: (prior[key][0] / spread,) for key in ("coefficient", "effect")}
         self.mixture = Mixture(
-            (study.y - self.centre) / spread,
-            *arms(study),
+            (sample.y - self.centre) / spread,
+            *arms(sample),
             {role: design.values @ self.maps[role] for role, design in self.designs.items()},
             strata=plan.strata,
             responses=plan.responses,

@@ -11,6 +11,7 @@ from smcace.bayes.priors import listed
 from smcace.bayes.survival import survival_facts, survival_table
 from smcace.bayes.trimming import imbens_manski
 from smcace.report.summary import Table, bullets, number
+from smcace.report.wording import note
 
 _STRATA = {
     "LL": "survive in either arm",
@@ -26,7 +27,7 @@ _BLOCKS = (
 )
 
 
-class SACEResults(Posterior):
+class SACEResults(Posterior, kind="SACE results"):
     """
     The posterior from `BayesianSACE`.
 
@@ -55,14 +56,16 @@ class SACEResults(Posterior):
     def stratum_probabilities(self) -> pd.DataFrame:
         """Return each row's posterior probability of each stratum, on the data's index."""
         self._require_convergence()
-        self.model._study.require_data()
+        self.model._sample.require_data()
         return self._extras["rows_membership"].copy()
 
     def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
-        plan, facts = self.model._plan, Table.of_facts(self._facts())
+        plan, facts = self.model._spec, Table.of_facts(self._facts())
         alarm = " ".join(self._extras["notes"])
         alarm = alarm and f"NOT NORMAL. {alarm} Transform the outcome, or rely on the bounds."
-        notes = bullets("Notes", [*self.model._study.notes, *self._notes(frame, alpha)])
+        notes = bullets(
+            "Notes", [*map(note, self.model._sample.findings), *self._notes(frame, alpha)]
+        )
         if not self.converged:
             remedy = (
                 "Fit again with more draws. If the chains still disagree, the data support rival "
@@ -94,11 +97,11 @@ class SACEResults(Posterior):
         return parts
 
     def _facts(self) -> list[tuple[str, str]]:
-        plan, study = self.model._plan, self.model._study
-        facts = survival_facts(study, plan.counts)
+        plan, sample = self.model._spec, self.model._sample
+        facts = survival_facts(sample, plan.counts)
         facts.append(("Strata", ", ".join(plan.strata) + " (monotone)" * plan.monotone))
-        if "propensity" in study.designs:
-            facts.append(("Random given", ", ".join(study.designs["propensity"].names[1:])))
+        if "propensity" in sample.designs:
+            facts.append(("Random given", ", ".join(sample.designs["propensity"].names[1:])))
         if plan.counts[:, 2].any():
             response = "by stratum" if plan.missingness == "by-stratum" else "same in all strata"
             facts.append(("Response", f"{response}; alpha fixed at {listed(plan.alphas)}"))
@@ -115,7 +118,7 @@ class SACEResults(Posterior):
                 "There are no trimming bounds: so few survive that, without monotonicity, nobody "
                 "need be in LL. Any estimate rests on normality alone."
             )
-        plan = self.model._plan
+        plan = self.model._spec
         lower, upper, low, high = map(number, (*self.bounds, *imbens_manski(bounds, alpha)))
         text = (
             f"{'Lee' if plan.monotone else 'Zhang-Rubin'} bounds, which need no normality: {lower} "
@@ -145,7 +148,7 @@ class SACEResults(Posterior):
                 + "The chains move between them; see plot() before quoting the median."
                 * self.converged
             )
-        if "propensity" in self.model._study.designs:
+        if "propensity" in self.model._sample.designs:
             notes.append(
                 "The fitted propensity score is a covariate of the model and weights the bounds. "
                 "Both treat it as known."

@@ -5,27 +5,27 @@ import pandas as pd
 
 from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, IdentificationError, warn
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.report.summary import Table, outcome_fact
 
 
-def arms(study: Study) -> tuple[Mask, Mask]:
+def arms(sample: Sample) -> tuple[Mask, Mask]:
     """Return who was treated, and who survived."""
-    indicators = study.require_data().indicators
+    indicators = sample.require_data().indicators
     return indicators["treatment"] == 1, indicators["survived"] == 1
 
 
-def survival_counts(study: Study) -> Array:
+def survival_counts(sample: Sample) -> Array:
     """Count each arm's deaths, survivors with an outcome, and survivors without one."""
-    treated, alive = arms(study)
-    d_name, s_name = study.names["treatment"], study.names["survived"]
-    if recorded := np.count_nonzero(study.seen & ~alive):
+    treated, alive = arms(sample)
+    d_name, s_name = sample.names["treatment"], sample.names["survived"]
+    if recorded := np.count_nonzero(sample.seen & ~alive):
         raise DataError(
-            f"The outcome {study.outcome!r} is recorded in {recorded:,} rows where {s_name!r} is "
+            f"The outcome {sample.outcome!r} is recorded in {recorded:,} rows where {s_name!r} is "
             f"0, but those who died have no outcome. Check that 1 in {s_name!r} means survived; if "
             "it does, set the outcome to NaN in those rows."
         )
-    counts = np.bincount(3 * treated + alive * (2 - study.seen), minlength=6).reshape(2, 3)
+    counts = np.bincount(3 * treated + alive * (2 - sample.seen), minlength=6).reshape(2, 3)
     for d, seen in enumerate(counts[:, 1]):
         if seen < 2:
             raise IdentificationError(
@@ -35,33 +35,33 @@ def survival_counts(study: Study) -> Array:
     return counts
 
 
-def unexplained(study: Study, counts: Array, remedy: str) -> IdentificationError:
+def unexplained(sample: Sample, counts: Array, remedy: str) -> IdentificationError:
     """Return the error for survivors' missing outcomes about which nothing was assumed."""
     return IdentificationError(
-        f"The outcome {study.outcome!r} is missing for {counts[:, 2].sum():,} survivors, which is "
+        f"The outcome {sample.outcome!r} is missing for {counts[:, 2].sum():,} survivors, which is "
         f"not the same as their having died, and the effect depends on why. {remedy}"
     )
 
 
-def warn_if_survivors_complete(study: Study, counts: Array) -> None:
+def warn_if_survivors_complete(sample: Sample, counts: Array) -> None:
     """Warn, where a model of response was asked for, if every survivor has an outcome."""
     if not counts[:, 2].any():
         warn(
-            f"No survivor's value of {study.outcome!r} is missing, so the model of response has "
+            f"No survivor's value of {sample.outcome!r} is missing, so the model of response has "
             "nothing to correct. If survivors without an outcome were dropped, put them back; if "
             "a code stands for a missing outcome, replace it with NaN."
         )
 
 
-def survival_facts(study: Study, counts: Array) -> list[tuple[str, str]]:
+def survival_facts(sample: Sample, counts: Array) -> list[tuple[str, str]]:
     """Return the summary's first lines."""
     died, _, missing = counts.sum(axis=0)
     return [
-        ("Outcome", outcome_fact(study.outcome, "among survivors", study.outcome_range)),
-        ("Design", f"D = {study.names['treatment']}, S = {study.names['survived']}"),
+        ("Outcome", outcome_fact(sample.outcome, "among survivors", sample.outcome_range)),
+        ("Design", f"D = {sample.names['treatment']}, S = {sample.names['survived']}"),
         (
             "Rows",
-            f"{study.nobs:,}; {died:,} did not survive, {missing:,} survivors lack an outcome",
+            f"{sample.nobs:,}; {died:,} did not survive, {missing:,} survivors lack an outcome",
         ),
     ]
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtr
 
-from smcace.core.inference import Inference, critical_value
 from smcace.core.linalg import Array, Index, Mask
 from smcace.errors import IdentificationError
+from smcace.inference.estimates import Inference, critical_value
 
 
 class Bounds(NamedTuple):

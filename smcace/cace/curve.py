@@ -1,17 +1,18 @@
 """CACE(x) at given rows."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from smcace.core.inference import Inference
 from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
+from smcace.inference.estimates import Inference
 from smcace.inputs import coding, frames
 from smcace.report.estimates import Estimates
 from smcace.report.summary import Summary
+from smcace.storage.frames import frame_from, frame_record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _PIECE, _MAX_JOINT = 100, 3000
 
 
-class EffectCurve(Estimates):
+class EffectCurve(Estimates, kind="effect curve"):
     """
     CACE(x) at some rows, labelled like them.
 
@@ -42,11 +43,15 @@ class EffectCurve(Estimates):
         self._x, self._rows = x, rows
         self.model.exog_names = self.model.data.param_names = list(map(str, rows.index))
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"x": self._x, "rows": self._rows}
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | {"terms": self._x, "rows": frame_record(self._rows)}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+        return super()._from_record(record, x=record["terms"], rows=frame_from(record["rows"]))
 
     def _piece(self, rows: slice) -> Inference:
-        return self._given.linear(self._x[rows], self.model.exog_names[rows])
+        return self._given.linear(self._x[rows], list(map(str, self._rows.index[rows])))
 
     @property
     def _inference(self) -> Inference:
@@ -64,10 +69,11 @@ class EffectCurve(Estimates):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return a table of the first hundred rows; `summary_frame` has them all."""
-        more = [f"These are the first {_PIECE} of {len(self._x):,} rows."] * (len(self._x) > _PIECE)
-        first = super()._state()
-        first.update(inference=self._piece(slice(_PIECE)), notes=[*more, *self.notes])
-        return Estimates(**first).summary(alpha)
+        first = self._twin()
+        first._x, first._rows = self._x[:_PIECE], self._rows[:_PIECE]
+        if len(self._x) > _PIECE:
+            first._notes = f"These are the first {_PIECE} of {len(self._x):,} rows.", *self.notes
+        return Estimates.summary(first, alpha)
 
     def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """

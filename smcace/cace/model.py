@@ -1,44 +1,51 @@
 """The CACE model as users build and fit it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
+import pandas as pd
 
-from smcace.base.fitting import Settings, infer
+from smcace.analyses import weak_set
 from smcace.base.likelihood_model import LikelihoodModel
-from smcace.base.profiles import profile_likelihood
-from smcace.base.results import unidentified_figures
-from smcace.cace import prediction, rivals, surfaces
+from smcace.base.selection_model import with_range
+from smcace.cace import cautions
 from smcace.cace.checks.diagnostics import Diagnostics
-from smcace.cace.context import Context, checked_context
-from smcace.cace.estimators import pick_estimator
-from smcace.cace.plan import Plan, make_plan
+from smcace.cace.options import pick_estimator
 from smcace.cace.results import CACEResults
-from smcace.core.bootstrap import Seed
+from smcace.cace.specification import check_first_stage, no_comparison, specify
 from smcace.core.linalg import Array
-from smcace.core.parallel import one_thread
-from smcace.core.problem import Problem
+from smcace.core.threads import one_thread
+from smcace.errors import IdentificationError, check_choice, warn
+from smcace.estimands.compliers import ComplierEffects, EffectModifiers
+from smcace.estimands.instrument import OverlapError
+from smcace.estimators.fit import Fit, Settings
+from smcace.findings import WeakShadowSet
+from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
+from smcace.likelihood.plug_in import PlugInEffects
+from smcace.likelihood.prediction import ClassPredictor
+from smcace.likelihood.strata import Strata
+from smcace.report import cace as report
+from smcace.report.cautions import Caution, Limits
 from smcace.report.comparison import Comparison
-from smcace.report.profile import ProfileLikelihood
+from smcace.report.rivals import comparison
 from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
 
 Sign = Literal["positive", "negative"] | None
 
 
-class NonignorableCACE(LikelihoodModel[Plan]):
+class NonignorableCACE(LikelihoodModel, kind="CACE model"):
     """
     The complier average causal effect when response may depend on the outcome itself.
 
-    In treatment arm d, ``P(response) = expit(alpha_d * y + phi_d'u)``. Most users build the
-    model with `from_formula`, which describes the options; the constructor takes arrays.
+    Among those with treatment d, ``P(response) = expit(alpha_d * y + phi_d'u)``. Most users
+    build the model with `from_formula`, which describes the options; the constructor takes arrays.
 
     Parameters
     ----------
@@ -66,6 +73,9 @@ class NonignorableCACE(LikelihoodModel[Plan]):
     ['CACE', 'CACE.Intercept', 'CACE.x1', 'CACE.x2']
     """
 
+    _ESTIMANDS = ComplierEffects, EffectModifiers
+    _HEADLINE, _PREDICTOR, _specify = "CACE", ClassPredictor, staticmethod(specify)
+
     def __init__(
         self,
         endog: Any,
@@ -86,7 +96,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         cluster: Any = None,
         sampling_strata: Any = None,
     ) -> None:
-        study = read_arrays(
+        sample = read_arrays(
             endog,
             exog,
             matrices=_roles(exog_selection, shadow, controls, compliance, propensity, augment),
@@ -95,7 +105,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._start(study, family, fixed_alpha, alpha_sign)
+        self._start(sample, family, fixed_alpha, alpha_sign)
 
     @classmethod
     def from_formula(
@@ -125,7 +135,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         """
         Build the model from a frame. Rows with a missing outcome are data, and are kept.
 
-        A pair is a tuple ordered (D=0, D=1); a single value stands for both arms.
+        A pair is a tuple ordered (D=0, D=1); a single value stands for both.
 
         Parameters
         ----------
@@ -145,7 +155,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             Positive means that larger outcomes are reported more often. The sign narrows the
             range of alpha that is searched or shown; alone it gives the default no estimate.
         fixed_alpha : float or pair, optional
-            Alpha in the outcome's units; 0 is missing at random, and None leaves an arm's free.
+            Alpha in the outcome's units; 0 is missing at random, and None leaves a group's free.
         family : {"normal", "binomial"}, optional
             By default binomial for a two-valued outcome.
         controls : str, optional
@@ -189,7 +199,7 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         """
         if isinstance(selection, list):
             raise ValueError('selection is text, as "x1 + x2", or a tuple (for D=0, for D=1).')
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -202,25 +212,40 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             subset=subset,
             engine=engine,
         )
-        model = cls.__new__(cls)
-        model._start(study, family, fixed_alpha, alpha_sign)
-        return model
+        return cls._started(sample, family, fixed_alpha, alpha_sign)
 
-    def _start(self, study: Study, family: str | None, fixed_alpha: Any, alpha_sign: Any) -> None:
-        self._setup(study, make_plan(study, family, fixed_alpha, alpha_sign))
-        # Built now, so that a design without a first stage fails where it is stated.
-        self.__dict__["_context"] = checked_context(study, self._plan)
+    def _start(self, sample: Sample, *options: Any) -> None:
+        super()._start(sample, *options)
+        # A design without a first stage fails here, where it is stated.
+        try:
+            with one_thread():
+                check_first_stage(sample, self._compliers)
+        except OverlapError as error:
+            raise no_comparison(sample, self._spec, error.rows) from None
 
-    @cached_property
-    def _context(self) -> Context:
-        return checked_context(self._study, self._plan)
+    def _row_labels(self) -> dict[str, Array]:
+        indicators = self._sample.require_data().indicators
+        return {"group": indicators["treatment"], "cell": indicators["assignment"]}
 
     @property
-    def _problem(self) -> Problem:
-        return self._context.problem
+    def _compliers(self) -> ComplierEffects:
+        return cast(ComplierEffects, self._default.estimands[0])
 
-    def _parameters(self) -> dict[str, float | None]:
-        return self._plan.parameters()
+    @cached_property
+    def _strata(self) -> Strata:
+        return Strata(self._default.completion, PlugInEffects, self._compliers.has_compliers)
+
+    def _limits(self, target: str) -> Limits | None:
+        return cautions.limits_of(self._spec, target)
+
+    def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
+        if target != "ITT" and not self._compliers.has_compliers:
+            raise IdentificationError(
+                f"{target} concerns compliers, and this sample shows none: its first stage is not "
+                'positive. Report itt and anderson_rubin, and analyse target="ITT".'
+            )
+        own = cautions.for_reanalysis(self._compliers, self._spec, fit, target)
+        return super()._cautions(target, fit) + own
 
     def fit(
         self,
@@ -279,31 +304,29 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         >>> model.loglike(res.params) == res.llf
         True
         """
-        chosen = pick_estimator(estimator, self._plan, odds)
-        settings = Settings(cov_type, n_boot, rng, n_jobs, progress, maxiter)
-        settings = settings.checked(self._study, is_likelihood=chosen.is_likelihood)
-        context = self._context.with_odds(odds)
+        chosen, bandwidth = pick_estimator(estimator, self._spec, odds), None
+        if odds == "kernel":
+            bandwidth = 1.0
+        start = None if start_params is None else self._checked(start_params)
+        options = cov_type, n_boot, rng, n_jobs, progress, maxiter, start, bandwidth
+        settings = Settings(estimator, *options).checked(self._sample)
         with one_thread():
-            start = self._start_from(start_params)
-            fit = infer(chosen.fit(context, maxiter, start), estimator, self._study, settings)
-            extras = self._likelihood_extras(fit, disp) | {"odds": odds}
-            if fit.advice:
-                grids = [None if a.source == "unidentified" else a.value * a.sd for a in fit.alphas]
-                options = surfaces.Options(target=context.headline, signs=self._plan.signs)
-                profile = surfaces.sensitivity(self._study, context, grids, options)
-                extras |= unidentified_figures(profile)
-            elif fit.params:
-                extras["complier_x"] = self._complier_covariates(
-                    fit.params.names, fit.params.values
+            default = self._with_odds(bandwidth)
+            strata = self._strata if estimator == "robust" else self._require_strata(estimator)
+            fit = chosen.fit(strata, default, self._sample, settings)
+            if fit.parameters is None and weak_set.is_needed(fit.alphas):
+                fit = fit.finding(
+                    WeakShadowSet(weak_set.weak_set(default.completion, self._compliers))
                 )
-        return CACEResults(self, replace(fit, extras=fit.extras | extras))
-
-    def _complier_covariates(self, names: tuple[str, ...], values: Array) -> dict[str, float]:
-        """The compliers' means of the outcome's terms, under the fitted shares."""
-        params = dict(zip(names, values.tolist(), strict=True))
-        share = prediction.Predictor(self._study, self._plan, params, None).log_prior()[:, -1]
-        mass, x = self._study.weights * np.exp(share), self._study.designs["formula"]
-        return dict(zip(x.names, (mass @ x.values / mass.sum()).tolist(), strict=True))
+            target = self._compliers.headline
+            fit = with_range(
+                fit, lambda grids: self._sensitivity(grids, None, "sd", target, bandwidth=bandwidth)
+            )
+        results = CACEResults(self, fit)
+        for alarm in report.alarms(fit, self._spec):
+            warn(alarm)
+        results._announce(disp)
+        return results
 
     def predict(self, params: Any, exog: Any = None, *, which: str = "mean") -> Any:
         """
@@ -316,7 +339,20 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             New rows; by default the model's own.
         which : str
         """
-        return prediction.predict(self._study, self._plan, self._named(params), exog, which)
+        rows = self._sample.new_rows(exog)
+        predictor = self._predictor(params, rows)
+        kinds = {
+            "mean": predictor.means,
+            "cace": lambda: predictor.means().eval("complier1 - complier0"),
+            "response": predictor.response_rate,
+            "response_given_y": predictor.response_given_outcome,
+            "prior": predictor.prior,
+            "posterior": predictor.posterior,
+        }
+        check_choice("which", which, [*kinds, *self._spec.all_strata])
+        result = kinds[which]() if which in kinds else predictor.means()[which]
+        result = result if isinstance(result, pd.DataFrame) else pd.Series(result, name=which)
+        return result.set_axis(self._sample.index(rows))
 
     @recorded
     def sensitivity(
@@ -337,8 +373,8 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         Parameters
         ----------
         alpha0, alpha1 : float or array_like, optional
-            The grid for each arm; by default steps of 0.1 from -1 to 1 per SD, or the half of
-            those that ``alpha_sign`` allows. Together they may make up to 100,000 pairs.
+            Grids for the untreated and the treated, of up to 100,000 pairs. By default they have
+            steps of 0.1 from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
             Whether the grids are per residual SD of the outcome or per unit of it.
         target : str
@@ -363,12 +399,42 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         >>> model.sensitivity(0, [0, 0.5, 1]).frame[["alpha0", "alpha1"]].shape
         (3, 2)
         """
-        options = surfaces.Options(scale, target, estimator, transform, direct_effect, level)
-        options = replace(options, signs=self._plan.signs)
-        return surfaces.sensitivity(self._study, self._context, (alpha0, alpha1), options)
+        options = scale, target, level, estimator, transform, direct_effect
+        return self._vary((alpha0, alpha1), None, *options)
+
+    def _vary(
+        self,
+        grids: tuple[Any, Any],
+        fit: Fit | None,
+        scale: str,
+        target: str,
+        level: float,
+        estimator: str,
+        transform: Callable[[Array], Any] | None,
+        direct_effect: float,
+    ) -> Sensitivity:
+        check_choice("estimator", estimator, ("robust", "ml"))
+        if np.ndim(direct_effect) or not np.isfinite(direct_effect):
+            raise ValueError(f"direct_effect must be one finite number; got {direct_effect!r}.")
+        options: dict[str, Any] = {"bandwidth": fit.settings.bandwidth if fit else None}
+        if estimator == "robust" and self._target(target) in self._default.targets:
+            options |= {"transform": transform, "direct_effect": direct_effect}
+        elif transform or direct_effect:
+            raise ValueError(
+                'transform and direct_effect go with estimator="robust" and its effects, not with '
+                "the likelihood or its parameters."
+            )
+        else:
+            options["likelihood"] = self._surface(target)
+        return self._sensitivity(grids, fit, scale, target, level, **options)
 
     def compare(
-        self, *, delta: Any = None, outcome_range: Any = None, level: float = 0.95
+        self,
+        *,
+        delta: Any = None,
+        outcome_range: Any = None,
+        target: str = "CACE",
+        level: float = 0.95,
     ) -> Comparison:
         """
         Estimate the effect under each rival assumption about the missing outcomes.
@@ -382,15 +448,34 @@ class NonignorableCACE(LikelihoodModel[Plan]):
             risk, and each shifted risk is cut to [0, 1].
         outcome_range : (float, float), optional
             Where a missing outcome may lie, for the bounds. By default the observed range.
+        target : str
+            Any effect that `sensitivity` takes. Only the CACE has the rows "as-treated",
+            "per-protocol" and "latent ignorability".
         level : float
             The intervals' coverage.
 
         Returns
         -------
         Comparison
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(rng=0)
+        >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
+        >>> list(model.compare(delta=-0.5, target="ITT").frame.index)
+        ['complete-case IV', 'MAR', 'pattern mixture', 'bounds']
         """
+        return self._compare(None, target, delta, outcome_range, level)
+
+    def _compare(self, fit: Fit | None, target: str, *options: Any) -> Comparison:
+        check_choice("target", target := self._target(target), self._default.targets)
+        own = None
+        if fit and fit.identified and not fit.failure and target in fit.effects.names:
+            own = fit.effects.take([target]), report.assumption(fit.alphas)
         with one_thread():
-            return rivals.compare(self._study, self._context, delta, outcome_range, level)
+            default = self._with_odds(fit.settings.bandwidth if fit else None)
+            found = self._cautions(target, fit), self._limits(target)
+            return comparison(self._sample, default, target, own, *found, *options)
 
     def diagnostics(self) -> Diagnostics:
         """
@@ -401,27 +486,6 @@ class NonignorableCACE(LikelihoodModel[Plan]):
         Diagnostics
         """
         return self.fit(cov_type="sandwich").diagnostics()
-
-    def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:
-        """
-        Profile the likelihood in each free alpha.
-
-        Parameters
-        ----------
-        level : float
-            The coverage of the likelihood-ratio intervals.
-
-        Returns
-        -------
-        ProfileLikelihood
-            With every mode and, without weights or clusters, the intervals.
-        """
-        context = self._context
-        context.require_strata("ml")
-        alphas = [candidate.alpha() for candidate in context.candidates]
-        return profile_likelihood(
-            self._problem, alphas, context.ranges, self._study.is_simple, level
-        )
 
 
 def _roles(selection: Any, *others: Any) -> dict[str, Any]:

@@ -1,43 +1,35 @@
 """What a CACE fit offers its user."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from smcace.base.imputation import draw_parameters
+from smcace.analyses import derived
+from smcace.analyses.subgroups import subgroup_effects
+from smcace.analyses.weak_set import weak_set
 from smcace.base.likelihood_model import LikelihoodResults
-from smcace.base.profiles import grid_signs
-from smcace.cace import cautions, derived, rivals, surfaces
-from smcace.cace.anderson_rubin import anderson_rubin
+from smcace.cace import cautions
 from smcace.cace.checks.diagnostics import Diagnostics
-from smcace.cace.context import Context
 from smcace.cace.curve import EffectCurve
-from smcace.cace.imputation import impute
-from smcace.cace.subgroups import SubgroupEffects, subgroup_effects
-from smcace.cace.summary import summarize
-from smcace.cace.weak_set import weak_set
-from smcace.core.bootstrap import Seed
+from smcace.cace.subgroups import SubgroupEffects
 from smcace.core.linalg import Array
-from smcace.core.parallel import one_thread
+from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError, NotAvailableError
+from smcace.findings import WeakShadowSet, first
+from smcace.missing.completion import Completion
+from smcace.report import cace as report
 from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
 from smcace.report.comparison import Comparison
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
+from smcace.report.fits import Parts
 from smcace.report.sensitivity import Sensitivity
-from smcace.report.summary import Summary
 from smcace.storage.recipes import recorded
 
-_SLOPES = (
-    "CACE is the average over compliers. The other rows are the coefficients of CACE(x), so "
-    "CACE.Intercept is the effect where every term is 0."
-)
 
-
-class CACEResults(LikelihoodResults):
+class CACEResults(LikelihoodResults, kind="CACE results"):
     """
     The results of `NonignorableCACE.fit`.
 
@@ -60,17 +52,27 @@ class CACEResults(LikelihoodResults):
     (2, 3)
     """
 
+    _TITLE = "Complier average causal effect"
+
     @property
     def estimator(self) -> str:
         """The estimator's name."""
-        return self._fit.estimator
+        return self._fit.settings.estimator
 
     @property
-    def _context(self) -> Context:
-        return self.model._context.with_odds(self._fit.extras["odds"])
+    def _completion(self) -> Completion:
+        return self.model._with_odds(self._fit.settings.bandwidth).completion
 
-    def _doubts(self, level: float = 0.95) -> list[Caution]:
-        return cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._plan)
+    def _own_notes(self) -> list[str]:
+        return report.notes(self._fit, self.model._spec)
+
+    def _report(self, alpha: float) -> Parts:
+        fit = self._whole_fit() if self.identified else self._fit
+        notes = self._notes_with(fit.parameters)
+        return report.summary(self.model._sample, self.model._spec, fit, notes, self._advice, alpha)
+
+    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
+        return cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._spec)
 
     def _require_convergence(self) -> None:
         if self._fit.failure:
@@ -79,19 +81,21 @@ class CACEResults(LikelihoodResults):
     @property
     def cace(self) -> Estimates:
         """The effect, and the coefficients of CACE(x), the effect among compliers with terms x."""
-        plan, title, doubts = self.model._plan, "Complier average causal effect", self._doubts()
-        if plan.has("outcome"):
-            own = self._effects.take(["CACE", *plan.slopes])
-            return self._estimates(own, title, [_SLOPES, *self.notes], doubts)
+        spec, title, found = self.model._spec, self._TITLE, self._own_cautions()
+        if spec.has("outcome"):
+            own = self._effects.take(["CACE", *report.slope_names(spec)])
+            return self._estimates(own, title, [report.SLOPES_NOTE, *self._effect_notes], found)
         # Without terms, the intercept of CACE(x) is the CACE.
-        aliases = dict.fromkeys(plan.slopes, "CACE")
-        return self._estimates(self._effects.take(["CACE"]), title, self.notes, doubts, aliases)
+        aliases = dict.fromkeys(report.slope_names(spec), "CACE")
+        return self._estimates(
+            self._effects.take(["CACE"]), title, self._effect_notes, found, aliases=aliases
+        )
 
     @property
     def itt(self) -> Estimates:
         """The intention-to-treat effect: that of assignment on the outcome."""
-        doubts = cautions.impossible(self._fit, self.model._plan, ["ITT"])
-        return self._estimates(self._effects.take(["ITT"]), "Intention-to-treat effect", (), doubts)
+        found = cautions.impossible(self._fit, self.model._spec, ["ITT"])
+        return self._estimates(self._effects.take(["ITT"]), "Intention-to-treat effect", (), found)
 
     @property
     def first_stage(self) -> Estimates:
@@ -107,17 +111,18 @@ class CACEResults(LikelihoodResults):
     @property
     def complier_means(self) -> Estimates:
         """The compliers' mean without and with treatment; if binary, risk and odds ratios too."""
-        means, notes = derived.complier_means(self._effects, self.model._plan.family)
-        return self._estimates(means, "Compliers' mean outcome", notes, self._doubts())
+        means = derived.complier_means(self._effects, self.model._spec.family)
+        notes = report.ratio_notes(means)
+        return self._estimates(means, "Compliers' mean outcome", notes, self._own_cautions())
 
     @property
     def pooled_variance(self) -> Estimates:
         """The variance of the compliers' outcome pooled over arms, at their mean covariates."""
-        if self.model._plan.family != "normal":
+        if self.model._spec.family != "normal":
             raise NotAvailableError("Only a normal outcome has a pooled complier variance.")
-        own = derived.pooled_variance(self._inference, self._fit.extras["complier_x"])
+        own = report.pooled_variance(self._parameters, self.model._spec)
         return self._estimates(
-            own, "Pooled complier variance", [derived.POOLED_NOTE], self._doubts()
+            own, "Pooled complier variance", [report.POOLED_NOTE], self._own_cautions()
         )
 
     @property
@@ -125,13 +130,14 @@ class CACEResults(LikelihoodResults):
         """The 95% set for the CACE that holds however weak the first stage; it may be unbounded."""
         if np.isnan(self._effects.take(["ITT"]).bse[0]):
             raise IdentificationError("The effects have no standard errors; the summary says why.")
-        return anderson_rubin(self._effects)
+        return cautions.anderson_rubin_set(self._fit)
 
     @property
     def weak_identification_set(self) -> ConfidenceSet:
         """The conservative 95% set for the CACE that holds however weak the shadow variable."""
-        stored: ConfidenceSet | None = self._fit.extras.get("weak_set")
-        return stored or weak_set(self._context)
+        if stored := first(WeakShadowSet, self._fit.findings):
+            return ConfidenceSet(stored.intervals)
+        return ConfidenceSet(weak_set(self._completion, self.model._compliers))
 
     def cace_at(self, data: Any) -> EffectCurve:
         """
@@ -147,17 +153,17 @@ class CACEResults(LikelihoodResults):
         EffectCurve
             One estimate for each row, with ``summary_frame()`` and ``plot()``.
         """
-        study, plan = self.model._study, self.model._plan
-        slopes = self._effects.take(plan.slopes)
+        sample, spec = self.model._sample, self.model._spec
+        slopes = self._effects.take(report.slope_names(spec))
         if np.isnan(slopes.values).any():
             raise IdentificationError("CACE(x) is singular. Move some terms to controls=.")
-        rows = study.new_rows(data)
+        rows = sample.new_rows(data)
         if rows is None:
             raise ValueError("cace_at needs a frame with values of the formula's variables.")
-        x, doubts = study.matrix(rows, plan.names("outcome")), self._doubts()
-        if plan.family == "binomial" and self.converged:
-            doubts += out_of_range("CACE(x) at one row", x @ slopes.values, RISK_DIFFERENCE)
-        return EffectCurve(slopes, x, rows, title="CACE(x)", **self._labels_with(doubts))
+        x, found = sample.matrix(rows, spec.names("outcome")), self._own_cautions()
+        if spec.family == "binomial" and self.converged:
+            found += out_of_range("CACE(x) at one row", x @ slopes.values, RISK_DIFFERENCE)
+        return EffectCurve(slopes, x, rows, title="CACE(x)", **self._labels_with(found))
 
     def cace_by(self, column: Any) -> SubgroupEffects:
         """
@@ -170,18 +176,28 @@ class CACEResults(LikelihoodResults):
         ----------
         column : str
             A column of the frame; for a model built from arrays, one label for each row.
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(rng=0).assign(high=lambda f: f.x1 > 1)
+        >>> roles = {"assignment": "z", "treatment": "d", "fixed_alpha": 0}
+        >>> len(smcace.nonignorable_cace("y ~ x1", trial, **roles).fit().cace_by("high").params)
+        2
         """
-        if self._fit.advice:
-            raise IdentificationError(self._fit.advice)
+        if not self.identified:
+            raise IdentificationError(self._advice)
         self._require_convergence()
         with one_thread():
-            own, title, doubts = subgroup_effects(
-                self.model._study, self._context.moments, self._fit, column
+            own, title, strengths = subgroup_effects(
+                self.model._sample, self._completion, self._fit, column
             )
-        cov_type = "sandwich" if own.draws is None else "bootstrap"
+        found = self._own_cautions() + cautions.weak_levels(own.names, strengths.tolist())
+        if self.model._spec.family == "binomial":
+            subjects = [f"the CACE in {name}" for name in own.names]
+            found += out_of_range(subjects, own.values, RISK_DIFFERENCE)
+        labels = self._labels_with(found)
+        labels["cov_type"] = "sandwich" if own.draws is None else "bootstrap"
         notes = [f"{own.failed} bootstrap replicates failed."] if own.failed else []
-        labels = self._labels_with(self._doubts() + doubts)
-        labels["cov_type"] = cov_type
         return SubgroupEffects(own, f"CACE by {title}", notes=notes, **labels)
 
     def predict(self, exog: Any = None, *, which: str = "mean") -> pd.DataFrame | pd.Series:
@@ -217,67 +233,23 @@ class CACEResults(LikelihoodResults):
     ) -> Sensitivity:
         """As `NonignorableCACE.sensitivity`, by default with this fit's estimator."""
         own = "ml" if self.estimator == "ml" and self.identified else "robust"
-        options = surfaces.Options(scale, target, estimator or own, transform, direct_effect, level)
-        options = replace(options, signs=grid_signs(self.model._plan.signs, self._fit.alphas))
-        if self.identified and self.converged and options.estimator == self.estimator:
-            options = replace(options, fitted=tuple(alpha.value for alpha in self._fit.alphas))
-        return surfaces.sensitivity(
-            self.model._study, self._context, (alpha0, alpha1), options, self._fit
-        )
+        options = scale, target, level, estimator or own, transform, direct_effect
+        return self.model._vary((alpha0, alpha1), self._fit, *options)
 
     def compare(
-        self, *, delta: Any = None, outcome_range: Any = None, level: float = 0.95
+        self,
+        *,
+        delta: Any = None,
+        outcome_range: Any = None,
+        target: str = "CACE",
+        level: float = 0.95,
     ) -> Comparison:
         """As `NonignorableCACE.compare`, with this estimate first if there is one."""
-        own = None
-        if self.identified and self.converged:
-            values = ("-" if a.source == "complete" else f"{a.value:.3g}" for a in self._fit.alphas)
-            own = self._effects.take(["CACE"]), f"selection: alpha = ({', '.join(values)})"
-        with one_thread():
-            return rivals.compare(
-                self.model._study, self._context, delta, outcome_range, level, own, self._fit
-            )
+        return self.model._compare(self._fit, target, delta, outcome_range, level)
 
     @recorded
     def diagnostics(self) -> Diagnostics:
         """Check the design, the response model and the likelihood at this fit's alphas."""
         self._require_convergence()
         with one_thread():
-            return Diagnostics(self.model._study, self._context, self._fit)
-
-    def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
-        """
-        Return completed copies of the frame, for analyses that this library does not offer.
-
-        Each copy draws the parameters, then each nonrespondent's class and outcome, so it relies
-        on the stratum models. Pool analyses of the copies by Rubin's rules.
-
-        Parameters
-        ----------
-        m : int
-            The number of copies, up to 10,000.
-        rng : int or Generator, optional
-
-        Returns
-        -------
-        list of DataFrame
-            The outcome's column is filled in, as 0/1 if it is binary. A transformed outcome gets
-            a new column named after the transform, such as ``"np.log1p(earnings)"``. Rows that
-            the fit did not use stay as they were.
-        """
-        study, generator = self.model._study.require_data(), np.random.default_rng(rng)
-        return [
-            impute(study, self.model._plan, self.model._named(pd.Series(draw)), generator)
-            for draw in draw_parameters(self._inference, m, generator)
-        ]
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """
-        Return the effect, the design, each alpha with its source, and the stratum models.
-
-        Parameters
-        ----------
-        alpha : float
-            The significance level of the intervals.
-        """
-        return summarize(self, alpha)
+            return Diagnostics(self.model._sample, self._completion, self.model._strata, self._fit)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from smcace.core.linalg import Array, Mask, pseudo_inverse
-from smcace.core.odds import Basis, Correction, NoOverlapError, Odds, Response, correct
+from smcace.core.odds import AugmentedSum, Basis, NoOverlapError, Odds, Response, augmented_sum
 from smcace.core.sampling import Sampling
 
 STEP, REACH = 0.25, 3.0  # of the search, in log odds per residual SD
@@ -56,7 +56,7 @@ def strength(y: Array, h: Array, basis: Basis, mass: Array, sampling: Sampling) 
 
 
 @dataclass(frozen=True)
-class AlphaEstimate:
+class Minimum:
     """
     The minimiser of the moment criterion.
 
@@ -95,10 +95,10 @@ class MomentCriterion:
         odds = self.odds(alpha)
         return (odds.weights * odds.rho) @ (self._h - self._basis(odds.mass).fitted(self._h))
 
-    def linearised(self, alpha: float) -> tuple[Correction, Array]:
+    def linearised(self, alpha: float) -> tuple[AugmentedSum, Array]:
         """Return the moments with their influence function, and their inverse covariance."""
         odds = self.odds(alpha)
-        moments = correct(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
+        moments = augmented_sum(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
         variance = _variance(moments.influence, odds.weights, self._sampling)
         return moments, pseudo_inverse(variance)
 
@@ -115,11 +115,10 @@ class MomentCriterion:
     def critical(self, level: float = 0.95) -> float:
         return float(special.chdtri(self.count, 1 - level))
 
-    def accepted(
-        self, estimate: float | list[float], level: float = 0.95
-    ) -> list[tuple[float, float]]:
+    def accepted(self, estimates: list[float], level: float = 0.95) -> list[tuple[float, float]]:
         """Return the intervals of alpha, within the grid's range, that S does not reject."""
-        points = np.union1d(self.grid, estimate)
+        # A narrow interval about an estimate could fall between two points of the grid.
+        points = np.union1d(self.grid, estimates)
 
         def excess(alpha: float) -> float:
             return self.statistic(alpha) - self.critical(level)
@@ -130,7 +129,7 @@ class MomentCriterion:
         ends = [*points[:1][inside[:1]], *ends, *points[-1:][inside[-1:]]]
         return [(float(a), float(b)) for a, b in zip(ends[::2], ends[1::2], strict=True)]
 
-    def estimate(self) -> AlphaEstimate:
+    def estimate(self) -> Minimum:
         """Solve one moment exactly; weight several in two steps."""
         roots: tuple[float, ...] = ()
         if self.count == 1:
@@ -150,7 +149,7 @@ class MomentCriterion:
         influence = -moments.influence @ lever / max(float(moments.slope @ lever), 1e-100)
         on_edge = alpha in (self.grid[0], self.grid[-1])
         statistic = float(moments.total @ precision @ moments.total)
-        return AlphaEstimate(float(alpha), influence, statistic, on_edge, roots)
+        return Minimum(float(alpha), influence, statistic, on_edge, roots)
 
     @cached_property
     def _totals(self) -> Array:
@@ -161,7 +160,7 @@ class MomentCriterion:
 
         def descent(alpha: float) -> float:
             odds = self.odds(alpha)
-            moments = correct(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
+            moments = augmented_sum(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
             return float(-moments.slope @ weight @ moments.total)
 
         # A root of the slope is found to full precision, where a minimum is not.

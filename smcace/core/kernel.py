@@ -125,11 +125,11 @@ class KernelProjection:
         trend = self._linear.fitted(target)
         return trend + self._scale * self._smooth(self._mass * (target - trend))
 
-    def pull(self, load: Array, target: Array, fitted: Array) -> Array:
+    def weight_derivative(self, load: Array, target: Array, fitted: Array) -> Array:
         trend, scaled = self._linear.fitted(target), load * self._scale
         spread = self._smooth(scaled)
         local = (target - trend) * spread - self._smooth(scaled * (fitted - trend))
-        return local + self._linear.pull(load - self._mass * spread, target, trend)
+        return local + self._linear.weight_derivative(load - self._mass * spread, target, trend)
 
 
 class KernelResponse:
@@ -146,14 +146,14 @@ class KernelResponse:
         scale = _reciprocal(self._smooth(self.weights * tilted))
         values = tilted * scale * self._absent
 
-        def pull(target: Array) -> tuple[Array, Array]:
+        def weight_derivative(target: Array) -> tuple[Array, Array]:
             massed = (self.weights * values)[:, None] * target
             above = self._smooth((self.weights * tilted * scale)[:, None] * target)
             below = tilted[:, None] * self._smooth(scale[:, None] * massed)
             slope = self.tilt @ (self.weights[:, None] * below - massed)
             return ~self.seen[:, None] * above - below, slope
 
-        return Odds(values, self.seen, self.weights, pull)
+        return Odds(values, self.seen, self.weights, weight_derivative)
 
 
 def kernel_terms(

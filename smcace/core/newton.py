@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -17,6 +18,21 @@ REFIT_TOLERANCE = 1e-5
 _FIRST_RADIUS, _WIDEST_RADIUS = 2.0, 64.0
 
 
+class Failure(StrEnum):
+    """Why a search ended short of a maximum. Saved files hold these values."""
+
+    NONE = ""
+    ZERO_AT_START = "zero at the start"
+    STALLED = "stalled"
+    ITERATION_LIMIT = "iteration limit"
+    DIVERGED = "alpha diverged"
+    COLLAPSED = "variance collapsed"
+    RUNAWAY = "estimates diverge"
+    FLAT = "flat"
+    EXACT_FIT = "exact fit"
+    NEARBY = "near a maximum"  # The caller stopped the search, to finish it another way.
+
+
 @dataclass(frozen=True)
 class Optimum:
     """Where a search ended; ``failure`` says why that is no maximum, or is empty."""
@@ -25,7 +41,7 @@ class Optimum:
     value: float
     information: Array
     iterations: int
-    failure: str = ""
+    failure: Failure = Failure.NONE
 
 
 def _ascent(information: Array, score: Array, radius: float) -> Array:
@@ -64,7 +80,7 @@ def maximize(
     *,
     maxiter: int = 200,
     information: Array | None = None,
-    abandon: Callable[[Array], str] = lambda theta: "",
+    abandon: Callable[[Array], Failure] = lambda theta: Failure.NONE,
 ) -> Optimum:
     """
     Maximise a log-likelihood in scaled parameters; equal bounds hold a parameter fixed.
@@ -78,7 +94,7 @@ def maximize(
     value, score, hessian = objective(theta, 2 if exact else 1)
     curvature = -hessian if information is None else information
     if not np.isfinite(value):
-        return Optimum(theta, value, curvature, 0, "the likelihood is zero at the starting values")
+        return Optimum(theta, value, curvature, 0, Failure.ZERO_AT_START)
     previous, radius = np.inf, _FIRST_RADIUS
     for iteration in range(maxiter + 1):
         step = _direction(curvature, score, theta <= lower, theta >= upper, radius)
@@ -102,13 +118,13 @@ def maximize(
                 break
             step *= 0.4
         else:
-            return Optimum(theta, value, curvature, iteration, "no step raised the likelihood")
+            return Optimum(theta, value, curvature, iteration, Failure.STALLED)
         radius = min(max(_FIRST_RADIUS, 2 * np.abs(step).max()), _WIDEST_RADIUS)
         curvature = -hessian if exact else _bfgs(curvature, moved - theta, score - new_score)
         theta, value, score = moved, new_value, new_score
         if reason := abandon(theta):
             return Optimum(theta, value, curvature, iteration + 1, reason)
-    return Optimum(theta, value, curvature, maxiter, f"the iteration limit ({maxiter}) was reached")
+    return Optimum(theta, value, curvature, maxiter, Failure.ITERATION_LIMIT)
 
 
 def _bfgs(curvature: Array, step: Array, fall: Array) -> Array:

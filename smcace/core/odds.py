@@ -3,7 +3,7 @@ Odds of nonresponse that make the respondents stand in for the nonrespondents.
 
 With ``o = R exp(-alpha t - baseline)`` and ``rho = o - (1 - R)``, every moment estimator in the
 library is a sum of ``w c rho (target - P)``, where P regresses the target with weights ``w o``.
-`correct` returns that sum with its exact influence function. A model for the baseline is a
+`augmented_sum` returns that sum with its exact influence function. A model for the baseline is a
 `Response`, and a model for P is a `Basis`.
 """
 
@@ -37,7 +37,7 @@ class Projection(Protocol):
     def fitted(self, target: Array) -> Array:
         """Return the fitted values of all rows."""
 
-    def pull(self, load: Array, target: Array, fitted: Array) -> Array:
+    def weight_derivative(self, load: Array, target: Array, fitted: Array) -> Array:
         """Return the derivative of ``sum(load * fitted)`` in each row's mass."""
 
 
@@ -53,7 +53,7 @@ class LinearProjection:
     def fitted(self, target: Array) -> Array:
         return times(self._design, self._inverse @ (cross(self._design, self._mass, target)))
 
-    def pull(self, load: Array, target: Array, fitted: Array) -> Array:
+    def weight_derivative(self, load: Array, target: Array, fitted: Array) -> Array:
         return times(self._design, self._inverse @ (self._design.T @ load)) * (target - fitted)
 
 
@@ -62,14 +62,14 @@ class Odds:
     """
     Calibrated odds at one alpha; ``values`` is zero for nonrespondents.
 
-    ``pull(t)`` differentiates ``sum(w * o * t)`` through o alone. It returns the derivatives
-    in each row's weight, and in alpha.
+    ``weight_derivative(t)`` differentiates ``sum(w * o * t)`` through o alone. It returns the
+    derivatives in each row's weight, and in alpha.
     """
 
     values: Array
     seen: Mask
     weights: Array
-    pull: Callable[[Array], tuple[Array, Array]]
+    weight_derivative: Callable[[Array], tuple[Array, Array]]
 
     @property
     def mass(self) -> Array:
@@ -118,14 +118,14 @@ class LogitResponse:
         values[self._rows] = self._missing * share
         values /= self.weights
 
-        def pull(target: Array) -> tuple[Array, Array]:
+        def weight_derivative(target: Array) -> tuple[Array, Array]:
             mass = self.weights * values
             fitted = LinearProjection(self.u, mass).fitted(target)
             slope = (mass * self.tilt) @ fitted - (mass * self.tilt) @ target
             fitted *= (~self.seen - values)[:, None]
             return fitted, slope
 
-        return Odds(values, self.seen, self.weights, pull)
+        return Odds(values, self.seen, self.weights, weight_derivative)
 
     @cached_property
     def _at_zero(self) -> tuple[Array, Array, Array]:
@@ -183,7 +183,7 @@ def leverage_factors(design: Array, mass: Array) -> Array:
     return 1 / (1 - np.minimum(leverage, MAX_LEVERAGE))
 
 
-class Correction(NamedTuple):
+class AugmentedSum(NamedTuple):
     """A sum over rows, one column each, with its influence function and its slope in alpha."""
 
     total: Array
@@ -192,7 +192,7 @@ class Correction(NamedTuple):
     fitted: Array
 
 
-def correct(odds: Odds, projection: Projection, target: Array, load: Array) -> Correction:
+def augmented_sum(odds: Odds, projection: Projection, target: Array, load: Array) -> AugmentedSum:
     """
     Linearise ``sum(w * load * rho * (target - P))``, where P is the projection of the target.
 
@@ -202,12 +202,12 @@ def correct(odds: Odds, projection: Projection, target: Array, load: Array) -> C
     weights, rho = odds.weights[:, None], odds.rho[:, None]
     fitted = projection.fitted(target)
     loaded = load * (target - fitted)
-    through_fit = projection.pull(weights * rho * load, target, fitted)
-    influence, slope = odds.pull(loaded - through_fit)
+    through_fit = projection.weight_derivative(weights * rho * load, target, fitted)
+    influence, slope = odds.weight_derivative(loaded - through_fit)
     # In place, because these arrays are the largest that a fit makes.
     loaded *= rho
     through_fit *= odds.values[:, None]
     influence += loaded
     influence -= through_fit
     influence *= weights
-    return Correction(odds.weights @ loaded, influence, slope, fitted)
+    return AugmentedSum(odds.weights @ loaded, influence, slope, fitted)

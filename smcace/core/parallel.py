@@ -11,8 +11,6 @@ from tqdm import tqdm
 
 from smcace.core.threads import one_thread
 
-__all__ = ["one_thread", "run_tasks"]
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from smcace.core.bootstrap import Seed
 from smcace.core.linalg import Array
 from smcace.datasets.trials import Truth
+from smcace.inference.bootstrap import Seed
 
 # The paper's estimates serve as the truth.
 CHIP = Truth(

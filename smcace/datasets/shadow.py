@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from smcace.core.bootstrap import Seed
 from smcace.errors import check_choice
+from smcace.inference.bootstrap import Seed
 
 # The outcome's coefficients on (1, u, s), then the response model's intercept and alpha.
 _FAMILIES = {

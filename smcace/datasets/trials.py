@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from smcace.core.bootstrap import Seed
 from smcace.core.linalg import Array
+from smcace.inference.bootstrap import Seed
 
 STRATA = ("always", "never", "complier0", "complier1")
 

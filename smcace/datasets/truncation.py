@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from smcace.core.bootstrap import Seed
+from smcace.inference.bootstrap import Seed
 
 SACE = 0.5
 # A row for each of LL, LD, DL and DD; the terms are 1, x1 and x2.

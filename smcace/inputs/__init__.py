@@ -1,1 +1,1 @@
-"""From frames, formulas and arrays to one checked, row-aligned `Study`."""
+"""From frames, formulas and arrays to one checked, row-aligned `Sample`."""

@@ -1,4 +1,4 @@
-"""The path from arrays to a `Study`, for the models' constructors."""
+"""The path from arrays to a `Sample`, for the models' constructors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,9 +11,9 @@ from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError
 from smcace.inputs import coding, frames, rows
 from smcace.inputs.design import INTERCEPT, Column, Design
-from smcace.inputs.missing_codes import warn_of_missing_codes
+from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.reading import assemble
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 
 
 @keeping_warning_filters
@@ -27,7 +27,7 @@ def read_arrays(
     cluster: Any = None,
     sampling_strata: Any = None,
     must_vary: bool = True,
-) -> Study:
+) -> Sample:
     """Check and copy arrays, which pair up by position; ``matrices`` get an intercept if needed."""
     matrices = {"formula": exog} | {k: v for k, v in (matrices or {}).items() if v is not None}
     design_roles = {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
@@ -41,18 +41,22 @@ def read_arrays(
     # A column of ones says nothing about whether a row is blank.
     others = [c for table in tables.values() for _, c in table if not _is_ones(c)]
     others += roles.values()
-    sampled, notes = rows.people(pd.DataFrame({name: y}), seen, others, has_arms=bool(indicators))
+    sampled, findings = rows.people(
+        pd.DataFrame({name: y}), seen, others, has_arms=bool(indicators)
+    )
     keep, weightless = rows.positive_weights(roles.get("weights"), seen, sampled)
-    notes += weightless
-    notes += warn_of_missing_codes(y[keep], name, "outcome", complete=bool(seen[keep].all()))
+    findings += weightless
+    findings += missing_codes(y[keep], name, "outcome", complete=bool(seen[keep].all()))
     known: dict[str, Any] = {}
     designs = {role: _design(table, role, keep, known) for role, table in tables.items()}
     for column, numbers in known.items():
-        notes += warn_of_missing_codes(numbers, column, "covariate", complete=False)
+        findings += missing_codes(numbers, column, "covariate", complete=False)
     coded = {role: coding.indicator(roles[role][keep], role) for role in indicators or {}}
     origin: dict[str, Any] = {"frame": pd.DataFrame({name: y}, index)}
     origin["intercept_at"] = [_is_ones(c[keep]) for _, c in tables["formula"]].index(True)
-    return assemble(name, y[keep], designs, coded, roles, sampled, keep, must_vary, notes, **origin)
+    return assemble(
+        name, y[keep], designs, coded, roles, sampled, keep, must_vary, findings, **origin
+    )
 
 
 def _is_ones(values: pd.Series) -> bool:

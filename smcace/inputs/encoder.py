@@ -1,9 +1,14 @@
 """Building the designs, and keeping what is needed to build them again for new rows."""
 
+import datetime as dt
 import pickle
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from importlib import import_module
+from types import ModuleType, NoneType
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +24,11 @@ from smcace.inputs.formulas import Side, engine_frame, explained, stacked
 def flag_name(source: str) -> str:
     """Return the name of the column that marks where a covariate was filled in."""
     return f"missing({source})"
+
+
+def is_flag(name: str) -> bool:
+    """Tell whether a design's column is such a mark."""
+    return name == flag_name(name.partition("(")[2][:-1])
 
 
 def with_flags(designs: Mapping[str, Design], gaps: Mapping[str, Array]) -> dict[str, Design]:
@@ -49,26 +59,141 @@ def _flagged(design: Design, gaps: Mapping[str, Array]) -> Design:
     return both.take(sorted({*range(len(design.columns)), *independent_columns(both.values)}))
 
 
+def _timestamp(text: str, unit: str, zone: str | None) -> pd.Timestamp:
+    time = pd.Timestamp(text).as_unit(unit)
+    return time.tz_convert(zone) if zone else time
+
+
+def _zone(time: pd.Timestamp) -> str | None:
+    return getattr(time.tz, "key", None) or getattr(time.tz, "zone", None)
+
+
+# A level or constant of these types is recorded as its tag and the arguments that make it again.
+_PARTS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    tuple: lambda v: ("tuple", *v),
+    set: lambda v: ("set", list(v)),
+    range: lambda v: ("range", v.start, v.stop, v.step),
+    Decimal: lambda v: ("decimal", str(v)),
+    dt.date: lambda v: ("date", v.isoformat()),
+    dt.datetime: lambda v: ("datetime", v.isoformat()),
+    pd.Timestamp: lambda v: ("timestamp", v.isoformat(), v.unit, _zone(v)),
+    pd.Timedelta: lambda v: ("timedelta", v.to_timedelta64()),
+    pd.Period: lambda v: ("period", v.ordinal, v.freqstr),
+    pd.Interval: lambda v: ("interval", v.left, v.right, v.closed),
+}
+_MAKERS: dict[str, Callable[..., Any]] = {
+    "tuple": lambda *items: items,
+    "set": set,
+    "range": range,
+    "decimal": Decimal,
+    "date": dt.date.fromisoformat,
+    "datetime": dt.datetime.fromisoformat,
+    "timestamp": _timestamp,
+    "timedelta": pd.Timedelta,
+    "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+    "interval": pd.Interval,
+    "longdouble": lambda high, low: high.astype(np.longdouble) + low,
+    "module": import_module,
+    "function": lambda module, name: getattr(import_module(module), name),
+}
+# A function imported from one of these is not the user's own, and is recorded by name.
+_LIBRARIES = "numpy", "math", "pandas", "scipy.special", "patsy.builtins", "formulaic.transforms"
+
+
+def _plain(value: Any, objects: list[Any]) -> Any:
+    """Return primitives and arrays, with a tag first in each tuple; the rest joins ``objects``."""
+    kind = type(value)
+    if kind in (NoneType, bool, int, float, str, bytes):
+        return value
+    if kind is list:
+        return [_plain(item, objects) for item in value]
+    if kind is dict:
+        return {_plain(key, objects): _plain(item, objects) for key, item in value.items()}
+    if kind in _PARTS:
+        return tuple(_plain(part, objects) for part in _PARTS[kind](value))
+    if (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
+        if value.dtype.type is np.longdouble:
+            # patsy sums in extended precision, which some platforms cannot read.
+            return "longdouble", value.astype(float), (value - value.astype(float)).astype(float)
+        return value.copy()
+    if isinstance(value, ModuleType) and value.__name__ in sys.modules:
+        return "module", value.__name__
+    if callable(value):
+        for module in _LIBRARIES:
+            for name, function in vars(import_module(module)).items():
+                if function is value:
+                    return "function", module, name
+    objects.append(value)
+    return "object", len(objects) - 1
+
+
+def _revived(value: Any, objects: list[Any]) -> Any:
+    """Undo `_plain`."""
+    if isinstance(value, list):
+        return [_revived(item, objects) for item in value]
+    if isinstance(value, dict):
+        return {_revived(key, objects): _revived(item, objects) for key, item in value.items()}
+    if isinstance(value, tuple):
+        tag, *parts = _revived(list(value), objects)
+        return objects[parts[0]] if tag == "object" else _MAKERS[tag](*parts)
+    return value
+
+
 @dataclass(frozen=True)
 class Encoder:
     """
     What is needed to build the design columns for new rows; it holds none of the study's rows.
 
-    ``states`` maps each role to what the engine learnt. In storage it is bytes, which are
+    ``sides``, ``levels`` and ``fills`` are in the form that `_plain` gives, and point into
+    ``objects`` for the user's own functions and objects. Once saved, those are bytes, which are
     read only when new rows arrive, so that the rest of a saved result never depends on them.
     """
 
     engine: str
-    columns: dict[str, tuple[Column, ...]]
-    states: Any
-    levels: dict[str, list[Any]]
-    labels: tuple[str, ...]
-    fills: dict[str, Any]
-    not_rowwise: tuple[str, ...]
+    columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
+    sides: dict[str, Any] = field(default_factory=dict)
+    levels: dict[str, list[Any]] = field(default_factory=dict)
+    fills: dict[str, Any] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
+    not_rowwise: list[str] = field(default_factory=list)
+    objects: Any = field(default_factory=list)
+    version1_states: bytes | None = None
 
-    def stored(self) -> dict[str, Any]:
-        """Return the fields that differ in storage."""
-        return {"states": self.states if isinstance(self.states, bytes) else freeze(self.states)}
+    def record(self) -> dict[str, Any]:
+        """Return the saved form, which holds only primitives and arrays."""
+        blob = self.objects or None
+        return {
+            "engine": self.engine,
+            "columns": {
+                role: [{"name": c.name, "term": c.term, "sources": c.sources} for c in columns]
+                for role, columns in self.columns.items()
+            },
+            "sides": self.sides,
+            "levels": self.levels,
+            "fills": self.fills,
+            "labels": sorted(self.labels),
+            "not_rowwise": self.not_rowwise,
+            "objects": freeze(blob) if isinstance(blob, list) else blob,
+            "version1_states": self.version1_states,
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """Return the encoder that `record` described."""
+        return cls(
+            engine=record["engine"],
+            columns={
+                role: tuple(Column(c["name"], c["term"], c["sources"]) for c in columns)
+                for role, columns in record["columns"].items()
+            },
+            sides=record["sides"],
+            levels=record["levels"],
+            fills=record["fills"],
+            labels=set(record["labels"]),
+            not_rowwise=record["not_rowwise"],
+            objects=record["objects"] or [],
+            version1_states=record["version1_states"],
+        )
 
     def encode(self, frame: pd.DataFrame, names: Sequence[str]) -> Array:
         """Return the named design columns; a row with a missing covariate is NaN."""
@@ -84,7 +209,8 @@ class Encoder:
 
     def rebuild(self, role: str, frame: pd.DataFrame) -> Array:
         """Return one role's whole matrix."""
-        state = (pickle.loads(self.states) if isinstance(self.states, bytes) else self.states)[role]
+        objects = pickle.loads(self.objects) if isinstance(self.objects, bytes) else self.objects
+        specification = self._specification(role, objects)
         if role in self.not_rowwise:
             raise DataError(
                 f"{role}: a term depends on the whole column, as x - x.mean() does, so it would "
@@ -92,31 +218,41 @@ class Encoder:
                 "column before fitting."
             )
         sources = dict.fromkeys(name for column in self.columns[role] for name in column.sources)
-        columns = {name: self._like_training(frame, name) for name in sources}
+        columns = {name: self._like_training(frame, name, objects) for name in sources}
         complete = pd.DataFrame(columns).notna().all(axis=1).to_numpy()
         values = np.full((len(frame), len(self.columns[role])), np.nan)
-        if state is None:
+        if specification is None:
             values[complete] = stacked([column[complete] for column in columns.values()])
         elif complete.any():
             rows = {name: column[complete] for name, column in columns.items()}
-            ready = engine_frame(rows, set(self.labels), int(complete.sum()))
+            ready = engine_frame(rows, self.labels, int(complete.sum()))
             with explained("new data", role):
-                values[complete] = ENGINES[self.engine].rebuild(state, ready)
+                values[complete] = ENGINES[self.engine].rebuild(specification, ready)
         return np.where(np.isinf(values), np.nan, values)
 
-    def _like_training(self, frame: pd.DataFrame, name: str) -> pd.Series:
+    def _specification(self, role: str, objects: list[Any]) -> Any:
+        """Return None for a sum of numeric columns, which needs no engine."""
+        if self.version1_states:
+            return pickle.loads(self.version1_states)[role]
+        if role not in self.sides:
+            return None
+        side = _revived(self.sides[role], objects)
+        return ENGINES[self.engine].restore(side["formula"], side["scope"], side["learnt"])
+
+    def _like_training(self, frame: pd.DataFrame, name: str, objects: list[Any]) -> pd.Series:
         values = frames.column(frame, name, "new data")
         if name in self.levels:
-            if unseen := [v for v in frames.levels(values) if v not in self.levels[name]]:
+            levels = _revived(self.levels[name], objects)
+            if unseen := [v for v in frames.levels(values) if v not in levels]:
                 raise DataError(
                     f"new data: column {name!r} has levels that the fit did not see "
-                    f"({frames.listing(unseen)}). It knows {frames.listing(self.levels[name])}."
+                    f"({frames.listing(unseen)}). It knows {frames.listing(levels)}."
                 )
-            known = pd.Index(self.levels[name], dtype=object)
+            known = pd.Index(levels, dtype=object)
             values = values.astype(object).astype(pd.CategoricalDtype(known))
         elif frames.is_factor(values):
             raise DataError(f"new data: column {name!r} holds labels, but was numeric in the fit.")
-        fill = self.fills.get(name)
+        fill = _revived(self.fills.get(name), objects)
         if isinstance(fill, float) and values.dtype == "Int64":
             values = values.astype(float)
         return values if fill is None else values.fillna(fill)
@@ -126,28 +262,25 @@ class Builder:
     """Evaluates each distinct side once, and collects their `Encoder`."""
 
     def __init__(self, engine: str, fills: dict[str, Any]) -> None:
-        self._engine, self._fills = engine, fills
         self._designs: dict[str, Design] = {}
-        self._columns: dict[str, tuple[Column, ...]] = {}
-        self._states: dict[str, Any] = {}
-        self._levels: dict[str, list[Any]] = {}
-        self._labels: set[str] = set()
-        self._not_rowwise: list[str] = []
+        self._encoder = Encoder(engine)
+        self._encoder.fills.update(_plain(fills, self._encoder.objects))
 
     def build(self, side: Side, columns: Mapping[str, pd.Series], nobs: int) -> Design:
         if side.code not in self._designs:
-            design, state = side.evaluate(columns, nobs)
-            self._designs[side.code], self._columns[side.role] = design, design.columns
-            self._states[side.role] = state
-            self._labels |= side.labels
+            encoder = self._encoder
+            design, learnt = side.evaluate(columns, nobs)
+            self._designs[side.code], encoder.columns[side.role] = design, design.columns
+            if learnt is not None:
+                described = {"formula": side.code, "scope": side.scope, "learnt": learnt}
+                encoder.sides[side.role] = _plain(described, encoder.objects)
+            encoder.labels.update(side.labels)
             for name in side.columns:
-                if frames.is_factor(columns[name]):
-                    self._levels.setdefault(name, frames.levels(columns[name]))
-            if np.isfinite(design.values).all() and not side.is_rowwise(design, state, columns):
-                self._not_rowwise.append(side.role)
+                if frames.is_factor(columns[name]) and name not in encoder.levels:
+                    encoder.levels[name] = _plain(frames.levels(columns[name]), encoder.objects)
+            if np.isfinite(design.values).all() and not side.is_rowwise(design, learnt, columns):
+                encoder.not_rowwise.append(side.role)
         return self._designs[side.code]
 
     def encoder(self) -> Encoder:
-        labels, not_rowwise = tuple(sorted(self._labels)), tuple(self._not_rowwise)
-        learnt = self._columns, self._states, self._levels
-        return Encoder(self._engine, *learnt, labels, self._fills, not_rowwise)
+        return self._encoder

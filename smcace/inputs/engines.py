@@ -3,7 +3,9 @@
 import io
 import marshal
 import sys
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Protocol
 
@@ -12,12 +14,15 @@ import formulaic
 import numpy as np
 import pandas as pd
 import patsy
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.parser.types import Factor
+from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 
 from smcace.core.linalg import Array
 
 # A term is the code of its factors; the intercept has none.
 Term = tuple[str, ...]
+# The matrix, each column's name and term, and the levels and transform state that were learnt.
+Built = tuple[Array, list[tuple[str, Term]], dict[str, Any]]
 
 
 class Engine(Protocol):
@@ -26,35 +31,85 @@ class Engine(Protocol):
     def terms(self, side: str) -> list[Term]:
         """Parse without evaluating."""
 
-    def build(
-        self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]
-    ) -> tuple[Array, list[tuple[str, Term]], Any]:
-        """Return the matrix, each column's name and term, and the state learnt from the data."""
+    def build(self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> Built:
+        """Evaluate on the study's rows. What was learnt holds none of the engine's objects."""
 
-    def rebuild(self, state: Any, frame: pd.DataFrame) -> Array:
+    def restore(self, side: str, scope: Mapping[str, Any], learnt: dict[str, Any]) -> Any:
+        """Return the engine's own specification of the side."""
+
+    def rebuild(self, specification: Any, frame: pd.DataFrame) -> Array:
         """Return the matrix for new rows."""
 
 
 class Patsy:
     """statsmodels' usual engine."""
 
-    def terms(self, side: str) -> list[Term]:
-        return [self._term(term) for term in patsy.ModelDesc.from_formula(side).rhs_termlist]
+    _parse = staticmethod(lru_cache(patsy.ModelDesc.from_formula))
 
-    def build(
-        self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]
-    ) -> tuple[Array, list[tuple[str, Term]], Any]:
-        matrix = patsy.dmatrix(side, frame, patsy.EvalEnvironment([scope]), self._keep())
+    def terms(self, side: str) -> list[Term]:
+        return [self._term(term) for term in self._parse(side).rhs_termlist]
+
+    def build(self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> Built:
+        names = patsy.EvalEnvironment([scope])
+        matrix = patsy.dmatrix(self._parse(side), frame, names, self._keep())
         info = matrix.design_info
         columns = [
             (name, self._term(term))
             for term, part in info.term_slices.items()
             for name in info.column_names[part]
         ]
-        return np.asarray(matrix), columns, info
+        factors = {
+            factor.code: {
+                "width": found.num_columns,
+                "levels": found.categories,
+                # A user's own transform is kept whole, because its state could be anywhere.
+                "transforms": [
+                    vars(own) if type(own).__module__.startswith("patsy.") else own
+                    for own in found.state["transforms"].values()
+                ],
+            }
+            for factor, found in info.factor_infos.items()
+        }
+        products = [
+            {
+                "factors": self._term(part),
+                "contrasts": {f.code: coded.matrix for f, coded in part.contrast_matrices.items()},
+                "width": part.num_columns,
+            }
+            for parts in info.term_codings.values()
+            for part in parts
+        ]
+        return np.asarray(matrix), columns, {"factors": factors, "products": products}
 
-    def rebuild(self, state: Any, frame: pd.DataFrame) -> Array:
-        return np.asarray(patsy.build_design_matrices([state], frame, self._keep())[0])
+    def restore(self, side: str, scope: Mapping[str, Any], learnt: dict[str, Any]) -> Any:
+        factors = {code: patsy.EvalFactor(code) for code in learnt["factors"]}
+        infos = {f: self._info(f, scope, **learnt["factors"][code]) for code, f in factors.items()}
+        parts = []
+        for product in learnt["products"]:
+            contrasts = {
+                factors[code]: patsy.ContrastMatrix(matrix, [""] * matrix.shape[1])
+                for code, matrix in product["contrasts"].items()
+            }
+            used = [factors[code] for code in product["factors"]]
+            parts.append(patsy.SubtermInfo(used, contrasts, product["width"]))
+        # Only the order of the columns matters here, so they are numbered and share one term.
+        names = [str(j) for j in range(sum(part.num_columns for part in parts))]
+        return patsy.DesignInfo(names, infos, OrderedDict({patsy.Term(infos): parts}))
+
+    def rebuild(self, specification: Any, frame: pd.DataFrame) -> Array:
+        return np.asarray(patsy.build_design_matrices([specification], frame, self._keep())[0])
+
+    @staticmethod
+    def _info(factor: Any, scope: Any, width: int | None, levels: Any, transforms: Any) -> Any:
+        state: dict[str, Any] = {}
+        factor.memorize_passes_needed(state, patsy.EvalEnvironment([scope]))
+        for name, learnt in zip(state["transforms"], transforms, strict=True):
+            if isinstance(learnt, dict):
+                vars(state["transforms"][name]).update(learnt)
+            else:
+                state["transforms"][name] = learnt
+        kind = "numerical" if levels is None else "categorical"
+        return patsy.FactorInfo(factor, kind, state, width, levels)
 
     @staticmethod
     def _keep() -> patsy.NAAction:
@@ -71,29 +126,39 @@ class Patsy:
 class Formulaic:
     """The engine with backticks and ``poly``."""
 
-    def terms(self, side: str) -> list[Term]:
-        return [self._term(term) for term in formulaic.Formula(side)]
+    _parse = staticmethod(lru_cache(formulaic.Formula))
 
-    def build(
-        self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]
-    ) -> tuple[Array, list[tuple[str, Term]], Any]:
-        matrix = formulaic.model_matrix(side, frame, context=scope, na_action="raise")
+    def terms(self, side: str) -> list[Term]:
+        return [self._term(term) for term in self._parse(side)]
+
+    def build(self, side: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> Built:
+        matrix = formulaic.model_matrix(self._parse(side), frame, context=scope, na_action="raise")
         spec = matrix.model_spec
         columns = [
             (name, self._term(part.term)) for part in spec.structure for name in part.columns
         ]
-        return matrix.to_numpy(float), columns, (spec, scope)
+        levels = {factor.expr: coded.levels for factor, coded in spec.factor_contrasts.items()}
+        learnt = {"levels": levels, "transforms": spec.transform_state}
+        return matrix.to_numpy(float), columns, learnt
 
-    def rebuild(self, state: Any, frame: pd.DataFrame) -> Array:
-        spec, scope = state
+    def restore(self, side: str, scope: Mapping[str, Any], learnt: dict[str, Any]) -> Any:
+        spec = formulaic.ModelSpec(self._parse(side), na_action="raise")
+        spec.transform_state.update(learnt["transforms"])
+        for code, levels in learnt["levels"].items():
+            spec.encoder_state[code] = Factor.Kind.CATEGORICAL, {"categories": levels}
+        return spec, scope
+
+    def rebuild(self, specification: Any, frame: pd.DataFrame) -> Array:
+        spec, scope = specification
         names = spec.get_materializer(frame, context=scope).layered_context
         # formulaic only warns of an unseen level, and predicts it as the reference level.
-        for factor, contrasts in spec.factor_contrasts.items():
-            if factor.eval_method.value == "python":
-                found = stateful_eval(factor.expr, names, None, spec.transform_state, spec)
+        for code in sorted(f.expr for f in spec.factors if f.eval_method.value == "python"):
+            _, state = spec.encoder_state.get(code, (None, {}))
+            if "categories" in state:
+                found = stateful_eval(code, names, None, spec.transform_state, spec)
                 values = pd.Series(getattr(found, "__wrapped__", found))
-                if unseen := set(values.unique().tolist()).difference(contrasts.levels):
-                    raise ValueError(f"{factor.expr} has levels that the fit did not see, {unseen}")
+                if unseen := set(values.unique().tolist()).difference(state["categories"]):
+                    raise ValueError(f"{code} has levels that the fit did not see, {unseen}")
         return spec.get_model_matrix(frame, context=scope).to_numpy(float)
 
     @staticmethod
@@ -110,20 +175,18 @@ class Formulaic:
 ENGINES: dict[str, Engine] = {"patsy": Patsy(), "formulaic": Formulaic()}
 
 
-class _StatePickler(cloudpickle.Pickler):
-    """Pickles local functions by value, and patsy's objects, which refuse to do it themselves."""
+class _Pickler(cloudpickle.Pickler):
+    """Pickles local functions by value, and the engines' wrappers, which pickle refuses."""
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
             return _code, (sys.implementation.cache_tag, marshal.dumps(obj))
         if isinstance(obj, FunctionType) and hasattr(obj, "__patsy_stateful_transform__"):
             return patsy.stateful_transform, (obj.__patsy_stateful_transform__,)
-        if isinstance(obj, patsy.Term):
-            return patsy.Term, (obj.factors,)
-        if isinstance(obj, patsy.EvalFactor):
-            return patsy.EvalFactor, (obj.code,)
-        if isinstance(obj, patsy.EvalEnvironment):
-            return patsy.EvalEnvironment, (obj._namespaces, obj.flags)
+        if isinstance(obj, FunctionType) and hasattr(obj, "__is_stateful_transform__"):
+            found = getattr(sys.modules.get(obj.__module__), obj.__qualname__, None)
+            if found is not obj or obj.__module__ == "__main__":
+                return stateful_transform, (vars(obj)["registry"][object],)
         if getattr(type(obj), "__getstate__", None) is patsy.util.no_pickling:
             return object.__new__, (type(obj),), obj.__dict__
         return super().reducer_override(obj)
@@ -139,10 +202,10 @@ def _code(interpreter: str, code: bytes) -> Any:
     return marshal.loads(code)
 
 
-def freeze(states: Any) -> bytes:
-    """Serialise what the engines learnt; `pickle.loads` reads it back."""
+def freeze(objects: list[Any]) -> bytes:
+    """Serialise the user's own functions and objects; `pickle.loads` reads them back."""
     buffer = io.BytesIO()
-    _StatePickler(buffer).dump(states)
+    _Pickler(buffer).dump(objects)
     return buffer.getvalue()
 
 

@@ -152,14 +152,14 @@ class Side:
             return Design(stacked([columns[name] for name in names]), described), None
         frame = engine_frame({name: columns[name] for name in self.columns}, self.labels, nobs)
         with explained(self.role, self.text):
-            values, made, state = ENGINES[self.engine].build(self.code, frame, self.scope)
+            values, made, learnt = ENGINES[self.engine].build(self.code, frame, self.scope)
         described = tuple(
             Column(self._as_typed(name), self._as_typed(":".join(term)), self.sources(term))
             if term
             else INTERCEPT
             for name, term in made
         )
-        return Design(np.asfortranarray(values), described), state
+        return Design(np.asfortranarray(values), described), learnt
 
     @property
     def labels(self) -> set[str]:
@@ -171,16 +171,18 @@ class Side:
         """The columns that some term uses outside C()."""
         return list(self.sources(tuple(c for c, f in self.factors.items() if not f.categorical)))
 
-    def is_rowwise(self, design: Design, state: Any, columns: Mapping[str, pd.Series]) -> bool:
+    def is_rowwise(self, design: Design, learnt: Any, columns: Mapping[str, pd.Series]) -> bool:
         """Tell whether a row's terms stay the same without the other rows; x.mean() does not."""
         if all(factor.bare for factor in self.factors.values()):
             return True
         rank = design.values[:, 1:] @ (1 / np.ptp(design.values[:, 1:], axis=0).clip(1e-100))
         rows = [rank.argmin(), rank.argmax()]
         frame = engine_frame({name: columns[name] for name in self.columns}, self.labels, len(rank))
+        engine = ENGINES[self.engine]
         try:
             with explained(self.role, self.text):
-                alone = [ENGINES[self.engine].rebuild(state, frame.iloc[[i, i]]) for i in rows]
+                specification = engine.restore(self.code, self.scope, learnt)
+                alone = [engine.rebuild(specification, frame.iloc[[i, i]]) for i in rows]
         except DataError:
             return False
         return np.allclose([values[0] for values in alone], design.values[rows], 1e-8, 1e-12)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from smcace.core.linalg import Array
-from smcace.errors import warn
+from smcace.findings import Finding, MissingCodes
 
 # What codebooks use, with either sign: 7 to 9, 77, 888, 95 to 99, 9998, 99.9 and the like.
 _CODE = re.compile(r"[789]|([5-8])\1+|9+[4-9]|9{2,}\d|9+\.9+")
@@ -14,23 +14,11 @@ _SHORT_SCALE = 11
 _FEWEST_ROWS = 3
 
 
-def warn_of_missing_codes(values: Array, name: str, role: str, *, complete: bool) -> list[str]:
-    """
-    Warn of values that look like codes, and return a note for the summary if there are any.
-
-    ``complete`` says that this is an outcome with nothing marked as missing.
-    """
+def missing_codes(values: Array, name: str, role: str, *, complete: bool) -> list[Finding]:
+    """Find values that look like codes. ``complete`` marks an outcome with nothing missing."""
     codes = find_codes(values, is_outcome=role == "outcome", complete=complete)
-    if not codes:
-        return []
-    listed = ", ".join(f"{code:.15g}" for code in codes)
-    note = (
-        f"The {role} {name!r} is piled on {listed} ({np.isin(values, codes).sum()} rows), apart "
-        "from its other values. Any code for a missing value counts as a real value here."
-    )
-    column = f"data[{name!r}]"
-    warn(f"{note} If these are codes, run `{column} = {column}.mask({column}.isin([{listed}]))`.")
-    return [note]
+    count = int(np.isin(values, codes).sum()) if codes else 0
+    return [MissingCodes(role, name, tuple(codes), count)] if codes else []
 
 
 def find_codes(values: Array, *, is_outcome: bool, complete: bool) -> list[float]:

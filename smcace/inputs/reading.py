@@ -1,4 +1,4 @@
-"""The one path from a frame and formulas to a `Study`."""
+"""The one path from a frame and formulas to a `Sample`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +8,15 @@ import pandas as pd
 
 from smcace.core.linalg import Array, Mask
 from smcace.core.threads import keeping_warning_filters
-from smcace.errors import DataError, check_choice, warn
+from smcace.errors import DataError, check_choice
+from smcace.findings import CovariateGaps, Finding
 from smcace.inputs import coding, frames, rows, syntax
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Builder, with_flags
 from smcace.inputs.engines import ENGINES
 from smcace.inputs.formulas import Side
-from smcace.inputs.missing_codes import warn_of_missing_codes
-from smcace.inputs.study import Study
+from smcace.inputs.missing_codes import missing_codes
+from smcace.inputs.sample import Sample
 from smcace.inputs.units import sampling_design
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float")
@@ -36,7 +37,7 @@ def read_frame(
     subset: Any = None,
     engine: str = "patsy",
     must_vary: bool = True,
-) -> Study:
+) -> Sample:
     """
     Check a frame and build its designs; rows with a missing outcome are kept.
 
@@ -59,18 +60,18 @@ def read_frame(
     covariates = {name: values for side in right.values() for name, values in side.columns.items()}
     seen = ~np.any([pd.isna(values.array) for values in left.columns.values()], axis=0)
     others = [*roles.values(), *covariates.values()]
-    sampled, notes = rows.people(frame, seen, others, has_arms=bool(indicators))
+    sampled, findings = rows.people(frame, seen, others, has_arms=bool(indicators))
     keep = sampled & rows.subset_mask(frame, subset)
     keep, weightless = rows.positive_weights(roles.get("weights"), seen, keep)
-    notes += weightless + _missing_codes(left, right, keep, seen)
+    findings += weightless + _missing_codes(left, right, keep, seen)
     coded = {role: np.zeros(len(frame)) for role in indicators or {}}
     for role, values in coded.items():
         values[keep] = coding.indicator(_rows(roles[role], keep), role)
     covariates |= {names[r]: pd.Series(v, name=names[r]) for r, v in coded.items()}
     gaps = {name: gap for name, v in covariates.items() if (gap := pd.isna(v.array) & keep).any()}
     if gaps:
-        keep, note = _incomplete_rows(gaps, missing, keep, seen, coded, names)
-        notes.append(note)
+        keep, finding = _incomplete_rows(gaps, missing, keep, seen, coded, names)
+        findings.append(finding)
 
     columns = {name: _rows(values, keep) for name, values in covariates.items()}
     fills = {name: _typical(columns[name]) for name in gaps if missing == "indicator"}
@@ -88,7 +89,7 @@ def read_frame(
         sampled,
         keep,
         must_vary,
-        notes,
+        findings,
         formula=formula,
         frame=frame,
         encoder=builder.encoder(),
@@ -104,9 +105,9 @@ def assemble(
     sampled: Mask,
     keep: Mask,
     must_vary: bool,
-    notes: list[str],
+    findings: list[Finding],
     **origin: Any,
-) -> Study:
+) -> Sample:
     """
     Run the checks that frames and arrays share.
 
@@ -130,11 +131,13 @@ def assemble(
     )
     names = {role: str(values.name) for role, values in roles.items()}
     weights, used = weights / weights.mean(), np.flatnonzero(keep)
-    origin["notes"] = (*notes, *reading)
-    return Study(outcome, y, designs, indicators, weights, sampling, names, len(y), used, **origin)
+    origin["findings"] = (*findings, *reading)
+    origin["outcome_range"] = float(y[seen].min()), float(y[seen].max())
+    origin["is_simple"] = sampling.unit is None and bool(np.ptp(weights) < 1e-12)
+    return Sample(outcome, y, designs, indicators, weights, sampling, names, len(y), used, **origin)
 
 
-def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask) -> list[str]:
+def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask) -> list[Finding]:
     """Look at the columns as they came, since a transform or a difference would blur the codes."""
     columns = {
         n: ("covariate", side.columns[n]) for side in right.values() for n in side.quantities
@@ -143,13 +146,13 @@ def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
         # An outcome counts as numbers even if they are held as categories.
         is_held = frames.is_factor(values) and values.cat.categories.inferred_type in _NUMBERS
         columns[name] = "outcome", values.astype(float) if is_held else values
-    notes = []
+    findings = []
     for name, (role, values) in columns.items():
         if values.dtype.kind in "fi":
             numbers = values.to_numpy(float, na_value=np.nan)[keep]
             complete = role == "outcome" and bool(seen[keep].all())
-            notes += warn_of_missing_codes(numbers, name, role, complete=complete)
-    return notes
+            findings += missing_codes(numbers, name, role, complete=complete)
+    return findings
 
 
 def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
@@ -181,8 +184,8 @@ def _incomplete_rows(
     seen: Mask,
     indicators: Mapping[str, Array],
     names: Mapping[str, str],
-) -> tuple[Mask, str]:
-    """Apply the ``missing`` option; return the rows to keep and what to tell the user."""
+) -> tuple[Mask, Finding]:
+    """Apply the ``missing`` option; return the rows to keep and what was found."""
     incomplete = np.any(list(gaps.values()), axis=0)
     which = ", ".join(f"{name!r} in {gap.sum()}" for name, gap in gaps.items())
     for name, gap in gaps.items():
@@ -199,15 +202,14 @@ def _incomplete_rows(
             f"Covariates are missing for every nonrespondent ({which} rows), so nothing can be "
             "learnt about nonresponse. Use covariates that were recorded for everyone."
         )
+    counts = tuple((name, int(gap.sum())) for name, gap in gaps.items())
     if missing == "indicator":
-        return keep, f"Missing covariates were filled in and flagged ({which} rows)."
-    arms = ""
+        return keep, CovariateGaps(counts)
+    dropped, by_arm = int(incomplete.sum()), None
     for role, values in list(indicators.items())[:1]:
         ones = int(values[incomplete].sum())
-        arms = f": {incomplete.sum() - ones} with {names[role]}=0 and {ones} with {names[role]}=1"
-    note = f"{incomplete.sum()} rows were dropped for missing covariates ({which}){arms}."
-    warn(f'{note} Pass `missing="indicator"` to keep them.')
-    return keep & ~incomplete, note
+        by_arm = names[role], dropped - ones, ones
+    return keep & ~incomplete, CovariateGaps(counts, dropped, by_arm)
 
 
 def _rows(values: pd.Series, keep: Mask) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from smcace.core.linalg import Mask
 from smcace.errors import DataError, warn
+from smcace.findings import Finding, RowsLeftOut
 from smcace.inputs import coding, frames
 
 _MAY_HOLD_TEXT = pd.arrays.NumpyExtensionArray, pd.arrays.ArrowStringArray, pd.Categorical
@@ -30,9 +31,9 @@ def blank_rows(frame: pd.DataFrame, among: Mask) -> Mask:
 
 def people(
     frame: pd.DataFrame, seen: Mask, others: Collection[pd.Series], *, has_arms: bool
-) -> tuple[Mask, list[str]]:
+) -> tuple[Mask, list[Finding]]:
     """
-    Return the rows that are people, and a note if some are blank.
+    Return the rows that are people, and a finding if some are blank.
 
     ``others`` are the columns that the model uses beside the outcome's. A person in a trial has
     an arm. Elsewhere, blank rows that are the only ones without an outcome may be the
@@ -49,10 +50,8 @@ def people(
                 '`data = data.dropna(how="all")`.'
             )
         return np.ones(len(frame), bool), []
-    note = f"{blank.sum()} rows are wholly blank and are left out."
-    if not others:
-        warn(f'{note} If they are nonrespondents, run `data["row"] = range(len(data))`.')
-    return ~blank, [note]
+    # With no other column to tell by, they might have been the nonrespondents.
+    return ~blank, [RowsLeftOut("blank" if others else "blank and alone", int(blank.sum()))]
 
 
 def subset_mask(frame: pd.DataFrame, subset: Any) -> Mask:
@@ -79,8 +78,10 @@ def subset_mask(frame: pd.DataFrame, subset: Any) -> Mask:
     return frames.plain(given, "subset").fillna(False).to_numpy(bool)
 
 
-def positive_weights(weights: pd.Series | None, seen: Mask, keep: Mask) -> tuple[Mask, list[str]]:
-    """Return the rows that have some weight, and a note if others do not."""
+def positive_weights(
+    weights: pd.Series | None, seen: Mask, keep: Mask
+) -> tuple[Mask, list[Finding]]:
+    """Return the rows that have some weight, and a finding if others do not."""
     if not keep.any():
         raise DataError("The data have no rows, or subset selects none.")
     zero = np.zeros(len(keep), bool)
@@ -88,4 +89,4 @@ def positive_weights(weights: pd.Series | None, seen: Mask, keep: Mask) -> tuple
         zero[keep] = coding.sampling_weights(weights[keep], seen[keep]) == 0
     if not zero.any():
         return keep, []
-    return keep & ~zero, [f"{zero.sum()} rows have weight 0 and are left out."]
+    return keep & ~zero, [RowsLeftOut("weightless", int(zero.sum()))]

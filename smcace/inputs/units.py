@@ -5,7 +5,8 @@ import pandas as pd
 
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.sampling import Sampling
-from smcace.errors import DataError, warn
+from smcace.errors import DataError
+from smcace.findings import Finding, NestedUnits
 from smcace.inputs.coding import MIN_CLUSTERS, group_codes, refuse_missing_groups
 from smcace.inputs.frames import listing
 
@@ -19,9 +20,9 @@ def sampling_design(
     sampled: Mask,
     keep: Mask,
     arm: Array | None,
-) -> tuple[Sampling, list[str]]:
+) -> tuple[Sampling, list[Finding]]:
     """
-    Return the design of the rows to ``keep``, and notes on how it was read.
+    Return the design of the rows to ``keep``, and findings on how it was read.
 
     Every ``sampled`` row that names its unit and stratum shapes the design, as in the domain
     estimation of R's survey package. ``arm`` is the assignment of the kept rows.
@@ -37,7 +38,7 @@ def sampling_design(
         sampled = sampled & strata.isin(strata[keep].unique()).to_numpy(bool)
     inside = keep[sampled]
     unit, stratum = np.arange(len(inside)), np.zeros(len(inside), np.intp)
-    notes: list[str] = []
+    findings: list[Finding] = []
     if strata is not None:
         stratum, stratum_labels = group_codes(strata[sampled], "sampling_strata")
     if cluster is not None:
@@ -45,7 +46,7 @@ def sampling_design(
         if strata is not None and not _is_constant_within(unit, stratum):
             assigned_whole = arm is not None and _is_constant_within(unit[inside], arm)
             names = str(cluster.name), str(strata.name)
-            notes = [_check_numbering(unit, labels, stratum, assigned_whole, *names)]
+            findings = [_check_numbering(unit, labels, stratum, assigned_whole, *names)]
             unit = np.unique(stratum * len(labels) + unit, return_inverse=True)[1]
     home = np.empty(unit.max() + 1, np.intp)
     home[unit] = stratum
@@ -74,7 +75,7 @@ def sampling_design(
         cluster is not None,
         None if used.all() else sizes - np.bincount(home[used]),
     )
-    return sampling, notes
+    return sampling, findings
 
 
 def _is_constant_within(groups: Index, values: Array | Index) -> bool:
@@ -85,7 +86,7 @@ def _is_constant_within(groups: Index, values: Array | Index) -> bool:
 
 def _check_numbering(
     unit: Index, labels: list[object], stratum: Index, assigned_whole: bool, name: str, within: str
-) -> str:
+) -> Finding:
     """
     Accept cluster labels that recur across strata only if they are a count that restarts.
 
@@ -95,20 +96,22 @@ def _check_numbering(
     numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(float)
     first = 0 if 0 in numbers else 1
     is_count = np.array_equal(np.sort(numbers), first + np.arange(len(numbers)))
-    note = f"The clusters of {name!r} are read as numbered within each stratum of {within!r}."
     if is_count and len(numbers) <= _USUAL_UNITS:
-        return note
-    remedy = (
-        f"If each stratum has its own clusters, run `data[{name!r}] = data.groupby([{within!r}, "
-        f"{name!r}]).ngroup()`. If one label is the same cluster in every stratum, leave out "
-        "sampling_strata=."
-    )
+        return NestedUnits(name, within, doubtful=False)
     by_stratum = pd.Series(numbers[unit]).groupby(stratum)
     restarts = is_count and (by_stratum.max() - first + 1 == by_stratum.nunique()).all()
     if assigned_whole or not restarts:
         raise DataError(
-            f"Some clusters of {name!r} lie in several sampling strata of {within!r}. {remedy}"
+            f"Some clusters of {name!r} lie in several sampling strata of {within!r}. "
+            + numbering_remedy(name, within)
         )
-    note += " If they cross the strata instead, the standard errors may be too small."
-    warn(f"{note} {remedy}")
-    return note
+    return NestedUnits(name, within, doubtful=True)
+
+
+def numbering_remedy(name: str, within: str) -> str:
+    """Say how to make plain whether a cluster's label means one cluster in every stratum."""
+    return (
+        f"If each stratum has its own clusters, run `data[{name!r}] = data.groupby([{within!r}, "
+        f"{name!r}]).ngroup()`. If one label is the same cluster in every stratum, leave out "
+        "sampling_strata=."
+    )

@@ -1,48 +1,34 @@
 """The one-population selection model as users build and fit it."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from smcace.base.fitting import Settings, infer
-from smcace.base.likelihood_model import LikelihoodModel, unique_names
-from smcace.base.maximum import allowed
-from smcace.base.profiles import LikelihoodSurface, axis_of, profile_likelihood
-from smcace.base.results import unidentified_figures
-from smcace.core.bootstrap import Seed
-from smcace.core.families import FAMILIES
-from smcace.core.linalg import Array
+from smcace.base.likelihood_model import LikelihoodModel
+from smcace.base.selection_model import one_group, with_range
 from smcace.core.links import LINKS
-from smcace.core.parallel import one_thread
-from smcace.core.problem import Problem
+from smcace.core.threads import one_thread
 from smcace.errors import DataError, check_choice
+from smcace.estimands.mean import Mean
+from smcace.estimators.fit import Settings
+from smcace.estimators.likelihood import fit_one_population
+from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.coding import family_of
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import (
-    alpha_rule,
-    check_excluded,
-    less_shadow,
-    shadow_terms,
-    warn_if_complete,
-)
-from smcace.inputs.study import Study
+from smcace.inputs.response import check_excluded, less_shadow, shadow_terms, warn_if_complete
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.regression.estimation import ALPHA, Regression, RegressionPlan
+from smcace.likelihood.plug_in import PlugInMean
+from smcace.likelihood.strata import Strata
+from smcace.missing.specification import Specification
 from smcace.regression.results import RegressionResults
-from smcace.report.cautions import NotConverged
-from smcace.report.profile import ProfileLikelihood
 from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
 
-# A probit coefficient times this is about the logit's.
-_LOG_ODDS = {"logit": 1.0, "probit": 1.7}
 
-
-class NonignorableRegression(LikelihoodModel[RegressionPlan]):
+class NonignorableRegression(LikelihoodModel, kind="regression model"):
     """
     A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``, by maximum likelihood.
 
@@ -69,6 +55,8 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
     True
     """
 
+    _ESTIMANDS, _HEADLINE = (Mean,), "mean"
+
     def __init__(
         self,
         endog: Any,
@@ -86,8 +74,8 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
     ) -> None:
         design = {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
         matrices = {"selection": exog_selection, "shadow": shadow}
-        study = read_arrays(endog, exog, matrices=matrices, **design)
-        self._setup(study, _plan(study, family, link, fixed_alpha, alpha_sign))
+        sample = read_arrays(endog, exog, matrices=matrices, **design)
+        self._start(sample, link, family, fixed_alpha, alpha_sign)
 
     @classmethod
     def from_formula(
@@ -131,7 +119,7 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         -------
         NonignorableRegression
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -143,19 +131,33 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        return cls._restore(study=study, plan=_plan(study, family, link, fixed_alpha, alpha_sign))
+        return cls._started(sample, link, family, fixed_alpha, alpha_sign)
+
+    def _specify(self, sample: Sample, *options: Any) -> Specification:
+        link, *stated = options
+        check_choice("link", link, LINKS)
+        x, shadow = sample.designs["formula"], sample.designs.get("shadow")
+        designs = {
+            "outcome": x,
+            "selection": sample.designs.get("selection") or less_shadow(x, shadow),
+        }
+        if shadow:
+            check_excluded(shadow, "selection", designs["selection"])
+            if unused := x.join(shadow).names[len(x.columns) :]:
+                raise DataError(
+                    f"shadow: the likelihood learns from {unused[0]!r} only through the outcome "
+                    "model. Add it to the formula, or use ShadowMean."
+                )
+            designs["shadow"] = shadow_terms(x, shadow)
+        spec = one_group(
+            sample, designs, "selection.alpha", *stated, link=link, strata=(("outcome",),)
+        )
+        warn_if_complete(sample, "NonignorableRegression")
+        return spec
 
     @cached_property
-    def _regression(self) -> Regression:
-        return Regression(self._study, self._plan)
-
-    @property
-    def _problem(self) -> Problem:
-        return self._regression.problem
-
-    def _parameters(self) -> dict[str, float | None]:
-        names = unique_names(self._plan.parameters())
-        return {name: self._plan.fixed if name == ALPHA else None for name in names}
+    def _strata(self) -> Strata:
+        return Strata(self._default.completion, PlugInMean)
 
     def fit(
         self,
@@ -186,23 +188,15 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         RegressionResults
         """
         check_choice("estimator", estimator, (None, "ml"))
-        settings = Settings(cov_type, n_boot, rng, n_jobs, progress, maxiter)
-        settings = settings.checked(self._study, is_likelihood=True)
+        start = None if start_params is None else self._checked(start_params)
+        settings = Settings("ml", cov_type, n_boot, rng, n_jobs, progress, maxiter, start)
+        settings = settings.checked(self._sample)
         with one_thread():
-            solution = self._regression.fit(estimator, maxiter, self._start_from(start_params))
-            fit = infer(solution, "ml", self._study, settings)
-            extras = self._likelihood_extras(fit, disp)
-            extras |= unidentified_figures(self.sensitivity()) if fit.advice else {}
-        return RegressionResults(self, replace(fit, extras=fit.extras | extras))
-
-    def _predictors(self, params: dict[str, float], data: Any) -> tuple[Array, Array]:
-        """Return x'beta and phi'u."""
-
-        def linear(block: str) -> Array:
-            names = tuple(column.name for column in getattr(self._plan, block)) or ("Intercept",)
-            return self._study.matrix(data, names) @ [params.get(f"{block}.{n}", 0) for n in names]
-
-        return linear("outcome"), linear("selection")
+            fit = fit_one_population(self._strata, self._sample, settings, estimator == "ml")
+            fit = with_range(fit, lambda _: self.sensitivity())
+        results = RegressionResults(self, fit)
+        results._announce(disp)
+        return results
 
     def predict(
         self, params: Any, exog: Any = None, *, which: Literal["mean", "response"] = "mean"
@@ -218,14 +212,13 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         which : {"mean", "response"}
         """
         check_choice("which", which, ("mean", "response"))
-        named, rows = self._named(params), self._study.new_rows(exog)
-        family, (index, baseline) = FAMILIES[self._plan.family], self._predictors(named, rows)
-        values = family.mean(index)[0] if which == "mean" else 1 + 0 * index
-        if which == "response" and self._plan.selection:
-            log_scale = np.log([[named.get("outcome.sigma2", 1.0)]]) / 2
-            own = index[None], log_scale, np.array([[named[ALPHA]]]), baseline[None]
-            values = -np.expm1(family.nonresponse(*own, LINKS[self._plan.link], 1).value[0])
-        return pd.Series(values, self._study.index(rows), name=which)
+        rows = self._sample.new_rows(exog)
+        predictor = self._predictor(params, rows)
+        if which == "mean":
+            values = predictor.means()["outcome"].to_numpy()
+        else:
+            values = -np.expm1(predictor.log_nonresponse("outcome", 0))
+        return pd.Series(values, self._sample.index(rows), name=which)
 
     @recorded
     def sensitivity(
@@ -254,58 +247,6 @@ class NonignorableRegression(LikelihoodModel[RegressionPlan]):
         Sensitivity
             Its frame has the target in the column ``mean``.
         """
-        return self._sensitivity(alpha, scale, target, level, None, self._plan.sign)
-
-    def _sensitivity(
-        self,
-        alpha: Any,
-        scale: str,
-        target: str,
-        level: float,
-        fitted: Any,
-        sign: int,
-        failure: str = "",
-    ) -> Sensitivity:
-        own, factor = self._regression, _LOG_ODDS[self._plan.link]
-        check_choice("target", target, ["mean", *(n for n in self._parameters() if n != ALPHA)])
-        spread = own.candidate.spread
-        note = "Alpha is on the probit scale; odds ratio, shortfall and ESS use 1.7 times it."
-        return Sensitivity(
-            LikelihoodSurface(own.problem, own, own.sampling, target),
-            [axis_of("all rows", own.candidate.population, spread, spread, factor, sign)],
-            [alpha],
-            scale=scale,
-            target=target,
-            column="mean",
-            outcome=self.endog_names,
-            df=own.sampling.df,
-            level=level,
-            fitted=fitted,
-            notes=[note] * (factor != 1),
-            cautions=[NotConverged(failure, "fit")] if failure else [],
+        return self._sensitivity(
+            [alpha], None, scale, target, level, likelihood=self._surface(target)
         )
-
-    def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:
-        """Profile the likelihood in alpha, as `NonignorableCACE.profile_likelihood` does."""
-        alphas, ranges = [self._regression.candidate.alpha()], [allowed(None, self._plan.sign)]
-        return profile_likelihood(self._problem, alphas, ranges, self._study.is_simple, level)
-
-
-def _plan(study: Study, family: str | None, link: str, fixed: Any, sign: Any) -> RegressionPlan:
-    check_choice("link", link, LINKS)
-    x, shadow = study.designs["formula"], study.designs.get("shadow")
-    u = study.designs.get("selection") or less_shadow(x, shadow)
-    if shadow:
-        check_excluded(shadow, "selection", u)
-        if unused := x.join(shadow).names[len(x.columns) :]:
-            raise DataError(
-                f"shadow: the likelihood learns from {unused[0]!r} only through the outcome "
-                "model. Add it to the formula, or use ShadowMean."
-            )
-    missing = int(np.count_nonzero(~study.seen))
-    family = family_of(study.y, study.outcome, family)
-    fixed, sign = alpha_rule(fixed, sign)
-    warn_if_complete(study, "NonignorableRegression")
-    selection = u.columns if missing else ()
-    named = shadow_terms(x, shadow).columns if shadow else x.columns[:1]
-    return RegressionPlan(family, link, x.columns, selection, fixed, sign, missing, named)

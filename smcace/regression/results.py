@@ -2,23 +2,17 @@
 
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from smcace.base.imputation import completed_frame, draw_missing, draw_parameters
 from smcace.base.likelihood_model import LikelihoodResults
-from smcace.base.maximum import normality_line
-from smcace.base.profiles import grid_signs
-from smcace.core.bootstrap import Seed
-from smcace.core.links import LINKS
-from smcace.regression.estimation import ALPHA
-from smcace.report.estimates import Estimates, estimates_table
+from smcace.report import fits, wording
+from smcace.report.estimates import Estimates
+from smcace.report.regressions import selection_summary
 from smcace.report.sensitivity import Sensitivity
-from smcace.report.summary import Summary, Table, bullets
 from smcace.storage.recipes import recorded
 
 
-class RegressionResults(LikelihoodResults):
+class RegressionResults(LikelihoodResults, kind="regression results"):
     """
     The results of `NonignorableRegression.fit`, with parameters ``outcome.*`` and ``selection.*``.
 
@@ -26,10 +20,11 @@ class RegressionResults(LikelihoodResults):
     --------
     >>> people = smcace.datasets.simulate_attrition(rng=0).query("d == 1")
     >>> model = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", people, fixed_alpha=1)
-    >>> res = model.fit()
-    >>> int(res.impute(2, rng=0)[0].y.isna().sum())
-    0
+    >>> list(model.fit().mean.params.index)
+    ['mean']
     """
+
+    _TITLE = "Regression with nonignorable nonresponse"
 
     @property
     def mean(self) -> Estimates:
@@ -52,41 +47,13 @@ class RegressionResults(LikelihoodResults):
         level: float = 0.95,
     ) -> Sensitivity:
         """As `NonignorableRegression.sensitivity`; the plot marks this fit."""
-        fitted = [self._fit.alphas[0].value] if self.identified and self.converged else None
-        (sign,) = grid_signs([self.model._plan.sign], self._fit.alphas)
-        return self.model._sensitivity(alpha, scale, target, level, fitted, sign, self._fit.failure)
+        surface = self.model._surface(target)
+        return self.model._sensitivity([alpha], self._fit, scale, target, level, likelihood=surface)
 
-    def impute(self, m: int = 20, *, rng: Seed = None) -> list[pd.DataFrame]:
-        """Return m completed copies of the frame, up to 10,000, as `CACEResults.impute` does."""
-        study, plan = self.model._study.require_data(), self.model._plan
-        generator, missing, frames = np.random.default_rng(rng), ~study.seen, []
-        for draw in draw_parameters(self._inference, m, generator):
-            params, y = self.model._named(pd.Series(draw)), study.y.copy()
-            index, baseline = (values[missing] for values in self.model._predictors(params, None))
-            sigma = np.sqrt(params["outcome.sigma2"]) if plan.family == "normal" else None
-            alpha, link = params.get(ALPHA, 0.0), LINKS[plan.link]
-            y[missing] = draw_missing(index, sigma, alpha, baseline, link, generator)
-            frames.append(completed_frame(study, y))
-        return frames
+    def _own_notes(self) -> list[str]:
+        own = fits.likelihood_notes(self._fit, self.model._spec)
+        return own + wording.alpha_notes(self._fit.alphas[0])
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the mean, alpha with its source, and the two models, at significance ``alpha``."""
-        fit, plan = self._fit, self.model._plan
-        estimator = ("Estimator", f"maximum likelihood, {plan.link} response")
-        facts = []
-        if fit.alphas[0].strength is not None:
-            terms = dict.fromkeys(column.term for column in plan.shadow[1:])
-            facts.append(("Shadow variable", ", ".join(terms)))
-        head = self._heading(plan.family, plan.missing, facts, estimator)
-        tail = [bullets("Notes", fit.notes), self._alpha_table(alpha)]
-        title = "Regression with nonignorable nonresponse" + self._verdict()
-        if fit.advice:
-            return Summary(title, [*head, *self._unidentified(alpha), *tail])
-        mean = estimates_table("Mean over all rows", fit.effects.take(["mean"]), alpha, tests=False)
-        titles = {"outcome": "Outcome", "selection": f"Response, on the {plan.link} scale"}
-        blocks: list[Table | str] = [*self._block_tables(titles, alpha)]
-        check, llf = (
-            normality_line(fit.extras.get("normality")),
-            f"Log-likelihood: {self.llf:,.2f}.",
-        )
-        return Summary(title, [*head, mean, check, *tail, *blocks, llf])
+    def _report(self, alpha: float) -> fits.Parts:
+        sample, spec = self.model._sample, self.model._spec
+        return selection_summary(sample, spec, self._fit, self.notes, self._advice, alpha)

@@ -1,23 +1,23 @@
 """What a reader must know before quoting a number, as figures, and the words for each."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from smcace.findings import Finding
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number
+from smcace.report.wording import FAILURES
 
 Limits = tuple[float, float]
 
 RISK, RISK_DIFFERENCE = (0.0, 1.0), (-1.0, 1.0)
 
 
-@dataclass(frozen=True)
-class Caution:
+class Caution(Finding):
     """
     A reason not to take some figures at face value. ``str`` gives it in full.
 
@@ -38,8 +38,7 @@ class Caution:
     label: ClassVar[str]
 
 
-@dataclass(frozen=True)
-class WeakFirstStage(Caution):
+class WeakFirstStage(Caution, tag="weak first stage"):
     """``strength`` is the F statistic, and the least one if ``groups`` are named."""
 
     label = "weak first stage"
@@ -64,8 +63,7 @@ class WeakFirstStage(Caution):
         return text
 
 
-@dataclass(frozen=True)
-class WeakShadow(Caution):
+class WeakShadow(Caution, tag="weak shadow"):
     """``strength`` is the shadow terms' F statistic."""
 
     label = "weak shadow variable"
@@ -75,8 +73,7 @@ class WeakShadow(Caution):
         return f"WEAK SHADOW VARIABLE (F = {self.strength:.1f}). The estimates can be far off."
 
 
-@dataclass(frozen=True)
-class NotConverged(Caution):
+class NotConverged(Caution, tag="not converged"):
     """``left_out`` says what has no figures because of it; by default they are all shown."""
 
     label = "not converged"
@@ -91,11 +88,10 @@ class NotConverged(Caution):
             "points": "Those points are left out.",
             "posterior": "There is no estimate.",
         }[self.left_out]
-        return f"NOT CONVERGED: {self.reason}. {consequence}"
+        return f"NOT CONVERGED: {FAILURES.get(self.reason, self.reason)}. {consequence}"
 
 
-@dataclass(frozen=True)
-class OutOfRange(Caution):
+class OutOfRange(Caution, tag="out of range"):
     """``value`` is the furthest from the ``limits`` of ``count`` estimates that are beyond them."""
 
     label = "beyond possible values"

@@ -9,6 +9,7 @@ import pandas as pd
 from smcace.report.cautions import Caution, attach
 from smcace.report.summary import Summary, Table, bullets, number
 from smcace.storage import Stored
+from smcace.storage.records import findings_from, findings_record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,9 +27,9 @@ class Row(NamedTuple):
     high: float = np.nan
 
 
-class Comparison(Stored):
+class Comparison(Stored, kind="comparison"):
     """
-    The CACE under rival assumptions about the missing outcomes.
+    An effect under rival assumptions about the missing outcomes.
 
     Attributes
     ----------
@@ -63,18 +64,20 @@ class Comparison(Stored):
         self.level, self.notes, self._outcome = level, tuple(notes), outcome
         self.cautions = tuple(cautions)
 
-    def _state(self) -> dict[str, Any]:
+    def _record(self) -> dict[str, Any]:
         return {
             "rows": self.frame[list(Row._fields)].to_dict("index"),
             "outcome": self._outcome,
             "level": self.level,
             "notes": self.notes,
-            "cautions": self.cautions,
+            "cautions": findings_record(self.cautions),
         }
 
     @classmethod
-    def _restore(cls, **state: Any) -> Self:
-        return cls({name: Row(**row) for name, row in state.pop("rows").items()}, **state)
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        rows = {name: Row(**row) for name, row in record["rows"].items()}
+        cautions = findings_from(record["cautions"])
+        return cls(rows, record["outcome"], record["level"], record["notes"], cautions)
 
     def summary(self) -> Summary:
         """Return the table, which exports by ``as_latex()`` and ``as_html()``."""

@@ -1,14 +1,12 @@
 """A confidence set that need not be one finite interval."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from smcace.findings import Finding
 from smcace.report.summary import number
 
 
-@dataclass(frozen=True)
-class ConfidenceSet:
+class ConfidenceSet(Finding, tag="confidence set"):
     """
     A union of intervals, which may be unbounded or empty.
 

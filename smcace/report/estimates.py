@@ -10,15 +10,16 @@ import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
 
-from smcace.core.inference import Inference, carry
 from smcace.core.linalg import Array
 from smcace.errors import check_choice
+from smcace.inference.estimates import Inference, delta_method
 from smcace.report.aliases import aliased
 from smcace.report.cautions import Caution, attach, labels
 from smcace.report.hypotheses import constraints
 from smcace.report.linear_tests import LinearTests
 from smcace.report.summary import Summary, Table, bullets
 from smcace.storage import Saved
+from smcace.storage.records import findings_from, findings_record, inference_from, inference_record
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 
@@ -68,7 +69,7 @@ def _with_aliases(read: Reader) -> Reader:
     return cast(Reader, method)
 
 
-class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
+class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind="estimates"):
     """
     Named estimates with standard errors, intervals and tests.
 
@@ -118,12 +119,8 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
         df_resid: int | None = None,
     ) -> None:
         """``aliases`` maps further names to estimates; they can be read, but are not listed."""
-        self._given, self._title, self._outcome, self.notes = (
-            inference,
-            title,
-            outcome,
-            tuple(notes),
-        )
+        self._given, self._title, self._outcome = inference, title, outcome
+        self._notes = tuple(notes)
         self.nobs, self.cov_type = nobs, cov_type
         self._cautions, self._aliases = tuple(cautions), dict(aliases or {})
         self._given_df = nobs - len(inference.names) if df_resid is None else df_resid
@@ -134,18 +131,25 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
             endog_names=heading, exog_names=data.param_names, data=data
         )
 
-    def _state(self) -> dict[str, Any]:
+    def _record(self) -> dict[str, Any]:
         return {
-            "inference": self._given,
+            "estimates": inference_record(self._given),
             "title": self._title,
             "outcome": self._outcome,
             "nobs": self.nobs,
             "cov_type": self.cov_type,
             "notes": self.notes,
-            "cautions": self._cautions,
+            "cautions": findings_record(self._cautions),
             "aliases": self._aliases,
             "df_resid": self._given_df,
         }
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+        plain = "title", "outcome", "nobs", "cov_type", "notes", "aliases", "df_resid"
+        more |= {key: record[key] for key in plain}
+        cautions = findings_from(record["cautions"])
+        return cls(inference_from(record["estimates"]), cautions=cautions, **more)
 
     def _spelt_out(self) -> "Estimates":
         """Return these estimates with a row for each alias."""
@@ -158,6 +162,11 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers."""
         return self._cautions
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What else to know of the data and the fit."""
+        return self._notes
 
     @property
     def default_model_infos(self) -> dict[str, Callable[[Any], str]]:
@@ -293,7 +302,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper):
                 constraints(own, names, self._aliases)[0]
                 for own in (r_matrix, r_matrix if other is None else other)
             )
-            return carry(np.vstack([left, right]), cov)[: len(left), len(left) :]
+            return delta_method(np.vstack([left, right]), cov)[: len(left), len(left) :]
         frame = pd.DataFrame(cov, list(names), list(names))
         if self._aliases:
             rows, known = [*names, *self._aliases.values()], [*names, *self._aliases]

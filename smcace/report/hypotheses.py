@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import special
 from statsmodels.stats.contrast import ContrastResults
 
-from smcace.core.inference import Inference
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError
+from smcace.inference.estimates import Inference
 from smcace.inputs.engines import linear_constraint
 
 

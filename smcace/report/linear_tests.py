@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from smcace.core.inference import Inference
 from smcace.core.linalg import Array
+from smcace.inference.estimates import Inference
 from smcace.report.hypotheses import Contrast, constraints, contrasts_of, joint_test, square
 
 

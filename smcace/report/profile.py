@@ -1,6 +1,6 @@
 """The profile likelihood in alpha, as users read it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ from scipy.special import chdtri
 from smcace.errors import NotAvailableError
 from smcace.report.summary import Summary, Table, bullets, number
 from smcace.storage import Stored
+from smcace.storage.frames import frame_from, frame_record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class ProfileLikelihood(Stored):
+class ProfileLikelihood(Stored, kind="profile likelihood"):
     """
     The log-likelihood at each alpha, maximised over all other parameters.
 
@@ -43,8 +44,16 @@ class ProfileLikelihood(Stored):
     ) -> None:
         self.frame, self.level, self._intervals = frame, level, intervals
 
-    def _state(self) -> dict[str, Any]:
-        return {"frame": self.frame, "intervals": self._intervals, "level": self.level}
+    def _record(self) -> dict[str, Any]:
+        return {
+            "frame": frame_record(self.frame),
+            "intervals": self._intervals,
+            "level": self.level,
+        }
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(frame_from(record["frame"]), record["intervals"], record["level"])
 
     @property
     def modes(self) -> pd.DataFrame:
@@ -53,7 +62,7 @@ class ProfileLikelihood(Stored):
 
     @property
     def intervals(self) -> dict[str, list[tuple[float, float]]]:
-        """By arm, the raw alphas that a likelihood-ratio test accepts, in one or more pieces."""
+        """By group, the raw alphas that a likelihood-ratio test accepts, in one or more pieces."""
         if self._intervals is None:
             raise NotAvailableError(_WITHHELD)
         return self._intervals

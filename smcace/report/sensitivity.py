@@ -1,71 +1,52 @@
-"""An estimate as a function of alpha: the grid, its slices, tipping points and summary."""
+"""An estimate as a function of alpha, as users read and plot it."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
-from smcace.core.inference import critical_value
-from smcace.core.limits import MAX_GRID_POINTS, check_count
-from smcace.core.linalg import Array
-from smcace.core.threads import WARNING_FILTERS
+from smcace.analyses.grid import Grid
+from smcace.core.threads import keeping_warning_filters
 from smcace.errors import check_choice
+from smcace.findings import Finding, InterceptOnly
 from smcace.report.cautions import Caution, Limits, NotConverged, attach, out_of_range
 from smcace.report.summary import Summary, Table, bullets, number
-from smcace.report.tipping import TippingPoint
+from smcace.report.tipping import PlausibleRange, TippingPoint, starred
 from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DEFAULT_GRID = np.linspace(-1, 1, 21).round(12)
+_KINDS: dict[Literal["estimate", "significance"], str] = {
+    "estimate": "estimate reaches it",
+    "significance": "significance",
+}
+_SLICES = {
+    "alpha": "Alpha",
+    "arm0": "{0} alone",
+    "arm1": "{1} alone",
+    "alike": "Both alike",
+    "opposed": "Opposed ({1} at alpha, {0} at -alpha)",
+}
+_METHODS = {"logit": "logit odds", "kernel": "kernel odds", "ml": "maximum likelihood"}
 
 
-class Standing(NamedTuple):
-    """What one alpha implies for the nonrespondents."""
+class Setting(NamedTuple):
+    """What a sensitivity analysis concerns and assumes. Plots mark the ``fitted`` alphas."""
 
-    ess: float
-    collapsed: bool
-    shortfall: float
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One population's alpha; ``standing`` takes a raw alpha, and is None if nothing is missing."""
-
-    label: str
-    sd: float
-    standing: Callable[[float], Standing] | None
-    log_odds: float = 1.0  # in one unit of alpha; not 1 under the probit link
-    sign: int = 0  # cuts the default grid
-
-    def odds_ratio(self, alpha: Array) -> Array:
-        """Return the odds ratio of response for one SD of outcome."""
-        return np.exp(np.minimum(alpha * self.sd * self.log_odds, 700))
+    target: str
+    outcome: str
+    method: Literal["logit", "kernel", "ml"]
+    fitted: Sequence[float] | None = None
+    transform: Any = None
+    direct_effect: float = 0.0
+    findings: Sequence[Finding] = ()
+    cautions: Sequence[Caution] = ()
+    limits: Limits | None = None
 
 
-class Points(NamedTuple):
-    """Values on a grid, with one dimension an axis; NaN where a fit failed."""
-
-    estimate: Array
-    se: Array
-    llf: Array | None = None
-
-
-class Slice(NamedTuple):
-    """The line ``origin + t * direction``, in the chosen scale, for t between two ends."""
-
-    title: str
-    origin: Array
-    direction: Array
-    ends: tuple[float, float]
-
-
-class Sensitivity(Rebuilt):
+class Sensitivity(Grid, Rebuilt):
     """
     An estimate with its interval at each alpha of a grid.
 
@@ -75,7 +56,7 @@ class Sensitivity(Rebuilt):
     ----------
     frame : DataFrame
         One row a grid point. ``alpha0`` and ``alpha1`` are in the chosen scale; ``cace``,
-        ``se``, ``lower`` and ``upper`` concern the target. For each arm there are alpha in
+        ``se``, ``lower`` and ``upper`` concern the target. For each group there are alpha in
         both scales (``alpha0_raw``, ``alpha0_sd``), ``odds_ratio0`` (of response, per SD),
         ``shortfall0`` (how much lower nonrespondents average than respondents with the same
         covariates) and ``ess0``. ``collapsed`` marks points at which a few respondents carry
@@ -97,45 +78,21 @@ class Sensitivity(Rebuilt):
     0.8
     """
 
-    def __init__(
-        self,
-        evaluate: Callable[[Sequence[Array]], Points],
-        axes: Sequence[Axis],
-        grids: Sequence[Any],
-        *,
-        scale: str,
-        target: str,
-        column: str,
-        outcome: str,
-        df: float = np.inf,
-        level: float = 0.95,
-        fitted: Sequence[float] | None = None,
-        notes: Sequence[str] = (),
-        tilt: str = "outcome",
-        cautions: Sequence[Caution] = (),
-        limits: Limits | None = None,
-    ) -> None:
-        check_choice("scale", scale, ("sd", "raw"))
-        points = math.prod(map(self._size, grids, axes))
-        check_count("The number of grid points", points, 0, MAX_GRID_POINTS)
-        self._evaluate, self._axes, self._column, self._outcome = evaluate, axes, column, outcome
-        self.scale, self.target, self.level, self.notes = scale, target, level, tuple(notes)
-        self._critical = critical_value(1 - level, df)
-        self._sds = np.array([axis.sd for axis in axes])
-        self._units = self._sds if scale == "sd" else np.ones(len(axes))
+    def __init__(self, setting: Setting, *grid: Any) -> None:
+        super().__init__(*grid)
+        self._setting, self.target = setting, setting.target
         # A binary outcome's "SD" is one unit, and its labels should say so.
-        self._per = "per SD" if (self._sds != 1).any() and scale == "sd" else "per unit"
-        self._tilt = tilt
-        self._suffixes = ["0", "1"] if len(axes) == 2 else [""]
-        self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
-        self._fitted = None if fitted is None else np.array(fitted) * self._units
-        self.frame = self._frame(self._grids)
-        with WARNING_FILTERS:
-            self.cautions = (*cautions, *self._own_cautions(limits))
+        self._per = "per SD" if (self._units != 1).any() else "per unit"
+        self._tilt = "outcome"
+        if setting.transform is not None:
+            self._tilt = getattr(setting.transform, "__name__", "h").replace("<lambda>", "h")
+            self._tilt += "(outcome)"
+        self.cautions = (*setting.cautions, *self._own_cautions())
         attach(self.frame, self.cautions)
 
-    def _own_cautions(self, limits: Limits | None) -> list[Caution]:
-        values, cautions = self.estimates.to_numpy(), []
+    @keeping_warning_filters
+    def _own_cautions(self) -> list[Caution]:
+        values, limits, cautions = self.estimates.to_numpy(), self._setting.limits, []
         if limits:
             cautions += out_of_range(f"{self.target} at one point of the grid", values, limits)
         if failed := np.isnan(values).sum():
@@ -143,124 +100,38 @@ class Sensitivity(Rebuilt):
             cautions.append(NotConverged(reason, "points"))
         return cautions
 
-    @staticmethod
-    def _size(given: Any, axis: Axis) -> int:
-        if given is None:
-            return len(DEFAULT_GRID) if axis.standing else 1
-        # np.size would first turn a range into an array, however long.
-        return len(given) if isinstance(given, range) else int(np.size(given))
-
-    @staticmethod
-    def _grid(given: Any, axis: Axis, unit: float) -> Array:
-        if given is None:
-            allowed = DEFAULT_GRID[DEFAULT_GRID * axis.sign >= 0]
-            return allowed * (unit / axis.sd) if axis.standing else np.zeros(1)
-        grid = np.array(given, float, ndmin=1)
-        if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
-            raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
-        return grid
-
-    def _frame(self, grids: Sequence[Array]) -> pd.DataFrame:
-        raw = [grid / unit for grid, unit in zip(grids, self._units, strict=True)]
-        points = self._evaluate(raw)
-        estimate, margin = points.estimate.ravel(), self._critical * points.se.ravel()
-        positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
-        named = list(zip(self._suffixes, self._axes, grids, raw, positions, strict=True))
-        columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
-        columns |= {self._column: estimate, "se": points.se.ravel()}
-        columns |= {"lower": estimate - margin, "upper": estimate + margin}
-        collapsed = np.zeros(len(estimate), bool)
-        for s, axis, _, alphas, at in named:
-            standings = [axis.standing(a) if axis.standing else (np.inf, 0, 0) for a in alphas]
-            ess, fallen, shortfall = np.array(standings, float)[at].T
-            columns[f"alpha{s}_raw"], columns[f"alpha{s}_sd"] = alphas[at], alphas[at] * axis.sd
-            columns[f"odds_ratio{s}"] = axis.odds_ratio(alphas[at])
-            columns[f"shortfall{s}"], columns[f"ess{s}"] = shortfall, ess
-            collapsed |= fallen > 0
-        columns["collapsed"] = collapsed
-        return pd.DataFrame(columns | ({} if points.llf is None else {"llf": points.llf.ravel()}))
-
     @property
-    def populations(self) -> list[str]:
-        """The labels of the populations that have an alpha, in order."""
-        return [axis.label for axis in self._axes]
+    def notes(self) -> tuple[str, ...]:
+        """How the estimates were made."""
+        own = self._setting
+        notes = [f"Estimator: {_METHODS[own.method]}, with sandwich errors at fixed alpha."]
+        if own.transform is not None:
+            notes.append(f"Response depends on {self._tilt}; alpha and the SD refer to that.")
+        if own.direct_effect:
+            notes.append(
+                f"A direct effect of assignment, {own.direct_effect:g}, has been subtracted."
+            )
+        if (factor := self._axes[0].log_odds) != 1:
+            notes.append(
+                f"Alpha is on the probit scale; odds ratio, shortfall and ESS use {factor} "
+                "times it."
+            )
+        notes += [
+            f"{finding.group} is calibrated on the intercept alone: its terms admit no solution."
+            for finding in own.findings
+            if isinstance(finding, InterceptOnly)
+        ]
+        return tuple(notes)
 
-    @property
-    def stated_signs(self) -> dict[str, str]:
-        """The sign, by population, to which ``alpha_sign`` cuts the default grid."""
-        words = {1: "positive", -1: "negative"}
-        return {axis.label: words[axis.sign] for axis in self._axes if axis.sign and axis.standing}
+    def _title(self, along: str) -> str:
+        return _SLICES[along].format(*self.populations)
 
-    @property
-    def estimates(self) -> pd.Series:
-        """The target's column of `frame`."""
-        return self.frame[self._column]
-
-    def at(self, *alphas: float) -> pd.Series:
-        """Return a row like those of `frame` for any alphas, one a population, in its scale."""
-        if len(alphas) != len(self._axes):
-            raise ValueError(f"at needs {len(self._axes)} alphas; got {len(alphas)}.")
-        return self._frame([np.array([alpha], float) for alpha in alphas]).iloc[0]
-
-    @property
-    def _slices(self) -> dict[str, Slice]:
-        """Lines through the point of the grid's range that is nearest to missing at random."""
-        low, high = (np.array([end(grid) for grid in self._grids]) for end in (np.min, np.max))
-        lines: dict[str, tuple[str, list[int]]] = {"alpha": ("Alpha", [1])}
-        if len(self._axes) == 2:
-            first, second = (axis.label for axis in self._axes)
-            lines = {
-                "arm0": (f"{first} alone", [1, 0]),
-                "arm1": (f"{second} alone", [0, 1]),
-                "alike": ("Both alike", [1, 1]),
-                "opposed": (f"Opposed ({second} at alpha, {first} at -alpha)", [-1, 1]),
-            }
-        varies = (low < high) & np.array([axis.standing is not None for axis in self._axes])
-        slices = {}
-        for name, (title, signs) in lines.items():
-            direction = np.array(signs, float)
-            moves = direction != 0
-            starts, stops = np.sort([low * direction, high * direction], axis=0)[:, moves]
-            if varies[moves].all() and starts.max() < stops.min():
-                origin = np.where(moves, 0, np.clip(0, low, high))
-                slices[name] = Slice(title, origin, direction, (starts.max(), stops.min()))
-        return slices
-
-    def _line(self, along: str) -> Slice:
-        check_choice("along", along, self._slices)
-        return self._slices[along]
-
-    def _steps(self, line: Slice) -> Array:
-        """The grid's values along a slice, with its ends and the point nearest to zero."""
-        moves = zip(self._grids, line.direction, strict=True)
-        steps = np.concatenate([*(g * sign for g, sign in moves if sign), line.ends, [0]])
-        steps = np.unique(np.clip(steps, *line.ends))
-        return steps[np.r_[True, np.diff(steps) > 1e-9 * np.ptp(steps)]] + 0.0
-
-    def _along(self, line: Slice, steps: Array) -> pd.DataFrame:
-        alphas = line.origin + np.outer(steps, line.direction)
-        known = self.frame[[f"alpha{s}" for s in self._suffixes]].to_numpy()
-        rows = []
-        for point in alphas:
-            match = np.flatnonzero(np.isclose(known, point, 1e-9, 0).all(axis=1))
-            rows.append(self.frame.iloc[match[:1]] if len(match) else self._frame(point[:, None]))
-        return pd.concat(rows).set_axis(pd.Index(steps, name="alpha"))
-
-    def slice(self, along: str) -> pd.DataFrame:
-        """
-        Return the rows on one line through the grid, indexed by the position on it.
-
-        Parameters
-        ----------
-        along : {"arm0", "arm1", "alike", "opposed"}
-            One arm with the other at 0 (or as near as its grid allows), both at the same
-            alpha, or arm 1 at alpha and arm 0 at minus alpha. One population has "alpha".
-        """
-        return self._along(self._line(along), self._steps(self._line(along)))
-
-    def interval(self) -> tuple[float, float]:
-        """Return one interval that covers the target if alpha is anywhere on the grid."""
-        return float(self.frame["lower"].min()), float(self.frame["upper"].max())
+    @keeping_warning_filters
+    def _range(self) -> PlausibleRange:
+        """Return what can be said without alpha, if it lies on this grid."""
+        tips = tuple(self.tipping_point(kind=kind) for kind in _KINDS)
+        ends = float(self.estimates.min()), float(self.estimates.max())
+        return PlausibleRange(ends, self.interval(), tips, bool(self.frame["collapsed"].any()))
 
     def tipping_point(
         self,
@@ -316,33 +187,6 @@ class Sensitivity(Rebuilt):
             self._per,
         )
 
-    def _crossings(self, along: str, threshold: float, kind: str) -> list[float]:
-        line = self._line(along)
-        coarse = self._steps(line)
-        # A grid of two or three values could step over a crossing and back.
-        steps = coarse if len(coarse) > 8 else np.union1d(coarse, np.linspace(*line.ends, 9))
-        rows, roots = self._along(line, steps), []
-        for column, side in (
-            [(self._column, 0)] if kind == "estimate" else [("lower", -1), ("upper", 1)]
-        ):
-
-            def excess(t: float, side: int = side) -> float:
-                raw = (line.origin + t * line.direction) / self._units
-                points = self._evaluate(list(raw[:, None]))
-                return float(
-                    (points.estimate + side * self._critical * points.se).item() - threshold
-                )
-
-            gaps = rows[column].to_numpy() - threshold
-            roots += steps[gaps == 0].tolist()
-            for i in np.flatnonzero(gaps[1:] * gaps[:-1] < 0):
-                a, b = steps[i : i + 2]
-                # A refit may differ from the grid in its last digits.
-                bracketed = excess(a) * excess(b) < 0
-                nearer = a if abs(gaps[i]) < abs(gaps[i + 1]) else b
-                roots.append(brentq(excess, a, b, xtol=1e-10 * (b - a)) if bracketed else nearer)
-        return [float(root) for root in roots]
-
     def summary(self, threshold: float = 0.0) -> Summary:
         """Return each slice at five alphas, what those alphas mean, and the tipping points."""
         low, high = self.frame[self._column].agg(["min", "max"])
@@ -356,9 +200,11 @@ class Sensitivity(Rebuilt):
         unit, tips = self._per, {}
         for name, line in self._slices.items():
             rows = self._along(line, np.linspace(*line.ends, 5))
-            parts.append(self._table(line.title, rows, [f"{t:.3g}" for t in rows.index], unit))
+            parts.append(
+                self._table(self._title(name), rows, [f"{t:.3g}" for t in rows.index], unit)
+            )
             found = {k: self.tipping_point(threshold, along=name, kind=k) for k in _KINDS}
-            tips[line.title] = {_KINDS[k]: tip.brief() for k, tip in found.items()}
+            tips[self._title(name)] = {_KINDS[k]: tip.brief() for k, tip in found.items()}
         if tips:
             title = f"Tipping points against {number(threshold)}, in alpha {unit}"
             parts.append(Table(title, pd.DataFrame.from_dict(tips, orient="index")))
@@ -374,26 +220,32 @@ class Sensitivity(Rebuilt):
             "Shortfall: how much lower the nonrespondents' outcomes average than those of "
             "respondents with the same covariates. ESS: how many respondents, in effect, stand "
             "in for them.",
-            f"* The odds have collapsed onto a few respondents ({collapsed} of {len(self.frame)} "
-            "points), so the interval there is unreliable. With a skewed outcome, let response "
-            "depend on a transform of it." * bool(collapsed),
         ]
+        if collapsed:
+            notes.append(
+                f"* The odds have collapsed onto a few respondents ({collapsed} of "
+                f"{len(self.frame)} points), so the interval there is unreliable. With a skewed "
+                "outcome, let response depend on a transform of it."
+            )
         parts += [self._meaning(), bullets("Notes", notes)]
-        return Summary(f"Sensitivity of {self.target} to alpha: {self._outcome}", parts)
+        return Summary(f"Sensitivity of {self.target} to alpha: {self._setting.outcome}", parts)
 
     def _table(self, title: str, rows: pd.DataFrame, labels: Sequence[str], unit: str) -> Table:
         shown = {self._column: self.target, "se": "std err", "lower": "lower", "upper": "upper"}
-        shown |= {"llf": "log-lik."} if "llf" in rows else {}
-        marked = [label + " *" * bad for label, bad in zip(labels, rows["collapsed"], strict=True)]
+        if "llf" in rows:
+            shown["llf"] = "log-lik."
+        marked = list(map(starred, labels, rows["collapsed"]))
         table = rows[list(shown)].rename(columns=shown)
         return Table(title, table.set_axis(pd.Index(marked, name=f"alpha ({unit})")))
 
     def _meaning(self) -> Table | str:
         labels, rows = [], []
         for axis, grid, unit in zip(self._axes, self._grids, self._units, strict=True):
-            for alpha in np.unique([grid.min(), grid.max()]) / unit if axis.standing else ():
-                ess, collapsed, shortfall = axis.standing(alpha)  # type: ignore[misc]
-                labels.append(axis.label + " *" * bool(collapsed))
+            if axis.diagnostics is None:
+                continue
+            for alpha in np.unique([grid.min(), grid.max()]) / unit:
+                ess, collapsed, shortfall = axis.diagnostics(alpha)
+                labels.append(starred(axis.label, collapsed))
                 ratio = float(axis.odds_ratio(alpha))
                 rows.append([f"{alpha * axis.sd:.3g}", alpha, ratio, shortfall, round(ess)])
         columns = ["per SD", "raw", "odds ratio per SD", "shortfall", "ESS"]
@@ -415,7 +267,7 @@ class Sensitivity(Rebuilt):
         ----------
         kind : {"slices", "contour"}
         along : str or list of str, optional
-            The slices to draw; by default each arm alone.
+            The slices to draw; by default each group alone.
         threshold : float
             The value for tipping points and the boundary of significance.
         ax : matplotlib Axes, optional
@@ -424,16 +276,19 @@ class Sensitivity(Rebuilt):
 
         check_choice("kind", kind, ("slices", "contour"))
         unit = f"log odds of response {self._per} of {self._tilt}"
-        fit = None if self._fitted is None else self.at(*self._fitted)
+        fitted = self._setting.fitted
+        fit = None if fitted is None else self.at(*(fitted * self._units))
         if kind == "contour":
             if min(len(np.unique(grid)) for grid in self._grids) < 2 or len(self._axes) < 2:
-                raise ValueError('A contour needs several alphas in both arms; use kind="slices".')
+                raise ValueError(
+                    'A contour needs several alphas in both groups; use kind="slices".'
+                )
             labels = [f"alpha, {axis.label} ({unit})" for axis in self._axes]
             return plots.contour(self.frame, labels, self.target, threshold, self.level, fit, ax)
         names = [along] if isinstance(along, str) else along or list(self._slices)[:2]
         if not names:
             raise ValueError("There is nothing to plot: no alpha that matters varies on this grid.")
-        curves = {self._line(name).title: self.slice(name) for name in names}
+        curves = {self._title(name): self.slice(name) for name in names}
         tips = [self.tipping_point(threshold, along=name, kind=k) for name in names for k in _KINDS]
         marks = [(tip.position, tip.estimate, tip.kind) for tip in tips if tip]
         level = None if fit is None else float(fit[self._column])
@@ -442,9 +297,3 @@ class Sensitivity(Rebuilt):
 
     def __repr__(self) -> str:
         return self.summary().as_text()
-
-
-_KINDS: dict[Literal["estimate", "significance"], str] = {
-    "estimate": "estimate reaches it",
-    "significance": "significance",
-}

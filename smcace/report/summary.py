@@ -136,8 +136,9 @@ class Table:
             others = 0.5 * (sum(widths) - widths[elastic]) + len(widths) + 1
             columns[elastic] = rf"p{{\dimexpr\linewidth-{min(others, 33):g}em\relax}}"
         lines = [" & ".join(map(latex, row)) + r" \\" for row in rows]
-        lines[1:1] = [r"\midrule"] * self.header
-        title = [rf"\textbf{{{latex(self.title)}}}\\*[0.5ex]"] * bool(self.title)
+        if self.header:
+            lines.insert(1, r"\midrule")
+        title = [rf"\textbf{{{latex(self.title)}}}\\*[0.5ex]"] if self.title else []
         tabular = [rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule", *lines, r"\bottomrule"]
         opening = r"\begin{center}\footnotesize\setlength{\tabcolsep}{0.5em}"
         return "\n".join([opening, *title, *tabular, r"\end{tabular}", r"\end{center}"])
@@ -231,7 +232,7 @@ class Summary(statsmodels_summary.Summary):
 def _wrap(paragraph: str) -> str:
     return "\n".join(
         textwrap.fill(
-            line, WIDTH, subsequent_indent="  " * line.startswith("- "), break_on_hyphens=False
+            line, WIDTH, subsequent_indent="  " if line[:2] == "- " else "", break_on_hyphens=False
         )
         for line in paragraph.splitlines()
     )

@@ -1,14 +1,17 @@
 """The alpha at which a conclusion changes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from smcace.findings import Finding
 from smcace.report.summary import number
 
 
-@dataclass(frozen=True)
-class TippingPoint:
+def starred(label: str, collapsed: bool) -> str:
+    """Mark a point at which the odds have collapsed."""
+    return f"{label} *" if collapsed else label
+
+
+class TippingPoint(Finding, tag="tipping point"):
     """
     Where on a slice the estimate, or its interval, reaches a threshold.
 
@@ -21,7 +24,7 @@ class TippingPoint:
     position : float
         The alpha along it; NaN if the threshold is not reached.
     alphas, raw_alphas : tuple of float
-        Each population's alpha, in the chosen scale and in outcome units. Pass ``raw_alphas``
+        Each response group's alpha, in the chosen scale and in outcome units. Pass ``raw_alphas``
         as ``fixed_alpha`` to refit there.
     estimate, lower, upper : float
     collapsed : bool
@@ -54,7 +57,7 @@ class TippingPoint:
 
     def brief(self) -> str:
         """Return the position for a table's cell."""
-        where = f"{self.position:.3g}" + " *" * self.collapsed
+        where = starred(f"{self.position:.3g}", self.collapsed)
         if self.kind == "estimate":
             return where if self else "none in range"
         if self:
@@ -73,5 +76,14 @@ class TippingPoint:
         verb = "reaches" if self.kind == "estimate" else verb
         where = ", ".join(f"{alpha + 0:.3g}" for alpha in self.alphas)
         where = f"alpha = {where}" if len(self.alphas) == 1 else f"(alpha0, alpha1) = ({where})"
-        caution = ", where the odds have collapsed" * self.collapsed
+        caution = ", where the odds have collapsed" if self.collapsed else ""
         return f"The {subject} {verb} {threshold} at {where} {self.unit}{caution}."
+
+
+class PlausibleRange(Finding, tag="plausible range"):
+    """The estimate's ends, its interval and its tipping points, over the alphas that are open."""
+
+    ends: tuple[float, float]
+    interval: tuple[float, float]
+    tipping_points: tuple[TippingPoint, ...]
+    collapsed: bool

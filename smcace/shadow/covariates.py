@@ -11,9 +11,10 @@ from scipy.special import chdtrc
 from smcace.core.linalg import Array, Index, independent_columns, whitening
 from smcace.errors import DataError
 from smcace.inputs import coding, frames
-from smcace.inputs.missing_codes import warn_of_missing_codes
+from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.rows import people
 from smcace.report.summary import Summary, Table
+from smcace.report.wording import warn_of
 
 _SLICES = 5  # of the observed outcome, and of a continuous shadow variable
 _CAVEAT = (
@@ -59,9 +60,9 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str]) -> _Cell
     seen = ~np.isnan(y)
     if not seen.any():
         raise DataError(f"The outcome {outcome!r} is missing in every row.")
-    warn_of_missing_codes(y, outcome, "outcome", complete=bool(seen.all()))
+    warn_of(missing_codes(y, outcome, "outcome", complete=bool(seen.all())))
     if s.dtype.kind in "fi":
-        warn_of_missing_codes(coding.numbers(s, "shadow"), shadow, "covariate", complete=False)
+        warn_of(missing_codes(coding.numbers(s, "shadow"), shadow, "covariate", complete=False))
     level = coding.group_codes(s, "shadow")[0]
     level = level if frames.is_factor(s) else _slices(level)
     label = np.full(len(y), -1)
@@ -74,7 +75,7 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str]) -> _Cell
                 f"covariates: {name!r} is missing in {gaps} rows. Fill it in, or leave it out of "
                 "the list."
             )
-        warn_of_missing_codes(raw, name, "covariate", complete=False)
+        warn_of(missing_codes(raw, name, "covariate", complete=False))
         if np.abs(rest).max() <= 1e-12 * np.abs(raw).max():
             raise DataError(f"covariates: {name!r} is constant given {shadow!r}. Remove it.")
     if (df := int(cell.max() - level.max())) == 0 or cell.max() >= len(y) / 2:

@@ -1,45 +1,38 @@
 """The mean of an outcome that goes missing because of what it is, as users build and fit it."""
 
 import numbers
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from smcace.base.fitting import Settings, infer
-from smcace.base.identification import PLAUSIBLE
-from smcace.base.model import Model
-from smcace.base.profiles import axis_of
-from smcace.core.bootstrap import Seed
-from smcace.core.parallel import one_thread
-from smcace.errors import DataError, check_choice
+from smcace.base.selection_model import SelectionModel, one_group
+from smcace.core.odds import NoOverlapError
+from smcace.core.threads import one_thread
+from smcace.errors import DataError, check_choice, warn
+from smcace.estimands.mean import Mean
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, Settings
+from smcace.estimators.response_model import response_parameters
+from smcace.findings import IdleAugment, MeanAtRoots, MeanCurve
+from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.coding import family_of
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import alpha_rule, check_excluded, warn_if_complete
-from smcace.inputs.study import Study
+from smcace.inputs.response import check_excluded, warn_if_complete
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.report.cautions import RISK
+from smcace.inputs.terms import sources
+from smcace.missing.alpha import PLAUSIBLE
+from smcace.missing.specification import Specification
+from smcace.report import mean as report
+from smcace.report.cautions import RISK, Limits
+from smcace.report.fits import warn_of_fit
 from smcace.report.sensitivity import Sensitivity
 from smcace.shadow.mean_results import ShadowMeanResults
-from smcace.shadow.moments import LABEL, Range, solve
-from smcace.shadow.terms import sources
-from smcace.shadow.weighting import Weighting
 from smcace.storage.recipes import recorded
 
 
-@dataclass(frozen=True)
-class MeanPlan:
-    """What the user has said of the outcome and of alpha, and how many outcomes are missing."""
-
-    family: str
-    fixed: float | None
-    sign: int
-    missing: int
-
-
-class ShadowMean(Model[MeanPlan]):
+class ShadowMean(SelectionModel, kind="shadow mean model"):
     """
     The mean of an outcome with ``P(response) = expit(alpha * y + phi'u)``, and no model for y.
 
@@ -65,6 +58,8 @@ class ShadowMean(Model[MeanPlan]):
     ['alpha', 'Intercept', 'u']
     """
 
+    _ESTIMANDS, _HEADLINE = (Mean,), "mean"
+
     def __init__(
         self,
         endog: Any,
@@ -79,7 +74,7 @@ class ShadowMean(Model[MeanPlan]):
         cluster: Any = None,
         sampling_strata: Any = None,
     ) -> None:
-        study = read_arrays(
+        sample = read_arrays(
             endog,
             exog,
             matrices={"shadow": shadow, "augment": augment},
@@ -87,7 +82,7 @@ class ShadowMean(Model[MeanPlan]):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._setup(study, make_plan(study, family, fixed_alpha, alpha_sign))
+        self._start(sample, family, fixed_alpha, alpha_sign)
 
     @classmethod
     def from_formula(
@@ -141,7 +136,7 @@ class ShadowMean(Model[MeanPlan]):
         >>> smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit().identified
         True
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -153,16 +148,39 @@ class ShadowMean(Model[MeanPlan]):
             subset=subset,
             engine=engine,
         )
-        return cls._restore(study=study, plan=make_plan(study, family, fixed_alpha, alpha_sign))
+        return cls._started(sample, family, fixed_alpha, alpha_sign)
 
-    @cached_property
-    def _logit(self) -> Weighting:
-        return Weighting.of(self._study, self._plan.family)
+    def _specify(self, sample: Sample, *options: Any) -> Specification:
+        designs = sample.designs
+        if taken := {"alpha", "mean"} & set(designs["formula"].names):
+            raise DataError(f"The column name {min(taken)!r} is taken by an estimate. Rename it.")
+        if "shadow" in designs:
+            check_excluded(designs["shadow"], "formula's", designs["formula"])
+        if "shadow" in designs and "augment" in designs:
+            check_excluded(
+                designs["shadow"], "augment", designs["formula"].join(designs["augment"])
+            )
+            shared = sources(*designs["augment"].columns) & sources(*designs["shadow"].columns)
+            for name in sorted(shared - sources(*designs["formula"].columns)):
+                raise DataError(f"augment: {name!r} is a shadow variable. Use other covariates.")
+        roles = {role: design for role, design in designs.items() if role != "formula"}
+        roles |= dict.fromkeys(("outcome", "selection"), designs["formula"])
+        spec = one_group(sample, roles, "alpha", *options, reports_alpha_set=True)
+        warn_if_complete(sample, "ShadowMean")
+        return spec
 
-    def _weighting(self, bandwidth: float | None) -> Weighting:
-        if bandwidth is None:
-            return self._logit
-        return Weighting.of(self._study, self._plan.family, bandwidth)
+    def _with_odds(self, bandwidth: float | None) -> CompletedOutcomes:
+        default = super()._with_odds(bandwidth)
+        if not default.completion.groups[0].is_calibrated:
+            raise NoOverlapError(
+                "No weighting of the respondents reproduces the nonrespondents in the formula's "
+                "terms: the two groups do not overlap. Merge a level without respondents into the "
+                "level most like it, whose respondents will then stand in for it."
+            )
+        return default
+
+    def _limits(self, target: str) -> Limits | None:
+        return RISK if self._spec.family == "binomial" and target == "mean" else None
 
     def _bandwidth(self, odds: str, bandwidth: float) -> float | None:
         """Check the options on the odds; None stands for the logit."""
@@ -171,17 +189,18 @@ class ShadowMean(Model[MeanPlan]):
             raise ValueError(f"bandwidth must be a positive number; got {bandwidth!r}.")
         if odds == "logit" and bandwidth != 1:
             raise ValueError('bandwidth goes with odds="kernel".')
-        if odds == "kernel" and "augment" in self._study.designs:
+        if odds == "kernel" and "augment" in self._sample.designs:
             raise ValueError('augment guards against a wrong logit baseline; use it or "kernel".')
         return float(bandwidth) if odds == "kernel" else None
 
-    def _search(self, alpha_range: Any) -> Range:
+    def _search(self, alpha_range: Any) -> tuple[float, float] | None:
         if alpha_range is None:
             return None
         ends = np.asarray(alpha_range, float)
         if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] >= ends[1]:
             raise ValueError(f"alpha_range must be finite (low, high); got {alpha_range!r}.")
-        if self._plan.fixed is not None or (ends * self._plan.sign < 0).any():
+        stated = self._spec.alphas[0]
+        if stated.source == "fixed" or (ends * stated.sign < 0).any():
             raise ValueError("alpha_range contradicts the model's fixed_alpha or alpha_sign.")
         return float(ends[0]), float(ends[1])
 
@@ -226,20 +245,36 @@ class ShadowMean(Model[MeanPlan]):
         >>> list(model.fit(odds="kernel").params.index)
         ['alpha']
         """
-        study, plan = self._study, self._plan
-        settings = Settings(cov_type, n_boot, rng, n_jobs, progress)
-        settings = settings.checked(study, is_likelihood=False)
-        factor, search = self._bandwidth(odds, bandwidth), self._search(alpha_range)
+        settings = replace(
+            Settings("robust", cov_type, n_boot, rng, n_jobs, progress).checked(self._sample),
+            bandwidth=self._bandwidth(odds, bandwidth),
+            alpha_range=self._search(alpha_range),
+        )
         with one_thread():
-            sample = self._weighting(factor)
-            solution = solve(sample, study.designs["formula"].names, plan.fixed, plan.sign, search)
-            extras = {**solution.extras, "bandwidth": factor, "alpha_range": search}
-            if solution.advice or solution.alphas[0].plausible:
-                grid = [alpha for alpha in PLAUSIBLE if alpha * plan.sign >= 0]
-                extras["curve"] = self._sensitivity(sample, grid).frame
-            notes = (*solution.notes, *_design_notes(study, factor is None))
-            fit = infer(replace(solution, extras=extras, notes=notes), odds, study, settings)
+            default = self._with_odds(settings.bandwidth)
+            fit = self._with_findings(default.fit(self._sample, settings), default)
+            fit = replace(
+                fit, parameters=response_parameters(default.completion, fit, self._sample)
+            )
+        for alarm in report.alarms(fit):
+            warn(alarm)
+        warn_of_fit(fit)
         return ShadowMeanResults(self, fit)
+
+    def _with_findings(self, fit: Fit, default: CompletedOutcomes) -> Fit:
+        """Add the mean at other alphas, where the summary will show it."""
+        (alpha,), designs = fit.alphas, self._sample.designs
+        fit = fit.finding(MeanAtRoots(tuple(default.effects([a])["mean"] for a in alpha.roots)))
+        if alpha.is_open or alpha.plausible:
+            grid = [value for value in PLAUSIBLE if value * alpha.sign >= 0]
+            frame = self._sensitivity([grid], None, bandwidth=fit.settings.bandwidth).frame
+            shown = "alpha", "alpha_raw", "mean", "se", "lower", "upper", "collapsed"
+            rows = zip(*(frame[name].tolist() for name in shown), strict=True)
+            fit = fit.finding(MeanCurve(tuple(rows)))
+        u = designs["formula"]
+        if "augment" in designs and u.join(designs["augment"]).names == u.names:
+            fit = fit.finding(IdleAugment())
+        return fit
 
     @recorded
     def sensitivity(
@@ -247,6 +282,7 @@ class ShadowMean(Model[MeanPlan]):
         alpha: Any = None,
         *,
         scale: Literal["sd", "raw"] = "sd",
+        target: str = "mean",
         odds: Literal["logit", "kernel"] = "logit",
         bandwidth: float = 1.0,
         level: float = 0.95,
@@ -261,6 +297,8 @@ class ShadowMean(Model[MeanPlan]):
             that ``alpha_sign`` allows.
         scale : {"sd", "raw"}
             Whether the grid is per residual SD of the outcome or per unit of it.
+        target : str
+            The estimate to follow.
         odds, bandwidth
             As in `fit`.
         level : float
@@ -276,63 +314,5 @@ class ShadowMean(Model[MeanPlan]):
         >>> smcace.ShadowMean.from_formula("y ~ u", survey).sensitivity().frame["mean"].size
         21
         """
-        sample = self._weighting(self._bandwidth(odds, bandwidth))
-        return self._sensitivity(sample, alpha, scale, level, sign=self._plan.sign)
-
-    def _sensitivity(
-        self,
-        sample: Weighting,
-        grid: Any,
-        scale: str = "sd",
-        level: float = 0.95,
-        fitted: list[float] | None = None,
-        sign: int = 0,
-    ) -> Sensitivity:
-        odds = "Kernel" if sample.smoother else "Logit"
-        return Sensitivity(
-            sample.curve,
-            [axis_of(LABEL, sample.population, sample.spread, sample.spread, sign=sign)],
-            [grid],
-            scale=scale,
-            target="mean",
-            column="mean",
-            outcome=self.endog_names,
-            df=sample.sampling.df,
-            level=level,
-            fitted=fitted,
-            notes=[f"{odds} odds, with sandwich errors at fixed alpha."],
-            limits=RISK if self._plan.family == "binomial" else None,
-        )
-
-
-def make_plan(study: Study, family: str | None, fixed_alpha: Any, alpha_sign: Any) -> MeanPlan:
-    """Check that the roles do not contradict one another."""
-    designs = study.designs
-    if taken := {"alpha", "mean"} & set(designs["formula"].names):
-        raise DataError(f"The column name {min(taken)!r} is taken by an estimate. Rename it.")
-    if "shadow" in designs:
-        check_excluded(designs["shadow"], "formula's", designs["formula"])
-    if "shadow" in designs and "augment" in designs:
-        check_excluded(designs["shadow"], "augment", designs["formula"].join(designs["augment"]))
-        shared = sources(*designs["augment"].columns) & sources(*designs["shadow"].columns)
-        for name in sorted(shared - sources(*designs["formula"].columns)):
-            raise DataError(f"augment: {name!r} is a shadow variable. Use other covariates.")
-    fixed, sign = alpha_rule(fixed_alpha, alpha_sign)
-    warn_if_complete(study, "ShadowMean")
-    return MeanPlan(family_of(study.y, study.outcome, family), fixed, sign, int(sum(~study.seen)))
-
-
-def _design_notes(study: Study, is_logit: bool) -> list[str]:
-    designs, notes = study.designs, []
-    u = designs["formula"]
-    if "augment" in designs and u.join(designs["augment"]).names == u.names:
-        notes.append("The formula's terms span those of augment, so augment changes nothing.")
-    if is_logit and "shadow" in designs:
-        inside = sources(*designs["formula"].columns)
-        notes += [
-            f"The shadow term {column.name} is a function of the response terms, so it tells of "
-            "alpha only if response is exactly linear in those."
-            for column in designs["shadow"].columns
-            if column.sources and inside >= set(column.sources)
-        ]
-    return notes
+        factor = self._bandwidth(odds, bandwidth)
+        return self._sensitivity([alpha], None, scale, target, level, bandwidth=factor)

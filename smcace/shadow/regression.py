@@ -1,30 +1,33 @@
 """A regression whose outcome goes missing in any way that the shadow variable does not affect."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from smcace.base.alpha import WEAK
-from smcace.base.fitting import Settings, infer
 from smcace.base.model import Model
 from smcace.base.results import Results
-from smcace.core.bootstrap import Seed
-from smcace.core.parallel import one_thread
+from smcace.core.threads import one_thread
+from smcace.errors import warn
+from smcace.estimators.fit import Settings
+from smcace.estimators.pseudo_likelihood import PseudoMaximum
+from smcace.findings import ShadowStrength, first
+from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.syntax import caller_scope
+from smcace.missing.alpha import WEAK_SHADOW
+from smcace.pseudo_likelihood.objective import OUTCOMES
+from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification, specify
+from smcace.report import regressions as report
 from smcace.report.cautions import Caution, WeakShadow
-from smcace.report.estimates import Estimates, estimates_table
-from smcace.report.summary import Summary, Table, bullets
-from smcace.shadow.pseudo_likelihood import OUTCOMES
-from smcace.shadow.regression_fit import RegressionFit
-from smcace.shadow.regression_plan import RegressionPlan, make_plan
+from smcace.report.estimates import Estimates
+from smcace.report.fits import Parts, warn_of_fit
 
 Family = Literal["normal", "binomial", "poisson"] | None
 
 
-class ShadowRegression(Model[RegressionPlan]):
+class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regression model"):
     """
     A normal, logistic or Poisson regression by pseudo-likelihood, with no model for response.
 
@@ -51,6 +54,9 @@ class ShadowRegression(Model[RegressionPlan]):
     ['Intercept', 'u', 's', 'sigma2']
     """
 
+    _SPECIFICATION, _specify = ShadowRegressionSpecification, staticmethod(specify)
+    _OPTIONS = "family", "terms", "shadows", "given", "levels", "missing"
+
     def __init__(
         self,
         endog: Any,
@@ -64,7 +70,7 @@ class ShadowRegression(Model[RegressionPlan]):
         cluster: Any = None,
         sampling_strata: Any = None,
     ) -> None:
-        study = read_arrays(
+        sample = read_arrays(
             endog,
             exog,
             matrices={"shadow": shadow, "shadow_on": shadow_on},
@@ -72,7 +78,7 @@ class ShadowRegression(Model[RegressionPlan]):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._setup(study, make_plan(study, family, discrete))
+        self._start(sample, family, discrete)
 
     @classmethod
     def from_formula(
@@ -132,7 +138,7 @@ class ShadowRegression(Model[RegressionPlan]):
         >>> model.fit().converged
         True
         """
-        study = read_frame(
+        sample = read_frame(
             formula,
             data,
             caller_scope(eval_env),
@@ -144,7 +150,7 @@ class ShadowRegression(Model[RegressionPlan]):
             subset=subset,
             engine=engine,
         )
-        return cls._restore(study=study, plan=make_plan(study, family, discrete))
+        return cls._started(sample, family, discrete)
 
     def fit(
         self,
@@ -182,15 +188,17 @@ class ShadowRegression(Model[RegressionPlan]):
         >>> list(res.mean.params.index)
         ['mean']
         """
-        settings = Settings(cov_type, n_boot, rng, n_jobs, progress, maxiter)
-        settings = settings.checked(self._study, is_likelihood=False)
+        settings = Settings("pseudo-likelihood", cov_type, n_boot, rng, n_jobs, progress, maxiter)
+        settings = settings.checked(self._sample)
         with one_thread():
-            solution = RegressionFit(self._study, self._plan, maxiter).solution()
-            fit = infer(solution, "pseudo-likelihood", self._study, settings)
+            fit = PseudoMaximum(self._sample, self._spec, maxiter).fit(self._sample, settings)
+        for alarm in report.shadow_alarms(fit, self._spec):
+            warn(alarm)
+        warn_of_fit(fit)
         return ShadowRegressionResults(self, fit)
 
 
-class ShadowRegressionResults(Results):
+class ShadowRegressionResults(Results, kind="shadow regression results"):
     """
     The results of `ShadowRegression.fit`: the coefficients in ``params``, and `mean`.
 
@@ -202,22 +210,24 @@ class ShadowRegressionResults(Results):
     (2,)
     """
 
+    _TITLE = "Regression under nonignorable nonresponse"
+
     @property
     def mean(self) -> Estimates:
         """The fitted mean, averaged over respondents and nonrespondents."""
-        return self._estimates(self._effects, "Mean", self.notes, self._doubts())
+        return self._estimates(self._effects, "Mean", self.notes, self._own_cautions())
 
     @property
     def strength(self) -> float:
         """The robust F of the shadow terms for the respondents' outcome; under 10 is weak."""
-        return float(self._fit.extras["strength"])
+        return float(cast(ShadowStrength, first(ShadowStrength, self._fit.findings)).strength)
 
-    def _doubts(self, level: float = 0.95) -> list[Caution]:
-        is_weak = self.model._plan.missing and self.strength < WEAK
+    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
+        is_weak = self.model._spec.missing and self.strength < WEAK_SHADOW
         return [WeakShadow(self.strength)] if is_weak else []
 
     def _terms(self) -> list[str]:
-        terms = {c.name: c.term for d in self.model._study.designs.values() for c in d.columns}
+        terms = {c.name: c.term for d in self.model._sample.designs.values() for c in d.columns}
         return [terms.get(name, name) for name in self._inference.names]
 
     def predict(self, exog: Any = None) -> pd.Series:
@@ -229,30 +239,14 @@ class ShadowRegressionResults(Results):
         exog : DataFrame, optional
             New rows; by default the model's own.
         """
-        study, plan = self.model._study, self.model._plan
-        rows = study.new_rows(exog)
-        index = study.matrix(rows, plan.terms) @ self._inference.values[: len(plan.terms)]
-        return pd.Series(np.asarray(OUTCOMES[plan.family].mean(index)[0]), study.index(rows))
+        sample, spec = self.model._sample, self.model._spec
+        rows = sample.new_rows(exog)
+        index = sample.matrix(rows, spec.terms) @ self._inference.values[: len(spec.terms)]
+        return pd.Series(np.asarray(OUTCOMES[spec.family].mean(index)[0]), sample.index(rows))
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """
-        Return the coefficients and the mean, with what they rest on.
+    def _own_notes(self) -> list[str]:
+        return report.shadow_notes(self._fit, self.model._spec)
 
-        Parameters
-        ----------
-        alpha : float
-            The significance level of the intervals.
-        """
-        plan, fit = self.model._plan, self._fit
-        law = f"multinomial logit ({plan.levels} levels)" if plan.levels else "least squares"
-        law += f" on {', '.join(plan.given[1:]) or 'a constant'}"
-        facts = [("Shadow terms", f"{', '.join(plan.shadows)}; F = {self.strength:,.1f}")]
-        facts += [("Their law", law)] * bool(plan.missing)
-        estimator = "pseudo-likelihood" if plan.missing else "maximum likelihood"
-        parts: list[Table | str] = [
-            *self._heading(plan.family, plan.missing, facts, ("Estimator", estimator)),
-            estimates_table("Coefficients", self._inference, alpha),
-            estimates_table("Mean of the outcome", fit.effects, alpha, tests=False),
-            bullets("Notes", fit.notes),
-        ]
-        return Summary("Regression under nonignorable nonresponse" + self._verdict(), parts)
+    def _report(self, alpha: float) -> Parts:
+        sample, spec = self.model._sample, self.model._spec
+        return report.shadow_summary(sample, spec, self._fit, self.notes, alpha)

@@ -9,21 +9,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from smcace.base.alpha import WEAK
+from smcace.base.selection_model import one_group
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
-from smcace.inputs.coding import family_of
+from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.inputs.design import Design
 from smcace.inputs.reading import read_frame
-from smcace.inputs.study import Study
+from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
+from smcace.inputs.terms import free_of, sources
+from smcace.missing.alpha import WEAK_SHADOW
+from smcace.missing.group import ResponseGroup
+from smcace.pseudo_likelihood.specification import specify
+from smcace.pseudo_likelihood.validation import validate_outcome, validate_response
 from smcace.report.summary import Summary, Table, bullets
-from smcace.shadow.regression_fit import RegressionFit
-from smcace.shadow.regression_plan import make_plan
-from smcace.shadow.terms import free_of, sources
-from smcace.shadow.validation import validate_outcome, validate_response
-from smcace.shadow.weighting import Weighting
+from smcace.report.wording import FAILURES, warn_of
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
 _EXPLORATORY = (
@@ -85,7 +86,7 @@ class Selection:
             )
         winners = self.winners.assign(label=_labels(self.winners)).itertuples()
         failed = self.frame.assign(label=_labels(self.frame)).query("failure != ''").itertuples()
-        weak = self.best.index[self.best["strength"] < WEAK]
+        weak = self.best.index[self.best["strength"] < WEAK_SHADOW]
         notes = [f"The best {kind} model's shadow variable is weak." for kind in weak]
         parts += [
             bullets("Least PVC", (f"{w.kind}, penalty {w.penalty:g}: {w.label}" for w in winners)),
@@ -170,17 +171,18 @@ def select_shadow_model(
     }
     options: dict[str, Any] = {"missing": missing, "subset": subset, "engine": engine}
     options |= {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
-    study = read_frame(formula, data, caller_scope(eval_env), sides=sides, **options)
-    if study.seen.all():
-        raise DataError(f"{study.outcome!r} is never missing, so no shadow variable is needed.")
+    sample = read_frame(formula, data, caller_scope(eval_env), sides=sides, **options)
+    warn_of(sample.findings)
+    if sample.seen.all():
+        raise DataError(f"{sample.outcome!r} is never missing, so no shadow variable is needed.")
     shadows, outcomes, responses = (
-        [study.designs[role] for role in sides if role.startswith(option)] for option in lists
+        [sample.designs[role] for role in sides if role.startswith(option)] for option in lists
     )
     # The user's frame may hold what cannot be sent to a worker.
-    study = replace(study, frame=pd.DataFrame(), encoder=None)
-    tasks = _tasks(study, family, shadows, outcomes, responses)
+    sample = replace(sample, frame=pd.DataFrame(), encoder=None)
+    tasks = _tasks(sample, family, shadows, outcomes, responses)
     rows = run_tasks(_score, tasks, label="candidates", n_jobs=n_jobs, progress=progress)
-    return _ranked(pd.DataFrame(rows, columns=_COLUMNS), penalty, study, len(shadows) != 1)
+    return _ranked(pd.DataFrame(rows, columns=_COLUMNS), penalty, sample, len(shadows) != 1)
 
 
 Task = tuple[dict[str, Any], Callable[[], dict[str, Any]]]
@@ -191,13 +193,13 @@ def _text(design: Design) -> str:
 
 
 def _tasks(
-    study: Study,
+    sample: Sample,
     family: str | None,
     shadows: list[Design],
     outcomes: list[Design],
     responses: list[Design],
 ) -> list[Task]:
-    everything = study.designs["formula"].join(*shadows)
+    everything = sample.designs["formula"].join(*shadows)
     rivals = shadows or [
         everything.take(j for j, c in enumerate(everything.columns) if c.term == term or j == 0)
         for term in dict.fromkeys(c.term for c in everything.columns[1:] if len(c.sources) == 1)
@@ -209,13 +211,13 @@ def _tasks(
         given = free_of(everything, sources(*s.columns))
         # Every model for one shadow variable shares its law, so that only the outcome's differs.
         law = given.join(*(free_of(other, sources(*s.columns)) for other in outcomes))
-        own = replace(study, designs={"formula": model, "shadow": s, "shadow_on": law})
+        own = replace(sample, designs={"formula": model, "shadow": s, "shadow_on": law})
         # The label lists any terms in the shadow variable other than itself.
         rest = model.take(j for j, c in enumerate(model.columns) if c not in s.columns[1:])
         tasks["outcome", _text(rest), _text(s)] = partial(_outcome, own, family, given.values)
     for model in responses:
         left_out = free_of(everything, sources(*model.columns))
-        own = replace(study, designs={"formula": model, "shadow": left_out})
+        own = replace(sample, designs={"formula": model, "shadow": left_out})
         allowed = any(sources(*s.columns) <= sources(*left_out.columns) for s in rivals)
         task = partial(_response, own, family, everything.values[:, 1:], allowed)
         tasks["response", _text(model), _text(left_out)] = task
@@ -230,39 +232,45 @@ def _score(task: Task) -> dict[str, Any]:
         return labels | {"failure": str(error)}
 
 
-def _outcome(study: Study, family: str | None, covariates: Array) -> dict[str, Any]:
-    plan = make_plan(study, family, None)
-    fit = RegressionFit(study, plan, 200)
+def _outcome(sample: Sample, family: str | None, covariates: Array) -> dict[str, Any]:
+    spec = specify(sample, family, None)
+    fit = PseudoMaximum(sample, spec, 200)
     if fit.optimum.failure or fit.problem is None:
-        raise IdentificationError(f"Not converged: {fit.optimum.failure}.")
-    given = np.column_stack([study.y, covariates[:, 1:]])
-    shadow, theta = study.matrix(None, plan.shadows), fit.optimum.theta
-    found = validate_outcome(fit.problem, theta, given, shadow, fit.shadow_slopes, study.sampling)
+        raise IdentificationError(f"Not converged: {FAILURES[fit.optimum.failure]}.")
+    given = np.column_stack([sample.y, covariates[:, 1:]])
+    shadow, theta = sample.matrix(None, spec.shadows), fit.optimum.theta
+    found = validate_outcome(fit.problem, theta, given, shadow, fit.shadow_slopes, sample.sampling)
     return found._asdict() | {"parameters": len(theta), "strength": fit.strength}
 
 
-def _response(study: Study, family: str | None, x: Array, allowed: bool) -> dict[str, Any]:
-    family = family_of(study.y, study.outcome, "normal" if family == "poisson" else family)
-    rows = Weighting.of(study, family).population
+def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> dict[str, Any]:
+    designs = dict.fromkeys(("outcome", "selection"), sample.designs["formula"])
+    designs["shadow"] = sample.designs["shadow"]
+    spec = one_group(
+        sample, designs, "alpha", "normal" if family == "poisson" else family, None, None
+    )
+    rows = ResponseGroup(spec.scaled(sample), spec, 0)
+    if not rows.is_calibrated:
+        raise IdentificationError("No weighting of the respondents reproduces the nonrespondents.")
     if not allowed or rows.strength is None:
         raise IdentificationError("It leaves out no shadow variable.")
     estimate = rows.criterion(rows.search_grid(0)).estimate()
     if estimate.on_edge:
         raise IdentificationError("Alpha has no estimate inside its search range.")
-    found = validate_response(rows.odds(estimate.alpha).rho, x, study.weights, study.sampling)
-    j_bic = estimate.statistic - (rows.shadows.shape[1] - 1) * np.log(study.sampling.n_units)
+    found = validate_response(rows.odds(estimate.alpha).rho, x, sample.weights, sample.sampling)
+    j_bic = estimate.statistic - (rows.shadows.shape[1] - 1) * np.log(sample.sampling.n_units)
     sizes = {"parameters": rows.u.shape[1] + 1, "strength": rows.strength}
     return found._asdict() | sizes | {"j_bic": j_bic}
 
 
-def _ranked(frame: pd.DataFrame, penalty: float, study: Study, searched: bool) -> Selection:
+def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool) -> Selection:
     fitted, is_response = frame["failure"] == "", frame["kind"] == "response"
     for kind, own in frame.groupby("kind"):
         if (own["failure"] != "").all():
             raise IdentificationError(f"No {kind} model could be fitted. {own['failure'].iloc[0]}")
     # Residuals for different shadow variables have different spreads, so each has its own unit.
     unit = frame.groupby(frame["shadow"].mask(is_response, ""))["kappa"].transform("median")
-    rate = np.sqrt(np.log(np.log(study.nobs)) / study.nobs)
+    rate = np.sqrt(np.log(np.log(sample.nobs)) / sample.nobs)
 
     def pvc(constant: float) -> pd.Series:
         score = frame["vc"] / unit + constant * rate * np.log(frame["parameters"])

@@ -1,44 +1,47 @@
 """
 The saved form of models and results.
 
-A saved object is a pickle of ``restore(version, tree)``. The tree holds built-in values and
-numpy arrays only, so it does not depend on the version of pandas. A change to the fields or
-the location of a stored class needs a new `FORMAT_VERSION` and an entry in `MIGRATIONS`.
+A saved object is a pickle of ``restore(version, record)``. A record is a dict of built-in values
+and numpy arrays. Its "kind" and its keys are the format; no class or module is named in it.
 """
 
-import dataclasses
 import pickle
-from importlib import import_module
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle
 
 from smcace.storage.files import write_whole
-from smcace.storage.frames import frame_from, frame_record
-from smcace.storage.migrations import MIGRATIONS
+from smcace.storage.version1 import record_from_tree
 
 FORMAT_VERSION = 2
 
 
 class Stored:
-    """An object that pickles as the versioned tree of what `_restore` needs to rebuild it."""
+    """An object that pickles as its record. A subclass that is saved states its ``kind``."""
 
-    def _state(self) -> dict[str, Any]:
+    _kind: ClassVar[str]
+    _kinds: ClassVar[dict[str, type["Stored"]]] = {}
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        super().__init_subclass__()
+        if kind:
+            cls._kind, Stored._kinds[kind] = kind, cls
+
+    def _record(self) -> dict[str, Any]:
         raise NotImplementedError
 
     @classmethod
-    def _restore(cls, **state: Any) -> Self:
-        return cls(**state)
+    def _from_record(cls, record: dict[str, Any]) -> Any:
+        raise NotImplementedError
 
     def _twin(self) -> Self:
-        """Return a shallow copy; `copy.copy` would rebuild everything from the saved form."""
+        """Return a shallow copy; `copy.copy` would rebuild everything from the record."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (FORMAT_VERSION, _encode(self))
+        return restore, (FORMAT_VERSION, record_of(self))
 
 
 class Saved(Stored):
@@ -62,7 +65,7 @@ class Saved(Stored):
             saved.remove_data()
         write_whole(fname, pickle.dumps(saved, pickle.HIGHEST_PROTOCOL))
         if remove_data:
-            self.remove_data()
+            self.__dict__.update(saved.__dict__)
 
     @classmethod
     def load(cls, fname: Any) -> Any:
@@ -70,48 +73,19 @@ class Saved(Stored):
         return load_pickle(fname)
 
 
-def restore(version: int, tree: Any) -> Any:
+def record_of(stored: Stored) -> dict[str, Any]:
+    return {"kind": stored._kind, **stored._record()}
+
+
+def from_record(record: dict[str, Any]) -> Any:
+    return Stored._kinds[record["kind"]]._from_record(record)
+
+
+def restore(version: int, content: Any) -> Any:
     """Rebuild a saved object; every saved file names this function."""
     if version > FORMAT_VERSION:
         raise pickle.UnpicklingError(
             f"This file has format version {version}, and this smcace reads up to version "
             f"{FORMAT_VERSION}. Upgrade smcace."
         )
-    for older in range(version, FORMAT_VERSION):
-        tree = MIGRATIONS[older](tree)
-    return _decode(tree)
-
-
-def _encode(value: Any) -> Any:
-    """Return a tree in which every tuple is ``(kind, content)``."""
-    kind = f"{type(value).__module__}:{type(value).__name__}"
-    if isinstance(value, Stored):
-        return kind, _encode(value._state())
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return kind, _encode(fields | getattr(value, "stored", dict)())
-    if isinstance(value, tuple):
-        named = getattr(value, "_asdict", None)
-        return (kind, _encode(named())) if named else ("tuple", _encode(list(value)))
-    if isinstance(value, pd.DataFrame):
-        return "frame", _encode(frame_record(value))
-    if isinstance(value, dict):
-        return {key: _encode(item) for key, item in value.items()}
-    return [_encode(item) for item in value] if isinstance(value, list) else value
-
-
-def _decode(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _decode(item) for key, item in tree.items()}
-    if isinstance(tree, list):
-        return [_decode(item) for item in tree]
-    if not isinstance(tree, tuple):
-        return tree
-    kind, content = tree[0], _decode(tree[1])
-    if kind == "tuple":
-        return tuple(content)
-    if kind == "frame":
-        return frame_from(content)
-    module, name = kind.split(":")
-    cls = getattr(import_module(module), name)
-    return getattr(cls, "_restore", cls)(**content)
+    return from_record(record_from_tree(content) if version == 1 else content)

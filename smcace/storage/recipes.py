@@ -8,25 +8,26 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from smcace.storage import Stored
+from smcace.storage import Stored, from_record, record_of
 
 Method = TypeVar("Method", bound=Callable[..., "Rebuilt"])
 
 
-class Rebuilt(Stored):
+class Rebuilt(Stored, kind="call"):
     """What a `recorded` method returns; loading it calls that method again."""
 
     _recipe: dict[str, Any]
 
-    def _state(self) -> dict[str, Any]:
-        return self._recipe
+    def _record(self) -> dict[str, Any]:
+        return self._recipe | {"source": record_of(self._recipe["source"])}
 
     @classmethod
-    def _restore(cls, **state: Any) -> Self:
-        return getattr(state["source"], state["method"])(*state["args"], **state["options"])
+    def _from_record(cls, record: dict[str, Any]) -> Any:
+        method = getattr(from_record(record["source"]), record["method"])
+        return method(*record["args"], **record["options"])
 
 
-class Tabulated(Stored):
+class Tabulated(Stored, kind="tabulated function"):
     """A user's function that is called once, and is saved as the values that it gave."""
 
     def __init__(self, function: Callable[[Any], Any], name: str) -> None:
@@ -37,12 +38,12 @@ class Tabulated(Stored):
         self._values = np.array(self._function(argument), float)
         return self._values
 
-    def _state(self) -> dict[str, Any]:
+    def _record(self) -> dict[str, Any]:
         return {"name": self.__name__, "values": self._values}
 
     @classmethod
-    def _restore(cls, **state: Any) -> Self:
-        return cls(lambda _: state["values"], state["name"])
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(lambda _: record["values"], record["name"])
 
 
 def recorded(method: Method) -> Method:

@@ -53,13 +53,13 @@ def test_density_gradient_and_membership(missingness, response):
     frame = simulate_truncation(60, nonresponse=True, rng=0)
     frame = frame.assign(y=10 + 3 * frame.y, x1=5 - 2 * frame.x1)
     model = sace(frame, "y ~ x1", missingness=missingness, fixed_alpha=(-0.2, 0.3))
-    scaled, gaps = Scaled(model._study, model._plan), []
+    scaled, gaps = Scaled(model._sample, model._spec), []
     mixture = scaled.mixture
     for theta in np.random.default_rng(0).normal(0, 0.5, (3, len(mixture.precision))):
         p = {k: v[0] for k, v in scaled.parameters(theta[None]).items()}
         terms = likelihood(frame, p | {"sace": scaled.effect(theta)}, (-0.2, 0.3), response)
         variances = np.array([p[f"{k}.sigma2"] for k in ("LL", "LD", "DL")])
-        shape, scale = model._plan.prior["variance"]
+        shape, scale = model._spec.prior["variance"]
         prior = (stats.invgamma.logpdf(variances, shape, scale=scale) + np.log(variances)).sum()
         prior -= mixture.precision @ theta**2 / 2
         state = mixture(theta)
@@ -105,7 +105,7 @@ def test_a_tiny_trial_matches_importance_sampling():
 
 def test_jumps_weigh_distant_modes_by_their_mass():
     model = sace(simulate_truncation(60, rng=0), "y ~ 1")
-    mixture = Scaled(model._study, model._plan).mixture
+    mixture = Scaled(model._sample, model._spec).mixture
     state = mixture(np.zeros(len(mixture.precision)))._replace(theta=np.zeros(1), value=-np.inf)
 
     def density(theta):
@@ -173,7 +173,7 @@ def test_storage(fitted):
         file.seek(0)
         loaded = type(res).load(file)
         assert str(loaded) == str(res)
-        assert len(loaded.model._study.y) == (0 if remove_data else 800)
+        assert len(loaded.model._sample.y) == (0 if remove_data else 800)
         assert remove_data or loaded.stratum_probabilities().equals(res.stratum_probabilities())
 
 

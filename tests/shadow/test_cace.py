@@ -8,7 +8,7 @@ import pytest
 from benchmarks.designs import Design
 from benchmarks.shadow import trial
 from smcace import DataError
-from smcace.cace.robust import _influence, fit_robust
+from smcace.estimators.completed import _influence, fit_robust
 from tests.helpers import cace, close
 from tests.shadow.checks import check_influence, rng
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
+from smcace.shadow.moments import solve
 from statsmodels.tools.numdiff import approx_fprime
 
 import smcace
 from benchmarks.shadow import TWO_MODELS_MEAN, curved, linear, two_models
 from smcace import DataError, DataWarning, IdentificationError
-from smcace.shadow.moments import solve
 from tests.helpers import close, public, reference
 from tests.shadow.checks import check_influence, mean_model, regression, rng
 

@@ -1,1 +1,1 @@
-"""Checks of what the data can say about a CACE model: its design, response model and likelihood."""
+"""The checks of a CACE fit, gathered for its user."""

@@ -6,24 +6,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from smcace.base.fitting import Fit
+from smcace.analyses.checks import design, response
+from smcace.analyses.checks.shape import ShapeChecks
 from smcace.cace import cautions
-from smcace.cace.checks import design, response
-from smcace.cace.checks.shape import ShapeChecks
-from smcace.cace.context import Context
 from smcace.errors import IdentificationError, check_choice
-from smcace.inputs.study import Study
-from smcace.report.summary import Summary, Table, bullets
+from smcace.estimators.fit import Fit
+from smcace.inputs.sample import Sample
+from smcace.likelihood.strata import Strata
+from smcace.missing.completion import Completion
+from smcace.missing.specification import Specification
+from smcace.report import checks as report
+from smcace.report import wording
+from smcace.report.summary import Summary
 from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_LIMITS = (
-    "A check that passes proves nothing. No data can show that assignment acts only through "
-    "treatment, that nobody defies it, that a single shadow variable leaves response alone, or "
-    "that a fixed alpha is right."
-)
 
 
 class Diagnostics(Rebuilt):
@@ -60,17 +58,18 @@ class Diagnostics(Rebuilt):
     >>> ax = checks.plot("response")
     """
 
-    def __init__(self, study: Study, context: Context, fit: Fit) -> None:
-        table, assignment = design.covariates(study, context.plan), design.Assignment(context.trial)
-        influence = fit.extras["rows_alpha_influence"]
-        self._response = response.ResponseChecks(context.moments, fit.alphas, influence)
-        self._shape, self._study = ShapeChecks(study, context, fit.alphas), study
-        self._at_zero = [alpha.label for alpha in fit.alphas if alpha.source == "unidentified"]
-        balance, self.balance = assignment.balance(table)
+    def __init__(self, sample: Sample, completion: Completion, strata: Strata, fit: Fit) -> None:
+        assert fit.alpha_influence is not None
+        spec = completion.spec
+        table, arms = design.covariates(sample, spec), design.Arms(completion.data, spec)
+        self._response = response.ResponseChecks(completion, fit.alphas, fit.alpha_influence)
+        self._shape, self._sample = ShapeChecks(strata, fit.alphas), sample
+        self._at_zero = [alpha.label for alpha in fit.alphas if alpha.is_open]
+        balance, self.balance = arms.balance(table)
         checks = {
             "first stage": design.first_stage(fit.effects),
             "balance": balance,
-            "instrument inequalities": assignment.inequalities(),
+            "instrument inequalities": arms.inequalities(),
             "response by cell": self._response.by_cell(),
             "response by covariate": self._response.by_covariate(table),
             "response near zero": self._response.positivity(),
@@ -80,40 +79,22 @@ class Diagnostics(Rebuilt):
             "likelihood against moments": self._shape.agreement(),
             "rival modes": self._shape.modes(),
         }
-        self.frame = pd.DataFrame(list(checks.values()), index=list(checks))
-        self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, context.plan))
-        self.flow, self.classes = design.flow(context.plan), assignment.classes(table)
+        self.frame = report.check_frame(checks)
+        self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, spec))
+        self.flow, self.classes = _flow(spec), arms.classes(table)
         self.response_rates = self._response.rates(table)
 
     @property
     def residuals(self) -> pd.Series:
         """Respondents' quantile residuals, standard normal if the strata fit; otherwise NaN."""
-        scores = ndtri(self._shape.quantiles.clip(1e-15, 1 - 1e-15))
-        return pd.Series(scores, self._study.index(), name="quantile residual")
+        scores = ndtri(self._shape.quantiles().clip(1e-15, 1 - 1e-15))
+        return pd.Series(scores, self._sample.index(), name="quantile residual")
 
     def summary(self) -> Summary:
         """Return each check in a line, then the flow, balance and the classes' covariates."""
-        verdicts = pd.DataFrame(
-            {
-                "status": self.frame["status"].replace("warning", "WARNING"),
-                "finding, and what to do": (
-                    self.frame["finding"] + " " + self.frame["advice"]
-                ).str.strip(),
-            }
-        )
-        by_cell = self.response_rates[[", Z=" in label for label in self.response_rates.index]]
-        tables = {
-            "Checks": verdicts,
-            "From assignment to outcome": self.flow,
-            "Response rates": by_cell,
-            "Balance: Z=1 less Z=0": self.balance,
-            "Who the compliers are: covariate means": self.classes,
-        }
-        zero = f"Alpha ({', '.join(self._at_zero)}) is not identified, so the checks are made at 0."
-        notes = bullets("Notes", [zero * bool(self._at_zero), _LIMITS])
-        shown = [Table(title, frame) for title, frame in tables.items() if len(frame)]
-        parts: list[Table | str] = [*map(str, self.cautions), shown[0], notes, *shown[1:]]
-        return Summary(f"Diagnostics: {self._study.outcome}", parts)
+        tables = self.frame, self.flow, self.response_rates, self.balance, self.classes
+        parts = [*map(str, self.cautions), *report.summary(self._at_zero, *tables)]
+        return Summary(f"Diagnostics: {self._sample.outcome}", parts)
 
     def plot(
         self,
@@ -135,9 +116,10 @@ class Diagnostics(Rebuilt):
 
         check_choice("kind", kind, ("outcome", "response", "balance"))
         if kind == "outcome":
-            if self._shape.failure:
-                raise IdentificationError(f"There is no fitted law to draw: {self._shape.failure}.")
-            return plots.histograms(self._shape.histograms(), self._study.outcome, ax)
+            if obstacle := self._shape.obstacle:
+                why = wording.obstacle(obstacle)
+                raise IdentificationError(f"There is no fitted law to draw: {why}.")
+            return plots.histograms(self._shape.histograms(), self._sample.outcome, ax)
         if kind == "balance":
             if self.balance.empty:
                 raise ValueError("There are no covariates to compare.")
@@ -146,9 +128,11 @@ class Diagnostics(Rebuilt):
             return plots.forest(table, "Z=1 less Z=0, in SDs, with 95% interval", ax)
         if not (curves := self._response.curves()):
             raise ValueError("Nothing is missing, so there is no response model to draw.")
-        ax = plots.canvas(ax, self._study.outcome, "Chance of response")
-        for style, (arm, (y, log_odds)) in enumerate(curves.items()):
-            label = arm + " (alpha not identified; drawn at 0)" * (arm in self._at_zero)
+        ax = plots.canvas(ax, self._sample.outcome, "Chance of response")
+        for style, (group, (y, log_odds)) in enumerate(curves.items()):
+            label = (
+                f"{group} (alpha not identified; drawn at 0)" if group in self._at_zero else group
+            )
             middle, low, high = expit(log_odds)
             plots.band(ax, y, middle, low, high, label, style)
             if len(y) == 2:
@@ -160,3 +144,14 @@ class Diagnostics(Rebuilt):
 
     def __repr__(self) -> str:
         return self.summary().as_text()
+
+
+def _flow(spec: Specification) -> pd.DataFrame:
+    """Return the counts from assignment to observed outcome."""
+    rows = {}
+    for z, counts in enumerate(spec.counts.swapaxes(0, 1)):
+        rows[f"Z={z}"] = counts.sum(axis=0)
+        rows |= {f"Z={z}, then D={d}": counts[d] for d in (0, 1) if counts[d].any()}
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["seen", "missing"])
+    table.insert(0, "rows", table.sum(axis=1))
+    return table.assign(**{"share missing": table["missing"] / table["rows"]})

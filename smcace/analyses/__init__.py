@@ -1,0 +1,1 @@
+"""Further analyses of an estimand: sensitivity to alpha, rival assumptions, and checks."""

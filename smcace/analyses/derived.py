@@ -1,0 +1,78 @@
+"""Quantities that follow from a fit's effects or parameters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.estimands.instrument import Instrument
+from smcace.inference.estimates import Inference
+from smcace.inputs.scaling import ScaledSample
+
+# Below this F, the usual interval for an effect among compliers can mislead.
+WEAK_FIRST_STAGE = 10
+
+
+def first_stage(effects: Inference) -> Inference:
+    return _exact_where_certain(effects.take(["first_stage"]))
+
+
+def shares(effects: Inference) -> Inference:
+    own = effects.take(["always", "never", "first_stage"], ["always", "never", "complier"])
+    return _exact_where_certain(own)
+
+
+def _exact_where_certain(own: Inference) -> Inference:
+    """A share that the design makes 0 or 1 has only rounding error, which must not be tested."""
+    certain = own.bse < 1e-12
+    values = np.where(certain, own.values.round(12) + 0, own.values)
+    cov = np.where(certain | certain[:, None], 0, own.cov)
+    return replace(own, values=values, cov=cov, scenarios=None)
+
+
+def first_stage_f(effects: Inference) -> float:
+    own = first_stage(effects)
+    return np.inf if own.bse[0] == 0 else float((own.values[0] / own.bse[0]) ** 2)
+
+
+def complier_means(effects: Inference, family: str) -> Inference:
+    """Return the two means and, for a binary outcome, their ratios where those are defined."""
+    means = effects.take(["complier0", "complier1"])
+    if family == "normal":
+        return means
+
+    def with_ratios(risks: Array) -> Array:
+        # A replicate beyond 0 or 1 still counts, as the most extreme ratio.
+        p = np.where(risks.real < 1e-9, 1e-9, np.where(risks.real > 1 - 1e-9, 1 - 1e-9, risks))
+        odds = p / (1 - p)
+        return np.concatenate([risks, p[..., 1:] / p[..., :1], odds[..., 1:] / odds[..., :1]], -1)
+
+    ratios = "risk_ratio", "odds_ratio"
+    own = replace(means.transform(with_ratios, (*means.names, *ratios)), ratios=ratios)
+    positive, below_one = (means.values > 1e-7).all(), (means.values < 1 - 1e-7).all()
+    undefined = np.array([False, False, not positive, not (positive and below_one)])
+    own = replace(own, values=np.where(undefined, np.nan, own.values))
+    return own.unknown(np.compress(undefined, own.names))
+
+
+def pooled_variance(params: Inference, terms: Sequence[str], means: Sequence[float]) -> Inference:
+    """Return the paper's sigma2_c; ``means`` are the compliers' means of the outcome's terms."""
+    names = [f"complier{d}.{term}" for d in (0, 1) for term in (*terms, "sigma2")]
+
+    def pooled(values: Array) -> Array:
+        untreated, treated = np.split(values, 2, axis=-1)
+        effect = (treated - untreated)[..., :-1] @ np.array(means)
+        return (untreated[..., -1:] + treated[..., -1:]) / 2 + effect[..., None] ** 2 / 4
+
+    return params.take(names).transform(pooled, ["pooled_variance"])
+
+
+def first_stage_z(data: ScaledSample, instrument: Instrument, members: Array | float = 1) -> float:
+    """Return the first stage's z statistic in the rows that a 0/1 column marks, without a fit."""
+    z, d = data.labels["assignment"] * members, data.labels["treatment"] * members
+    takers, assigned = instrument.total(np.array([d, z]))[:, 0]
+    if min(abs(takers), abs(assigned)) < 1e-9 * data.weights.sum():
+        return 0.0
+    variance = data.sampling.covariance(instrument.influence(d - takers / assigned * z)[:, :1])
+    return float(takers / np.sqrt(variance.item()) if variance > 0 else takers * np.inf)

@@ -1,0 +1,208 @@
+"""An estimate over a grid of alphas: its frame, its slices, and where it crosses a threshold."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from smcace.analyses.surfaces import Points
+from smcace.core.limits import MAX_GRID_POINTS, check_count
+from smcace.core.linalg import Array
+from smcace.errors import check_choice
+from smcace.inference.estimates import critical_value
+from smcace.missing.group import OddsDiagnostics
+
+DEFAULT_GRID = np.linspace(-1, 1, 21).round(12)
+# The direction of each slice, by the number of response groups.
+_DIRECTIONS = {
+    1: {"alpha": [1]},
+    2: {"arm0": [1, 0], "arm1": [0, 1], "alike": [1, 1], "opposed": [-1, 1]},
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """
+    One response group's alpha.
+
+    ``diagnostics`` takes an alpha, and is None if nothing is missing. ``sign`` cuts the default
+    grid. ``log_odds`` is the log odds in one unit of alpha, which is 1 except under the probit.
+    """
+
+    label: str
+    sd: float
+    diagnostics: Callable[[float], OddsDiagnostics] | None
+    sign: int = 0
+    log_odds: float = 1.0
+
+    def odds_ratio(self, alpha: Array) -> Array:
+        """Return the odds ratio of response for one SD of outcome."""
+        return np.exp(np.minimum(alpha * self.sd * self.log_odds, 700))
+
+
+class Slice(NamedTuple):
+    """The line ``origin + t * direction``, in the chosen scale, for t between two ends."""
+
+    origin: Array
+    direction: Array
+    ends: tuple[float, float]
+
+
+class Grid:
+    """The figures of a sensitivity analysis; `Sensitivity` describes them and adds the words."""
+
+    def __init__(
+        self,
+        evaluate: Callable[[Sequence[Array]], Points],
+        axes: Sequence[Axis],
+        grids: Sequence[Any],
+        scale: str,
+        column: str,
+        df: float,
+        level: float,
+    ) -> None:
+        check_choice("scale", scale, ("sd", "raw"))
+        points = math.prod(map(self._size, grids, axes))
+        check_count("The number of grid points", points, 0, MAX_GRID_POINTS)
+        self._evaluate, self._axes, self._column = evaluate, axes, column
+        self.scale, self.level, self._critical = scale, level, critical_value(1 - level, df)
+        self._units = np.array([axis.sd if scale == "sd" else 1.0 for axis in axes])
+        self._suffixes = [str(k) for k in range(len(axes))] if len(axes) > 1 else [""]
+        self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
+        self.frame = self._frame(self._grids)
+
+    @staticmethod
+    def _size(given: Any, axis: Axis) -> int:
+        if given is None:
+            return len(DEFAULT_GRID) if axis.diagnostics else 1
+        # np.size would first turn a range into an array, however long.
+        return len(given) if isinstance(given, range) else int(np.size(given))
+
+    @staticmethod
+    def _grid(given: Any, axis: Axis, unit: float) -> Array:
+        if given is None:
+            allowed = DEFAULT_GRID[DEFAULT_GRID * axis.sign >= 0]
+            return allowed * (unit / axis.sd) if axis.diagnostics else np.zeros(1)
+        grid = np.array(given, float, ndmin=1)
+        if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
+            raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
+        return grid
+
+    def _frame(self, grids: Sequence[Array]) -> pd.DataFrame:
+        raw = [grid / unit for grid, unit in zip(grids, self._units, strict=True)]
+        points = self._evaluate(raw)
+        estimate, margin = points.estimate.ravel(), self._critical * points.se.ravel()
+        positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
+        named = list(zip(self._suffixes, self._axes, grids, raw, positions, strict=True))
+        columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
+        columns |= {self._column: estimate, "se": points.se.ravel()}
+        columns |= {"lower": estimate - margin, "upper": estimate + margin}
+        collapsed = np.zeros(len(estimate), bool)
+        for s, axis, _, alphas, at in named:
+            found = [axis.diagnostics(a) if axis.diagnostics else (np.inf, 0, 0) for a in alphas]
+            ess, fallen, shortfall = np.array(found, float)[at].T
+            columns[f"alpha{s}_raw"], columns[f"alpha{s}_sd"] = alphas[at], alphas[at] * axis.sd
+            columns[f"odds_ratio{s}"] = axis.odds_ratio(alphas[at])
+            columns[f"shortfall{s}"], columns[f"ess{s}"] = shortfall, ess
+            collapsed |= fallen > 0
+        columns["collapsed"] = collapsed
+        return pd.DataFrame(columns | ({} if points.llf is None else {"llf": points.llf.ravel()}))
+
+    @property
+    def populations(self) -> list[str]:
+        """The labels of the response groups, in order."""
+        return [axis.label for axis in self._axes]
+
+    @property
+    def estimates(self) -> pd.Series:
+        """The target's column of `frame`."""
+        return self.frame[self._column]
+
+    def at(self, *alphas: float) -> pd.Series:
+        """Return a row like those of `frame` for any alphas, one for each group, in its scale."""
+        if len(alphas) != len(self._axes):
+            raise ValueError(f"at needs {len(self._axes)} alphas; got {len(alphas)}.")
+        return self._frame([np.array([alpha], float) for alpha in alphas]).iloc[0]
+
+    @property
+    def _slices(self) -> dict[str, Slice]:
+        """Lines through the point of the grid's range that is nearest to missing at random."""
+        low, high = (np.array([end(grid) for grid in self._grids]) for end in (np.min, np.max))
+        varies = (low < high) & np.array([axis.diagnostics is not None for axis in self._axes])
+        slices = {}
+        for name, signs in _DIRECTIONS.get(len(self._axes), {}).items():
+            direction = np.array(signs, float)
+            moves = direction != 0
+            starts, stops = np.sort([low * direction, high * direction], axis=0)[:, moves]
+            if varies[moves].all() and starts.max() < stops.min():
+                origin = np.where(moves, 0, np.clip(0, low, high))
+                slices[name] = Slice(origin, direction, (starts.max(), stops.min()))
+        return slices
+
+    def _line(self, along: str) -> Slice:
+        check_choice("along", along, self._slices)
+        return self._slices[along]
+
+    def _steps(self, line: Slice) -> Array:
+        """The grid's values along a slice, with its ends and the point nearest to zero."""
+        moves = zip(self._grids, line.direction, strict=True)
+        steps = np.concatenate([*(g * sign for g, sign in moves if sign), line.ends, [0]])
+        steps = np.unique(np.clip(steps, *line.ends))
+        return steps[np.r_[True, np.diff(steps) > 1e-9 * np.ptp(steps)]] + 0.0
+
+    def _along(self, line: Slice, steps: Array) -> pd.DataFrame:
+        alphas = line.origin + np.outer(steps, line.direction)
+        known = self.frame[[f"alpha{s}" for s in self._suffixes]].to_numpy()
+        rows = []
+        for point in alphas:
+            match = np.flatnonzero(np.isclose(known, point, 1e-9, 0).all(axis=1))
+            rows.append(self.frame.iloc[match[:1]] if len(match) else self._frame(point[:, None]))
+        return pd.concat(rows).set_axis(pd.Index(steps, name="alpha"))
+
+    def slice(self, along: str) -> pd.DataFrame:
+        """
+        Return the rows on one line through the grid, indexed by the position on it.
+
+        Parameters
+        ----------
+        along : {"arm0", "arm1", "alike", "opposed"}
+            The untreated or the treated, with the others at 0 or as near as their grid allows;
+            both at the same alpha; or the treated at alpha and the untreated at minus alpha. A
+            model of one population has "alpha".
+        """
+        return self._along(self._line(along), self._steps(self._line(along)))
+
+    def interval(self) -> tuple[float, float]:
+        """Return one interval that covers the target if alpha is anywhere on the grid."""
+        return float(self.frame["lower"].min()), float(self.frame["upper"].max())
+
+    def _crossings(self, along: str, threshold: float, kind: str) -> list[float]:
+        line = self._line(along)
+        coarse = self._steps(line)
+        # A grid of two or three values could step over a crossing and back.
+        steps = coarse if len(coarse) > 8 else np.union1d(coarse, np.linspace(*line.ends, 9))
+        rows, roots = self._along(line, steps), []
+        for column, side in (
+            [(self._column, 0)] if kind == "estimate" else [("lower", -1), ("upper", 1)]
+        ):
+
+            def excess(t: float, side: int = side) -> float:
+                raw = (line.origin + t * line.direction) / self._units
+                points = self._evaluate(list(raw[:, None]))
+                return float(
+                    (points.estimate + side * self._critical * points.se).item() - threshold
+                )
+
+            gaps = rows[column].to_numpy() - threshold
+            roots += steps[gaps == 0].tolist()
+            for i in np.flatnonzero(gaps[1:] * gaps[:-1] < 0):
+                a, b = steps[i : i + 2]
+                # A refit may differ from the grid in its last digits.
+                bracketed = excess(a) * excess(b) < 0
+                nearer = a if abs(gaps[i]) < abs(gaps[i + 1]) else b
+                roots.append(brentq(excess, a, b, xtol=1e-10 * (b - a)) if bracketed else nearer)
+        return [float(root) for root in roots]

@@ -1,0 +1,70 @@
+"""The CACE within the levels of a column, from completed outcomes at a fit's alphas."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from smcace.analyses.derived import first_stage_z
+from smcace.core.linalg import Array, Index
+from smcace.errors import DataError, IdentificationError
+from smcace.estimands.compliers import SubgroupCACEs
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, at_fitted_alphas
+from smcace.inference.estimates import Inference, critical_value
+from smcace.inputs.coding import MIN_CLUSTERS
+from smcace.inputs.frames import listing
+from smcace.inputs.sample import Sample
+from smcace.missing.completion import Completion
+
+MAX_GROUPS = 50
+
+
+def subgroup_effects(
+    sample: Sample, completion: Completion, fit: Fit, by: Any
+) -> tuple[Inference, str, Array]:
+    """Return the levels' effects, the column's name, and each level's first-stage F."""
+    codes, labels, title = sample.groups(by, "cace_by")
+    if title in (sample.names["assignment"], sample.names["treatment"], sample.outcome):
+        raise DataError(
+            f"cace_by: {title!r} is not a covariate. Group by what preceded assignment."
+        )
+    if not 2 <= len(labels) <= MAX_GROUPS:
+        raise DataError(
+            f"cace_by: {title!r} has {len(labels)} levels; it needs 2 to {MAX_GROUPS}. Cut a "
+            "continuous column into groups, or use cace_at."
+        )
+    df, names = _degrees_of_freedom(sample, codes, labels, title), [f"{title}[{k}]" for k in labels]
+    data = replace(completion.data, labels=completion.data.labels | {"subgroup": codes})
+    kind = partial(SubgroupCACEs, names=names)
+    by_level = CompletedOutcomes(Completion(data, completion.spec, completion.kernels), [kind])
+    instrument = kind(data).instrument
+    z = np.array([first_stage_z(data, instrument, codes == k) for k in range(len(labels))])
+    # A first stage that is negative by chance gets the caution on weak ones.
+    if (bad := (z == 0) | (z < -critical_value(0.05, df))).any():
+        raise IdentificationError(
+            f"cace_by: assignment does not raise treatment where {title!r} is "
+            f"{listing(np.array(labels, object)[bad])}, so that level has no compliers. Leave it "
+            "out with subset=, or group by another column."
+        )
+    effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))
+    return replace(effects.take(names), df=df), title, z**2
+
+
+def _refit(by_level: CompletedOutcomes, factors: Array, alphas: Sequence[float]) -> Array:
+    return by_level.on(by_level.completion.resampled(factors)).effects(alphas).values
+
+
+def _degrees_of_freedom(sample: Sample, codes: Index, labels: list[Any], title: str) -> float:
+    """A level's error rests on the clusters that it spans, so the smallest level decides."""
+    if sample.sampling.unit is None or not sample.sampling.clustered:
+        return np.inf
+    spans = np.bincount(np.unique([codes, sample.sampling.unit], axis=1)[0])
+    if (few := spans < MIN_CLUSTERS).any():
+        raise DataError(
+            f"cace_by: where {title!r} is {listing(np.array(labels, object)[few])}, the rows span "
+            f"fewer than {MIN_CLUSTERS} clusters, too few for a standard error. Merge levels."
+        )
+    return min(int(spans.min()) - 1, sample.sampling.df)

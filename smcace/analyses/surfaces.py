@@ -1,0 +1,108 @@
+"""An estimate with its standard error over a grid of fixed alphas, for any estimand."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.core.threads import one_thread
+from smcace.errors import IdentificationError
+from smcace.estimands.estimand import Estimand
+from smcace.likelihood.maximum import Maximum, held_at
+from smcace.likelihood.profile import Path
+from smcace.likelihood.strata import Strata
+from smcace.missing.completion import Completed, Completion
+
+
+class Points(NamedTuple):
+    """Values on a grid, with one dimension for each response group; NaN where a fit failed."""
+
+    estimate: Array
+    se: Array
+    llf: Array | None = None
+
+
+class CompletedSurface:
+    """
+    An estimate from completed outcomes; ``offset`` is added to every row's outcome first.
+
+    The groups separate, so a surface of G by G points costs 2G calibrations.
+    """
+
+    def __init__(
+        self, completion: Completion, estimand: Estimand, target: str, offset: Array | None = None
+    ) -> None:
+        self._completion, self._estimand, self._target = completion, estimand, target
+        self._origin, self._offset = estimand.origin[estimand.names.index(target)], offset
+        if np.isnan(estimand.combination[estimand.names.index(target)]).any():
+            raise IdentificationError(f"{target} is undefined. Move some terms to controls=.")
+        # Root-finding along a slice asks for the other groups' parts again and again.
+        self._at_zero = cache(lambda k: self._solve(k, 0.0))
+
+    def _solve(self, k: int, alpha: float) -> tuple[float, Array]:
+        """Return a group's part of the estimate, and of each sampling unit's influence."""
+        outcome = self._completion.part(k, alpha)
+        if k == 0 and self._offset is not None:
+            outcome = outcome.plus(Completed(self._offset))
+        part = self._estimand.part(outcome).take(self._target)
+        return part[self._target], self._completion.data.sampling.totals(part.influence)[:, 0]
+
+    def __call__(self, grids: Sequence[Array]) -> Points:
+        def along(values: Array, *axes: int) -> Array:
+            return np.expand_dims(values, [k for k in range(len(grids)) if k not in axes])
+
+        estimate, variance, totals = self._origin, np.zeros(1), []
+        with one_thread():
+            for k, grid in enumerate(grids):
+                parts = [self._solve(k, alpha) if alpha else self._at_zero(k) for alpha in grid]
+                estimate = estimate + along(np.array([value for value, _ in parts]), k)
+                totals.append(np.array([total for _, total in parts]))
+            for j, k in combinations_with_replacement(range(len(grids)), 2):
+                if j == k:
+                    variance = variance + along(np.einsum("gi,gi->g", totals[k], totals[k]), k)
+                else:
+                    variance = variance + along(2 * totals[j] @ totals[k].T, j, k)
+        return Points(estimate, np.sqrt(variance.clip(0)))
+
+
+class LikelihoodSurface:
+    """A plug-in effect, or a parameter, from the likelihood refitted at each point."""
+
+    def __init__(self, strata: Strata, target: str) -> None:
+        self._strata, self._target = strata, target
+
+    @cached_property
+    def _path(self) -> Path:
+        problem = self._strata.problem
+        return Path(Maximum.search(problem, held_at([0.0] * len(problem.groups))))
+
+    def __call__(self, grids: Sequence[Array]) -> Points:
+        results = np.full((3, *map(len, grids)), np.nan)
+        points = {
+            at: [grid[i] for grid, i in zip(grids, at, strict=True)]
+            for at in np.ndindex(results.shape[1:])
+        }
+        with one_thread():
+            for at in sorted(points, key=lambda at: np.hypot.reduce(np.abs(points[at]))):
+                maximum = self._path.at(held_at(points[at]))
+                if not maximum.failure:
+                    results[:, *at] = *self._estimate(maximum), maximum.llf
+        return Points(*results)
+
+    def _estimate(self, maximum: Maximum) -> tuple[float, float]:
+        theta, layout = maximum.theta, maximum.problem.layout
+        plug_in, data = self._strata.plug_in, self._strata.data
+        if self._target in plug_in.names:
+            j = plug_in.names.index(self._target)
+            jacobian, influence = plug_in.derivatives(theta, data.weights)
+            value, slope = plug_in.values(theta, data.weights)[j], jacobian[[j]]
+            influence = influence[:, [j]]
+        else:
+            j = layout.names.index(self._target)
+            value, slope, influence = layout.raw(theta)[j], layout.jacobian(theta)[[j]], np.zeros(1)
+        if maximum.curvature.undetermined(slope)[0]:
+            return np.nan, np.nan
+        return value, np.sqrt(data.sampling.covariance(influence + maximum.influence(slope))[0, 0])

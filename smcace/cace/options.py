@@ -1,0 +1,53 @@
+"""The table of the CACE's estimators, and of the options that go with each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from smcace.errors import check_choice
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, Settings
+from smcace.estimators.ml import fit_ml
+from smcace.estimators.two_step import fit_two_step
+from smcace.inputs.sample import Sample
+from smcace.likelihood.strata import Strata
+from smcace.missing.specification import Specification
+
+
+class Estimator(NamedTuple):
+    """An estimator, and the optional features that it takes."""
+
+    fit: Callable[[Strata, CompletedOutcomes, Sample, Settings], Fit]
+    features: set[str]
+
+
+_TERMS = {"a binary outcome", "controls", "compliance", "propensity"}
+ESTIMATORS = {
+    "robust": Estimator(
+        lambda _, default, *rest: default.fit(*rest), _TERMS | {"augment", "kernel odds"}
+    ),
+    "ml": Estimator(fit_ml, _TERMS),
+    "two-step": Estimator(lambda strata, _, *rest: fit_two_step(strata, *rest), set()),
+}
+
+
+def pick_estimator(name: str, spec: Specification, odds: str) -> Estimator:
+    """Return the estimator, if it takes everything that the model asks for."""
+    check_choice("estimator", name, ESTIMATORS)
+    check_choice("odds", odds, ("logit", "kernel"))
+    asked = {role: spec.has(role) for role in ("propensity", "controls", "compliance", "augment")}
+    asked |= {"a binary outcome": spec.family == "binomial", "kernel odds": odds == "kernel"}
+    for feature in (f for f, used in asked.items() if used and f not in ESTIMATORS[name].features):
+        others = " or ".join(f'"{k}"' for k, e in ESTIMATORS.items() if feature in e.features)
+        raise ValueError(f'estimator="{name}" does not take {feature}. Use {others}.')
+    if asked["augment"] and asked["kernel odds"]:
+        raise ValueError('odds="kernel" leaves no baseline to get wrong, so it takes no augment.')
+    unused = [
+        n for n in spec.names("shadow") if n not in spec.names("outcome") + spec.names("controls")
+    ]
+    if unused and name != "robust" and any(alpha.is_free for alpha in spec.alphas):
+        raise ValueError(
+            f'estimator="{name}" learns from a shadow variable only through the outcome model. '
+            f"Add {unused[0]} to the formula or the controls if it was measured before "
+            "assignment, and otherwise use the default estimator."
+        )
+    return ESTIMATORS[name]

@@ -1,0 +1,138 @@
+"""The structure of one CACE model, and the checks that its design can bear it."""
+
+from typing import Any
+
+import numpy as np
+
+from smcace.analyses.derived import first_stage_z
+from smcace.core.linalg import Array, Mask
+from smcace.errors import DataError, IdentificationError
+from smcace.estimands.compliers import ComplierEffects
+from smcace.inference.estimates import critical_value
+from smcace.inputs import frames
+from smcace.inputs.coding import family_of
+from smcace.inputs.design import Design
+from smcace.inputs.encoder import is_flag
+from smcace.inputs.response import check_excluded, less_shadow, pair, shadow_terms, warn_if_complete
+from smcace.inputs.sample import Sample
+from smcace.missing.alpha import Alpha
+from smcace.missing.specification import Specification
+
+
+def specify(sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: Any) -> Specification:
+    """Compose the designs. The response groups are the untreated and the treated."""
+    fixed, signs = pair(fixed_alpha, "fixed_alpha"), pair(alpha_sign, "alpha_sign")
+    designs, assignment_is_shadow = _compose(sample)
+    family, counts = family_of(sample.y, sample.outcome, family), _counts(sample)
+    alphas = tuple(
+        Alpha.stated(f"selection{d}.alpha", f"D={d}", fixed[d], signs[d], counts[d, :, 1].sum())
+        for d in (0, 1)
+    )
+    asked = {
+        "shadow=": "shadow" in sample.designs,
+        "selection=": "selection0" in sample.designs or "selection1" in sample.designs,
+        "augment=": "augment" in sample.designs,
+        "fixed_alpha=": fixed != (None, None),
+        "alpha_sign=": any(signs),
+    }
+    if options := [option for option, given in asked.items() if given]:
+        warn_if_complete(sample, options[0])
+    # A class other than the compliers exists if anyone is seen to go against their assignment.
+    strata = tuple(
+        (pure, f"complier{d}") if counts[d, 1 - d].any() else (f"complier{d}",)
+        for d, pure in enumerate(("never", "always"))
+    )
+    terms = {role: design.columns for role, design in designs.items()}
+    return Specification(family, terms, alphas, counts, strata, cell_is_shadow=assignment_is_shadow)
+
+
+def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
+    def given(role: str) -> Design:
+        return sample.designs.get(role) or Design.intercept(sample.nobs)
+
+    x, stated, propensity, shadow = map(given, ("formula", "controls", "propensity", "shadow"))
+    z = sample.indicators["assignment"]
+    added = x.join(stated).names[len(x.columns) :]
+    typed = (name for name in stated.names[1:] if not is_flag(name))
+    for repeated in (name for name in typed if name not in added):
+        raise DataError(
+            f"controls: {repeated!r} is in the outcome formula, or collinear with it. Keep it in "
+            "the formula if it may modify the effect, and otherwise only in controls."
+        )
+    # What drives assignment must be adjusted for everywhere.
+    adjusted = x.join(stated, propensity)
+    if adjusted is not x:
+        adjusted.check("formula and controls", sample.seen, " among those whose outcome is seen")
+    controls = adjusted.take([0, *range(len(x.columns), len(adjusted.columns))])
+    is_z = [bool((column == z).all() or (column == 1 - z).all()) for column in shadow.values.T]
+    shadow = shadow.take(j for j, same in enumerate(is_z) if not same)
+    designs = {"outcome": x, "controls": controls, "shadow": shadow, "propensity": propensity}
+    for role in ("selection0", "selection1"):
+        own = sample.designs.get(role) or less_shadow(x.join(stated), shadow)
+        designs[role] = own.join(propensity)
+    check_excluded(shadow, "selection", designs["selection0"], designs["selection1"])
+    designs["augment"] = given("augment")
+    check_excluded(shadow, "augment", designs["augment"])
+    designs["compliance"] = given("compliance").join(propensity)
+    designs["shadow"] = shadow_terms(x.join(stated), shadow)
+    return designs, any(is_z)
+
+
+def _counts(sample: Sample) -> Array:
+    """Count the seen and the missing outcomes, by treatment and assignment."""
+    z, d = sample.indicators["assignment"], sample.indicators["treatment"]
+    for role, values in sample.indicators.items():
+        if np.ptp(values) == 0:
+            raise IdentificationError(
+                f"The {role} column {sample.names[role]!r} is {values[0]:g} in every row, so the "
+                "first stage is zero. Check the column, and any subset."
+            )
+    counts = np.bincount((4 * d + 2 * z + ~sample.seen).astype(int), minlength=8).reshape(2, 2, 2)
+    for i, j in np.ndindex(2, 2):
+        seen, missing = counts[j, i]
+        if missing and not seen:
+            raise IdentificationError(
+                f"The outcome {sample.outcome!r} is missing in all {missing} rows with "
+                f"{sample.names['assignment']}={i} and {sample.names['treatment']}={j}, so nothing "
+                "is known of that cell. Recover some of its outcomes, or correct the treatment if "
+                "it was misrecorded. Leaving the rows out would select on the treatment received, "
+                "which biases the effect."
+            )
+    return counts
+
+
+def check_first_stage(sample: Sample, effects: ComplierEffects) -> None:
+    """Refuse an assignment that the terms determine, or that significantly lowers treatment."""
+    z, d = sample.names["assignment"], sample.names["treatment"]
+    if np.isnan(effects.first_stage):
+        raise IdentificationError(
+            f"The first stage is zero: the terms determine {z!r}, so nothing of it is left to "
+            f"move {d!r}. Remove the term that repeats {z!r}."
+        )
+    statistic = 0 if effects.has_compliers else first_stage_z(effects.data, effects.instrument)
+    if statistic < -critical_value(0.05, sample.sampling.df):
+        raise IdentificationError(
+            f"The first stage is negative ({effects.first_stage:.3f}, standard error "
+            f"{effects.first_stage / statistic:.3f}): {z!r} lowers {d!r}, so there are no "
+            "compliers. Are the labels of one column exchanged? Check the codebook before you "
+            "recode either: reversing the wrong one reverses the sign of the effect."
+        )
+
+
+def no_comparison(sample: Sample, spec: Specification, rows: Mask) -> IdentificationError:
+    """Return the error for rows whose assignment the propensity terms determine."""
+    sources = list(
+        dict.fromkeys(s for column in spec.columns("propensity") for s in column.sources)
+    )
+    where, mask = f"at some values of {frames.listing(sources)}", "..."
+    for name in (name for name in sources if name in sample.frame):
+        values = frames.column(sample.frame, name, "propensity").iloc[sample.rows]
+        if not values[~rows].isin(found := frames.levels(values[rows])).any():
+            where = f"in which {name!r} is {frames.listing(found) or 'missing'}"
+            mask = f"~data[{name!r}].isin({found!r})" if 0 < len(found) <= 20 else mask
+            break
+    return IdentificationError(
+        f"propensity: the {rows.sum()} rows {where} could have had only one value of "
+        f"{sample.names['assignment']!r}, so they have no comparison. Leave them out by that "
+        f"covariate, with subset={mask}; the effect is then that for the other rows."
+    )

@@ -1,0 +1,1 @@
+"""What is estimated from a complete outcome: a mean, or effects among compliers."""

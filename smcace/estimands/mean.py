@@ -1,0 +1,20 @@
+"""The mean of the outcome."""
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.estimands.estimand import Estimand
+from smcace.inputs.scaling import ScaledSample
+
+
+class Mean(Estimand):
+    """The weighted mean over all rows."""
+
+    names = levels = ("mean",)
+
+    def __init__(self, data: ScaledSample) -> None:
+        super().__init__(data)
+        self.loadings = np.full((len(data.y), 1), 1 / data.weights.sum())
+
+    def influence(self, y: Array) -> Array:
+        return (self.data.weights * (y - self.values(y)))[:, None] * self.loadings

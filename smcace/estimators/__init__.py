@@ -1,0 +1,1 @@
+"""The estimators, each of which turns a sample and its specification into a `Fit`."""

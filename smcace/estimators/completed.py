@@ -1,0 +1,158 @@
+"""The default estimator: complete the outcomes at each group's alpha, then apply the estimands."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial, reduce
+from operator import add
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.estimands.estimand import Estimand, Joined
+from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
+from smcace.findings import Extrapolation, Finding, InterceptOnly
+from smcace.inference.estimates import Inference
+from smcace.inference.linearised import Linearised
+from smcace.inference.widening import widened
+from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.alpha import Alpha
+from smcace.missing.completion import Completion
+from smcace.missing.sources import estimate_alpha
+from smcace.missing.sources.source import AlphaEstimate
+
+# Kernel odds are said to extrapolate if they must for more than this share of nonrespondents.
+_STRANDED = 0.05
+
+
+class CompletedOutcomes:
+    """A completion with the estimands that are applied to it; the first has the headline."""
+
+    def __init__(
+        self, completion: Completion, kinds: Sequence[Callable[[ScaledSample], Estimand]]
+    ) -> None:
+        self.completion, self.data, self.kinds = completion, completion.data, kinds
+
+    def on(self, completion: Completion) -> "CompletedOutcomes":
+        """Return the same estimands on another completion."""
+        return CompletedOutcomes(completion, self.kinds)
+
+    @cached_property
+    def estimands(self) -> list[Estimand]:
+        return [kind(self.data) for kind in self.kinds]
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the estimates that depend on alpha."""
+        return [name for estimand in self.estimands for name in estimand.names]
+
+    def estimand_of(self, target: str) -> Estimand:
+        return next(estimand for estimand in self.estimands if target in estimand.names)
+
+    def effects(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Linearised:
+        """Return every estimate at these alphas, and then the alphas themselves."""
+        estimates = Joined(self.estimands)(self.completion.outcome(alphas, alpha_influence))
+        return self._with_others(estimates, alphas, alpha_influence)
+
+    def _with_others(
+        self, estimates: Linearised, alphas: Sequence[float], influence: Array | None
+    ) -> Linearised:
+        names = [alpha.name for alpha in self.completion.spec.alphas]
+        known = np.zeros((len(self.data.y), len(names)))
+        own = Linearised(names, np.array(alphas), lambda: known if influence is None else influence)
+        auxiliary = [part for estimand in self.estimands for part in estimand.auxiliary()]
+        return Linearised.join(estimates, *auxiliary, own)
+
+    def fit(self, sample: Sample, settings: Settings) -> Fit:
+        """Estimate each alpha and then the effects, with their covariance."""
+        spec, groups = self.completion.spec, self.completion.groups
+        stated = [replace(alpha, search=settings.alpha_range) for alpha in spec.alphas]
+        estimates = list(map(estimate_alpha, groups, stated))
+        alphas, influence = [], np.zeros((len(self.data.y), len(groups)))
+        for k, (group, (alpha, own, _)) in enumerate(zip(groups, estimates, strict=True)):
+            if own is not None:
+                influence[group.rows, k] = own
+            if group.is_incomplete:
+                ess, collapsed, _ = group.odds_diagnostics(alpha.value)
+                alpha = replace(alpha, ess=ess, collapsed=collapsed)
+            alphas.append(alpha)
+
+        values = [alpha.value for alpha in alphas]
+        effects = self.effects(values, influence).inference(self.data.sampling)
+        if not spec.reports_alpha_set:
+            alphas = set_negligible_alphas(alphas, *self._sensitivity(effects))
+        if not any(alpha.is_open for alpha in alphas):
+            at = self.estimates_with(firm_influence(alphas, influence))
+            effects = widened(effects, [alpha.possible for alpha in alphas], at)
+        effects = with_alpha_rules(effects, alphas)
+        fit = Fit(settings, effects, tuple(alphas), self.findings(), alpha_influence=influence)
+        refits = [AlphaEstimate(own.alpha, None, own.refit) for own in estimates]
+        return with_covariance(fit, partial(self._refit, refits), sample)
+
+    def findings(self) -> tuple[Finding, ...]:
+        """Return where the odds fall short of the response model that was asked for."""
+        spec, findings = self.completion.spec, list[Finding]()
+        for alpha, group in zip(spec.alphas, self.completion.groups, strict=True):
+            if not group.is_calibrated:
+                findings.append(InterceptOnly(alpha.label, spec.names(group.role)[1:]))
+            if group.smoother and group.is_incomplete:
+                share = group.smoother.stranded(group.seen, group.weights)
+                if share > _STRANDED:
+                    findings.append(Extrapolation(alpha.label, share))
+        return tuple(findings)
+
+    def _sensitivity(self, effects: Inference) -> tuple[Callable[[int, float], float], float]:
+        """Return a group's part of the headline as a function of alpha, and the error."""
+        estimand = self.estimands[0]
+
+        def part(k: int, alpha: float) -> float:
+            return estimand.part(self.completion.part(k, alpha))[estimand.headline]
+
+        return part, effects.take([estimand.headline]).bse.item()
+
+    def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
+        """Return the estimates as a function of alphas on which the rows have this influence."""
+
+        # The groups separate, so each one's part is computed once for each of its alphas.
+        @cache
+        def part(k: int, alpha: float) -> Linearised:
+            return Joined(self.estimands).part(self.completion.part(k, alpha, influence))
+
+        def at(alphas: Sequence[float]) -> Inference:
+            total = reduce(add, (part(k, alpha) for k, alpha in enumerate(alphas)))
+            total = total.shifted(np.concatenate([own.origin for own in self.estimands]))
+            return self._with_others(total, alphas, influence).inference(self.data.sampling)
+
+        return at
+
+    def _refit(self, estimates: Sequence[AlphaEstimate], factors: Array) -> Array:
+        """Every stage is repeated, and each alpha keeps its source."""
+        again = self.on(self.completion.resampled(factors))
+        alphas = [
+            refit(group) if refit and group.is_incomplete else alpha.value
+            for (alpha, _, refit), group in zip(estimates, again.completion.groups, strict=True)
+        ]
+        return again.effects(alphas).values
+
+
+def set_negligible_alphas(
+    alphas: Sequence[Alpha], estimate: Callable[[int, float], float], se: float
+) -> list[Alpha]:
+    """
+    Set the alphas without a source to 0, if they move the estimate by under half its error.
+
+    ``estimate(k, alpha)`` gives the estimate, or any part of it that holds group k's.
+    """
+    moves = [
+        np.array([estimate(k, value) for value in alpha.unknown_range]) - estimate(k, 0.0)
+        for k, alpha in enumerate(alphas)
+        if alpha.is_open
+    ]
+    if not max(-sum(map(np.min, moves)), sum(map(np.max, moves))) < se / 2:
+        return list(alphas)
+    return [
+        replace(alpha, source="negligible", plausible=alpha.unknown_range)
+        if alpha.is_open
+        else alpha
+        for alpha in alphas
+    ]

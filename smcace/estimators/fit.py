@@ -1,0 +1,184 @@
+"""What every frequentist estimator takes and returns, and the bootstrap that they all share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from smcace.core.limits import MAX_REPLICATES, check_count
+from smcace.core.linalg import Array
+from smcace.errors import IdentificationError, check_choice
+from smcace.findings import Finding
+from smcace.inference.bootstrap import Seed, bootstrap, draw_seed
+from smcace.inference.estimates import Inference
+from smcace.inference.widening import widened
+from smcace.inputs.sample import Sample
+from smcace.missing.alpha import Alpha
+
+_SANDWICH = "sandwich", "HC0", "cluster"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of ``fit``. A `Fit` holds them as they were used, with the seed that it drew."""
+
+    estimator: str
+    cov_type: str | None = None
+    n_boot: int = 999
+    rng: Seed = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+    maxiter: int = 200
+    start: Array | None = None
+    bandwidth: float | None = None  # None stands for logit odds.
+    alpha_range: tuple[float, float] | None = None
+
+    def checked(self, sample: Sample) -> "Settings":
+        """Refuse options that do not go with the sample or the estimator."""
+        check_choice("cov_type", self.cov_type, (None, "nonrobust", *_SANDWICH, "bootstrap"))
+        check_count("n_boot", self.n_boot, 2, MAX_REPLICATES)
+        check_count("maxiter", self.maxiter, 0)
+        if self.cov_type == "cluster" and not sample.sampling.clustered:
+            raise ValueError('cov_type="cluster" needs cluster= where the model is built.')
+        if self.cov_type == "nonrobust" and not (self.estimator == "ml" and sample.is_simple):
+            raise ValueError(
+                'cov_type="nonrobust" holds only for maximum likelihood ("ml") without weights, '
+                'clusters or sampling strata. Use "sandwich" or "bootstrap".'
+            )
+        return replace(self, cov_type="sandwich") if self.cov_type in _SANDWICH else self
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The parameters of the model behind the effects. The findings say why, if there are none."""
+
+    estimates: Inference | None
+    findings: tuple[Finding, ...] = ()
+    llf: float = np.nan
+
+
+@dataclass(frozen=True)
+class Fit:
+    """
+    What an estimator found, as plain values.
+
+    Attributes
+    ----------
+    effects
+        The estimands' values, the headline first, followed by the alphas.
+    parameters
+        None until they are asked for, if the effects do not need them.
+    failure
+        The `Failure` of the search behind the effects, if it did not converge.
+    alpha_influence
+        The rows' influence on each alpha, for estimates that are made later at these alphas.
+    """
+
+    settings: Settings
+    effects: Inference
+    alphas: tuple[Alpha, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    parameters: Parameters | None = None
+    failure: str = ""
+    alpha_influence: Array | None = None
+
+    @property
+    def identified(self) -> bool:
+        return bool(self.failure) or not any(alpha.is_open for alpha in self.alphas)
+
+    @property
+    def params(self) -> Inference | None:
+        """The parameters' estimates, if there are any yet."""
+        return self.parameters.estimates if self.parameters else None
+
+    def finding(self, *findings: Finding) -> "Fit":
+        """Return the fit with further findings."""
+        return replace(self, findings=(*self.findings, *findings))
+
+
+# Takes factors for the rows' weights, and gives the effects and then any parameters, end to end.
+Refit = Callable[[Array], Array]
+
+
+def with_covariance(fit: Fit, refit: Refit, sample: Sample, default: str = "sandwich") -> Fit:
+    """
+    Finish a fit whose estimates have their analytic covariance.
+
+    The bootstrap replaces that if it is asked for, and a fit that did not converge gets none.
+    """
+    params = fit.params
+    estimates = [fit.effects, params] if params else [fit.effects]
+    cov_type = (fit.settings.cov_type or default) if fit.identified else "sandwich"
+    settings = replace(fit.settings, cov_type="none" if fit.failure else cov_type, rng=None)
+    if fit.failure:
+        estimates = [replace(own.unknown(own.names), df=np.inf) for own in estimates]
+    elif cov_type == "bootstrap":
+        settings = replace(settings, rng=draw_seed(fit.settings.rng))
+        estimates = _resampled(estimates, partial(_ignoring_number, refit), sample, settings)
+    if fit.parameters and params:
+        fit = replace(fit, parameters=replace(fit.parameters, estimates=estimates[1]))
+    return replace(fit, settings=settings, effects=estimates[0])
+
+
+def at_fitted_alphas(
+    fit: Fit,
+    sample: Sample,
+    estimates_with: Callable[[Array], Callable[[Sequence[float]], Inference]],
+    refit: Callable[[Array, Sequence[float]], Array],
+) -> Inference:
+    """
+    Return further estimates at a fit's alphas, with the fit's kind of covariance and its widening.
+
+    ``estimates_with(influence)(alphas)`` gives them, if the rows have that influence on alpha.
+    ``refit`` takes a replicate's factors, and the alphas that the fit found in that replicate.
+    """
+    sample.require_data()
+    assert fit.alpha_influence is not None
+    estimates = estimates_with(fit.alpha_influence)([alpha.value for alpha in fit.alphas])
+    if fit.effects.draws is not None:
+        alphas = fit.effects.take([alpha.name for alpha in fit.alphas]).draws
+        (estimates,) = _resampled([estimates], partial(_at, refit, alphas), sample, fit.settings)
+    at = estimates_with(firm_influence(fit.alphas, fit.alpha_influence))
+    return widened(estimates, [alpha.possible for alpha in fit.alphas], at)
+
+
+def firm_influence(alphas: Sequence[Alpha], influence: Array) -> Array:
+    """Return the influence on the alphas, less that on those over which intervals are widened."""
+    return np.where([bool(alpha.plausible) for alpha in alphas], 0, influence)
+
+
+def with_alpha_rules(effects: Inference, alphas: Sequence[Alpha]) -> Inference:
+    """Give no error to an alpha that was not estimated, and no test to one on an edge."""
+    effects = effects.unknown([alpha.name for alpha in alphas if not alpha.estimated])
+    return replace(effects, untested=tuple(alpha.name for alpha in alphas if alpha.on_edge))
+
+
+def _ignoring_number(refit: Refit, factors: Array, number: int) -> Array:
+    return refit(factors)
+
+
+def _at(refit: Callable[[Array, Any], Array], alphas: Any, factors: Array, number: int) -> Array:
+    if np.isnan(alphas[number]).any():
+        raise IdentificationError("The fit's own replicate failed.")
+    return refit(factors, alphas[number].tolist())
+
+
+def _resampled(
+    estimates: Sequence[Inference],
+    statistic: Callable[[Array, int], Array],
+    sample: Sample,
+    settings: Settings,
+) -> list[Inference]:
+    ends = np.cumsum([len(own.names) for own in estimates])
+    draws = bootstrap(
+        statistic,
+        ends[-1],
+        sample.resampler(),
+        n_boot=settings.n_boot,
+        seed=cast(int, settings.rng),
+        n_jobs=settings.n_jobs,
+        progress=settings.progress,
+    )
+    return list(map(Inference.with_draws, estimates, np.hsplit(draws, ends[:-1])))

@@ -1,0 +1,236 @@
+"""Fits of the selection likelihood: in all its parameters, or at alphas from elsewhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.estimators.completed import set_negligible_alphas
+from smcace.estimators.fit import (
+    Fit,
+    Parameters,
+    Settings,
+    at_fitted_alphas,
+    with_alpha_rules,
+    with_covariance,
+)
+from smcace.findings import Finding, Normality, OtherEstimate, Undetermined, first
+from smcace.inference.estimates import Inference, delta_method
+from smcace.inference.widening import widened
+from smcace.inputs.sample import Sample
+from smcace.likelihood.maximum import Maximum, held_at
+from smcace.likelihood.normality import normality_pvalue
+from smcace.likelihood.strata import Strata
+from smcace.missing.alpha import Alpha
+from smcace.missing.sources import described
+
+
+def stated_alphas(strata: Strata) -> list[Alpha]:
+    return list(map(described, strata.completion.groups, strata.spec.alphas))
+
+
+def free_alphas(strata: Strata) -> list[Alpha]:
+    """Return the alphas, with the likelihood as the source of all that are not fixed."""
+    return [replace(a, source="likelihood") if a.is_open else a for a in stated_alphas(strata)]
+
+
+def at_maximum(alphas: Sequence[Alpha], maximum: Maximum) -> tuple[Alpha, ...]:
+    """Return the alphas, with the maximum's values for those that the likelihood estimates."""
+    return tuple(
+        replace(alpha, value=maximum.alphas[k], on_edge=maximum.on_edge(k))
+        if alpha.source == "likelihood"
+        else alpha
+        for k, alpha in enumerate(alphas)
+    )
+
+
+def listed(strata: Strata, alphas: Sequence[Alpha]) -> list[str]:
+    """Return the parameters that results list: all but the alphas that were not estimated."""
+    hidden = {alpha.name for alpha in alphas if not alpha.estimated}
+    return [name for name in strata.problem.layout.names if name not in hidden]
+
+
+def parameters(
+    strata: Strata, maximum: Maximum, alphas: Sequence[Alpha], estimates: Inference
+) -> Parameters:
+    """Return the listed parameters with their likelihood and what was found in the search."""
+    findings: list[Finding] = [maximum.report()]
+    if loose := undetermined(maximum, estimates.names):
+        findings.append(Undetermined(loose))
+    values = {alpha.name: alpha.value for alpha in alphas}
+    values |= dict(zip(estimates.names, estimates.values, strict=True))
+    raw, llf = np.array([values[name] for name in strata.problem.layout.names]), np.nan
+    if np.isfinite(raw).all():
+        llf = strata.loglike(raw)
+        findings += strata.plug_in.findings(strata.problem.layout.theta(raw))
+    untested = tuple(alpha.name for alpha in alphas if alpha.on_edge)
+    return Parameters(replace(estimates.unknown(loose), untested=untested), tuple(findings), llf)
+
+
+def undetermined(maximum: Maximum, names: Sequence[str]) -> tuple[str, ...]:
+    """Return those of the parameters in which the likelihood is flat."""
+    if maximum.failure:
+        return ()
+    layout = maximum.problem.layout
+    is_flat = maximum.curvature.undetermined(layout.jacobian(maximum.theta))
+    return tuple(
+        name for name, flat in zip(layout.names, is_flat, strict=True) if flat and name in names
+    )
+
+
+def with_normality(fit: Fit, strata: Strata, maximum: Maximum) -> Fit:
+    """Add the check of the normal law, which an estimate from the likelihood rests on."""
+    if fit.failure or not (fit.identified and strata.data.is_continuous):
+        return fit
+    pvalue = normality_pvalue(maximum.problem, maximum.theta, strata.data.sampling)
+    return fit.finding(Normality(pvalue))
+
+
+def _estimates(strata: Strata, maximum: Maximum, cov_type: str | None) -> tuple[Inference, ...]:
+    """Return the plug-in effects and all the parameters, with their analytic covariances."""
+    theta, layout, sampling = maximum.theta, strata.problem.layout, strata.data.sampling
+    names, values = strata.plug_in.names, strata.plug_in.values(theta, strata.data.weights)
+    if maximum.failure:
+        return Inference.without_errors(names, values), Inference.without_errors(
+            layout.names, layout.raw(theta)
+        )
+    jacobian, influence = strata.plug_in.derivatives(theta, strata.data.weights)
+    if cov_type == "nonrobust":
+        free = ~maximum.curvature.held
+        cov = maximum.curvature.bread * np.outer(free, free)
+        effects_cov = delta_method(jacobian, cov) + influence.T @ influence
+    else:
+        cov = maximum.sandwich(sampling)
+        effects_cov = sampling.covariance(maximum.influence(jacobian) + influence)
+    cov = delta_method(layout.jacobian(theta), cov)
+    effects = Inference(names, values, effects_cov, sampling.df)
+    if undetermined(maximum, layout.names):
+        effects = effects.unknown(np.compress(maximum.curvature.undetermined(jacobian), names))
+    return effects, Inference(tuple(layout.names), layout.raw(theta), cov, sampling.df)
+
+
+def _refit(strata: Strata, maximum: Maximum, names: Sequence[str], factors: Array) -> Array:
+    theta, layout = maximum.refit(factors), strata.problem.layout
+    effects = strata.plug_in.values(theta, strata.data.weights * factors)
+    return np.r_[effects, layout.raw(theta)[np.isin(layout.names, names)]]
+
+
+def fit_at_maximum(
+    strata: Strata, maximum: Maximum, alphas: Sequence[Alpha], settings: Settings
+) -> Fit:
+    """Return the maximum-likelihood fit, with its analytic covariance."""
+    alphas = at_maximum(alphas, maximum)
+    names, possible = listed(strata, alphas), [alpha.possible for alpha in alphas]
+    effects, params = _estimates(strata, maximum, settings.cov_type)
+
+    @cache
+    def at(values: tuple[float, ...]) -> tuple[Inference, ...]:
+        return _estimates(strata, maximum.moved(held_at(values)), "sandwich")
+
+    effects = widened(effects, possible, lambda values: at(values)[0])
+    params = widened(params, possible, lambda values: at(values)[1]).take(names)
+    fit = Fit(
+        settings,
+        with_alpha_rules(effects, alphas),
+        alphas,
+        parameters=parameters(strata, maximum, alphas, params),
+        failure=str(maximum.failure),
+        alpha_influence=None if maximum.failure else maximum.alpha_influence(),
+    )
+    return with_normality(fit, strata, maximum)
+
+
+def finished(fit: Fit, strata: Strata, maximum: Maximum, sample: Sample) -> Fit:
+    """Return a likelihood fit with its covariance, by default the bootstrap's where it matters."""
+    assert fit.parameters is not None
+    # At a boundary the curvature treats a probability as known; only resampling does not.
+    on_boundary = first(Undetermined, fit.parameters.findings) and not strata.data.is_continuous
+    default = "bootstrap" if on_boundary or any(a.estimated for a in fit.alphas) else "sandwich"
+    refit = partial(_refit, strata, maximum, listed(strata, fit.alphas))
+    return with_covariance(fit, refit, sample, default)
+
+
+def fit_one_population(strata: Strata, sample: Sample, settings: Settings, by_shape: bool) -> Fit:
+    """
+    Maximise one response group's likelihood, with alpha free only if something identifies it.
+
+    That is a strong shadow variable or, if the user asks ``by_shape``, the model's own form.
+    """
+    alpha = _with_source(strata, by_shape)
+    search = partial(Maximum.search, strata.problem, maxiter=settings.maxiter, start=settings.start)
+    maximum = search([alpha.search or (alpha.value, alpha.value)])
+    if alpha.estimated and (objection := _objection(maximum)):
+        alpha, maximum = alpha.refused(objection), search(held_at([0.0]))
+    alphas = [alpha]
+    if alpha.is_open and not maximum.failure:
+
+        def headline(_: int, value: float) -> float:
+            moved = maximum.moved(held_at([value]))
+            return (
+                np.nan if moved.failure else strata.plug_in.values(moved.theta, sample.weights)[0]
+            )
+
+        se = _estimates(strata, maximum, "sandwich")[0].bse[0]
+        alphas = set_negligible_alphas(alphas, headline, se)
+    return finished(fit_at_maximum(strata, maximum, alphas, settings), strata, maximum, sample)
+
+
+def _with_source(strata: Strata, by_shape: bool) -> Alpha:
+    """Return the alpha; if the likelihood is its source, with the range that it may search."""
+    (alpha,), (group,), spec = stated_alphas(strata), strata.completion.groups, strata.spec
+    if not alpha.is_open:
+        return alpha
+    if alpha.has_shadow or (by_shape and spec.omitted([0])):
+        return replace(alpha, source="likelihood", search=alpha.allowed)
+    alpha = alpha.refused("no shadow" if alpha.strength is None else "weak shadow")
+    # The probit link is Heckman's model, whose users ask for the normal likelihood.
+    if not (by_shape or (spec.link == "probit" and alpha.sign)):
+        return alpha
+    if not strata.data.is_continuous:
+        return alpha.refused("binary")
+    if len(grid := group.search_grid(alpha.sign)) == 1:
+        return alpha.refused("no range")
+    return replace(alpha, source="likelihood", search=(min(grid), max(grid)))
+
+
+def _objection(maximum: Maximum) -> str:
+    """Return the reason why the likelihood's alpha is no estimate, or nothing."""
+    if maximum.failure:
+        return str(maximum.failure)
+    if maximum.on_edge(0) and maximum.alphas[0] != 0:
+        return "far edge"
+    if maximum.curvature.undetermined(maximum.problem.alpha_jacobian)[0]:
+        return "flat in alpha"
+    return ""
+
+
+def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Parameters:
+    """Fit the strata at the default estimator's alphas, with the error that those bring."""
+    if strata.obstacle:
+        return Parameters(None, (strata.obstacle,))
+    fitted, settings = [alpha.value for alpha in fit.alphas], fit.settings
+    maximum = Maximum.search(strata.problem, held_at(fitted), settings.maxiter, settings.start)
+    if maximum.failure or not fit.identified:
+        return Parameters(None, (maximum.report(),))
+    names, layout, sampling = listed(strata, fit.alphas), strata.problem.layout, sample.sampling
+    is_listed = np.isin(layout.names, names)
+    values, jacobian = (own(maximum.theta)[is_listed] for own in (layout.raw, layout.jacobian))
+    slopes = layout.spread * jacobian @ maximum.curvature.bread[:, strata.problem.alphas]
+    loose = undetermined(maximum, names)
+
+    def estimates_with(influence: Array) -> Callable[[Sequence[float]], Inference]:
+        cov = cache(lambda: delta_method(jacobian, maximum.sandwich(sampling, influence)))
+        # Away from the fitted alphas, the parameters are followed to first order.
+        return lambda alphas: Inference(
+            tuple(names), values + slopes @ np.subtract(alphas, fitted), cov(), sampling.df
+        ).unknown(loose)
+
+    def refit(factors: Array, alphas: Sequence[float]) -> Array:
+        return layout.raw(maximum.refit(factors, held_at(alphas)))[is_listed]
+
+    estimates = at_fitted_alphas(fit, sample, estimates_with, refit)
+    found = parameters(strata, maximum, fit.alphas, estimates)
+    plug_in = OtherEstimate(float(strata.plug_in.values(maximum.theta, sample.weights)[0]))
+    return replace(found, findings=(*found.findings, plug_in))

@@ -1,0 +1,187 @@
+"""What a fit finds besides its estimates, as figures. The report layer puts them into words."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar, dataclass_transform
+
+
+@dataclass_transform()
+class Finding:
+    """
+    A frozen record of figures. Subclasses list their fields, as a dataclass does.
+
+    Saved files name a finding by its ``tag`` and its fields, so those must not change.
+    """
+
+    tag: ClassVar[str]
+    tags: ClassVar[dict[str, type["Finding"]]] = {}
+
+    def __init_subclass__(cls, tag: str = "") -> None:
+        dataclass(frozen=True)(cls)
+        cls.tag, Finding.tags[tag] = tag, cls
+
+
+Kind = TypeVar("Kind", bound=Finding)
+
+
+def first(kind: type[Kind], findings: Iterable[Finding]) -> Kind | None:
+    """Return the first finding of a kind, if there is one."""
+    return next((finding for finding in findings if isinstance(finding, kind)), None)
+
+
+class Remark(Finding, tag="remark"):
+    """A sentence from a file of format 1: a "note", or a line on an open alpha's "range"."""
+
+    text: str
+    topic: str = "note"
+
+
+class MissingCodes(Finding, tag="missing codes"):
+    """A column is piled on values that look like codes for a missing value."""
+
+    role: str
+    column: str
+    codes: tuple[float, ...]
+    count: int
+
+
+class RowsLeftOut(Finding, tag="rows left out"):
+    """Rows are not used, because they are "weightless", "blank" or "blank and alone"."""
+
+    cause: str
+    count: int
+
+
+class CovariateGaps(Finding, tag="covariate gaps"):
+    """
+    Covariates are missing, each in so many rows. They were filled in unless rows were ``dropped``.
+
+    ``by_arm`` names the assignment, and counts the dropped rows in which it is 0 and 1.
+    """
+
+    gaps: tuple[tuple[str, int], ...]
+    dropped: int = 0
+    by_arm: tuple[str, int, int] | None = None
+
+
+class NestedUnits(Finding, tag="nested units"):
+    """Clusters were read as numbered within strata, which is ``doubtful`` if there are many."""
+
+    cluster: str
+    stratum: str
+    doubtful: bool
+
+
+class InterceptOnly(Finding, tag="intercept only"):
+    """No odds balance a response group's terms, so only their total was calibrated."""
+
+    group: str
+    terms: tuple[str, ...]
+
+
+class Extrapolation(Finding, tag="extrapolation"):
+    """Kernel odds have no nearby respondent for this share of a group's nonrespondents."""
+
+    group: str
+    share: float
+
+
+class IdleAugment(Finding, tag="idle augment"):
+    """The response terms span those of ``augment``."""
+
+
+class WeakShadowSet(Finding, tag="weak shadow set"):
+    """The 95% set for the effect that holds however weak the shadow variable."""
+
+    intervals: tuple[tuple[float, float], ...]
+
+
+class MeanAtRoots(Finding, tag="mean at roots"):
+    """The mean at each alpha that solves a single moment."""
+
+    means: tuple[float, ...]
+
+
+class MeanCurve(Finding, tag="mean curve"):
+    """At a few alphas: alpha per SD and raw, the mean, its error and limits, and any collapse."""
+
+    rows: tuple[tuple[float, float, float, float, float, float, bool], ...]
+
+
+class OtherEstimate(Finding, tag="other estimate"):
+    """The effect at the fit's alphas by the other route: with the strata, or without them."""
+
+    value: float
+
+
+class Normality(Finding, tag="normality"):
+    """The p-value of the test that outcomes follow the fitted normal law; NaN if untestable."""
+
+    pvalue: float
+
+
+class ThinCell(Finding, tag="thin cell"):
+    """A cell has too few respondents to fit its stratum's terms."""
+
+    assignment: int
+    treatment: int
+    respondents: int
+    terms: int
+
+
+class NoCompliers(Finding, tag="no compliers"):
+    """The first stage is not positive, so the strata cannot be fitted."""
+
+
+class Search(Finding, tag="search"):
+    """
+    How a likelihood search ended.
+
+    ``failure`` is a `Failure` or empty. ``modes`` pairs each mode's log-likelihood with its
+    alphas, highest first. ``diverges`` says that the likelihood is higher still far out in alpha.
+    """
+
+    failure: str
+    iterations: int
+    modes: tuple[tuple[float, tuple[float, ...]], ...] = ()
+    diverges: bool = False
+
+
+class Undetermined(Finding, tag="undetermined"):
+    """The likelihood is flat in these parameters."""
+
+    names: tuple[str, ...]
+
+
+class NegativeVariance(Finding, tag="negative variance"):
+    """The two-step estimator's subtraction left this variance below zero."""
+
+    name: str
+    value: float
+
+
+class ComplierTerms(Finding, tag="complier terms"):
+    """The compliers' means of the outcome's terms, under the fitted shares."""
+
+    means: tuple[float, ...]
+
+
+class ShadowStrength(Finding, tag="shadow strength"):
+    """A shadow regression's F statistic, and whether its pseudo-likelihood is nearly flat."""
+
+    strength: float
+    nearly_flat: bool = False
+
+
+class MarEstimate(Finding, tag="estimate if MAR"):
+    """An estimate that is not identified, as it would be if outcomes were missing at random."""
+
+    target: str
+    value: float
+    se: float
+
+
+class AlwaysSurvivors(Finding, tag="always-survivors"):
+    """The share of always-survivors that trimming bounds allow for."""
+
+    share: float

@@ -1,0 +1,1 @@
+"""From influence functions or refits to covariances, intervals and confidence sets."""

@@ -1,0 +1,191 @@
+"""Named estimates with their uncertainty, and the intervals and tests that follow."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from smcace.core.linalg import Array
+
+# With more failures than this, the surviving replicates say little about the spread.
+MAX_FAILED = 0.10
+
+
+def critical_value(alpha: float, df: float = np.inf) -> float:
+    """Return the two-sided t quantile, which is normal for infinite ``df``."""
+    if not 0 < alpha <= 0.5:
+        raise ValueError(
+            f"This asks for {1 - alpha:.0%} coverage. A 95% interval has alpha=0.05, or level=0.95."
+        )
+    return -float(special.ndtri(alpha / 2) if np.isinf(df) else special.stdtrit(df, alpha / 2))
+
+
+def combine(matrix: Array, values: Array) -> Array:
+    """Return ``values @ matrix.T``, in which an unknown (NaN) spoils only what uses it."""
+    unknown = np.isnan(values)
+    if not unknown.any():
+        return values @ matrix.T
+    return np.where(unknown @ (matrix.T != 0), np.nan, np.where(unknown, 0, values) @ matrix.T)
+
+
+def delta_method(matrix: Array, cov: Array) -> Array:
+    """Return the covariance of linear combinations; an unknown spoils only those that use it."""
+    unknown = np.isnan(np.diagonal(cov, axis1=-2, axis2=-1))
+    spoilt = unknown @ (matrix.T != 0)
+    result = matrix @ np.nan_to_num(cov) @ matrix.T
+    return np.where(spoilt[..., None] | spoilt[..., None, :], np.nan, result)
+
+
+def standard_errors(cov: Array) -> Array:
+    """Return the roots of the diagonal of one covariance, or of each in a stack."""
+    return np.sqrt(np.maximum(np.diagonal(cov, axis1=-2, axis2=-1), 0))
+
+
+@dataclass(frozen=True)
+class Inference:
+    """
+    Estimates and what is known of their error.
+
+    Attributes
+    ----------
+    names, values, cov
+        The estimates; NaN marks what is undefined or has no standard error.
+    df
+        Degrees of freedom of the t distribution; infinite for the normal.
+    draws
+        Bootstrap replicates, failed ones as NaN. They make percentile intervals the default.
+    scenarios
+        Values and covariances, stacked, at alphas that cannot be ruled out. Intervals and
+        p-values are widened to cover them all.
+    untested
+        Estimates that get no p-value, such as one on a bound.
+    ratios
+        Estimates whose Wald intervals are made on the log scale and whose null value is 1.
+    """
+
+    names: tuple[str, ...]
+    values: Array
+    cov: Array
+    df: float = np.inf
+    draws: Array | None = None
+    scenarios: tuple[Array, Array] | None = None
+    untested: tuple[str, ...] = ()
+    ratios: tuple[str, ...] = ()
+
+    @classmethod
+    def without_errors(cls, names: Sequence[str], values: Array) -> "Inference":
+        return cls(tuple(names), values, np.full((len(names), len(names)), np.nan))
+
+    def unknown(self, names: Iterable[str]) -> "Inference":
+        """Return the estimates with no standard error for these."""
+        lost = np.isin(self.names, list(names))
+        return replace(self, cov=np.where(lost | lost[:, None], np.nan, self.cov))
+
+    def with_draws(self, draws: Array) -> "Inference":
+        """
+        Use the replicates' spread; an estimate that failed in too many has no standard error.
+
+        A replicate has failed if its first estimate has. Others may be undefined on their own.
+        """
+        usable = np.isfinite(draws) & np.isfinite(draws[:, :1])
+        counts = usable.sum(axis=0)
+        centres = np.where(usable, draws, 0).sum(axis=0) / counts.clip(1)
+        gaps = np.where(usable, draws - centres, 0) / np.sqrt((counts - 1).clip(1))
+        lost = np.isnan(self.values + self.bse) | (len(draws) - counts > MAX_FAILED * len(draws))
+        resampled = replace(self, cov=gaps.T @ gaps, draws=np.where(usable, draws, np.nan))
+        return resampled.unknown(np.compress(lost, self.names))
+
+    @property
+    def bse(self) -> Array:
+        return standard_errors(self.cov)
+
+    @property
+    def failed(self) -> int:
+        """The number of failed bootstrap replicates."""
+        return 0 if self.draws is None else int(np.isnan(self.draws).all(axis=1).sum())
+
+    def linear(self, matrix: Array, names: Sequence[str], offset: Array | float = 0) -> "Inference":
+        """Return linear combinations, one a row of ``matrix``."""
+        draws = None if self.draws is None else combine(matrix, self.draws) + offset
+        scenarios = self.scenarios and (
+            combine(matrix, self.scenarios[0]) + offset,
+            delta_method(matrix, self.scenarios[1]),
+        )
+        uses = (matrix[:, np.isin(self.names, self.untested)] != 0).any(axis=1)
+        untested = tuple(name for name, used in zip(names, uses, strict=True) if used)
+        values, cov = combine(matrix, self.values) + offset, delta_method(matrix, self.cov)
+        return Inference(tuple(names), values, cov, self.df, draws, scenarios, untested)
+
+    def take(self, names: Sequence[str], labels: Sequence[str] | None = None) -> "Inference":
+        """Return some of the estimates, under new labels if given."""
+        labels = names if labels is None else labels
+        picked = np.eye(len(self.names))[np.array([self.names.index(n) for n in names], np.intp)]
+        ratios = tuple(new for old, new in zip(names, labels, strict=True) if old in self.ratios)
+        return replace(self.linear(picked, labels), ratios=ratios)
+
+    def transform(self, function: Callable[[Array], Array], names: Sequence[str]) -> "Inference":
+        """Apply the delta method to an arithmetic function of the last axis."""
+
+        def linearise(values: Array, cov: Array) -> tuple[Array, Array]:
+            # A complex step gives the exact derivative.
+            jacobian = function(values + 1e-150j * np.eye(len(values))).imag.T / 1e-150
+            return function(values), delta_method(jacobian, cov)
+
+        scenarios = None
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values, cov = linearise(self.values, self.cov)
+            draws = None if self.draws is None else function(self.draws)
+            if self.scenarios:
+                moved, covs = zip(*map(linearise, *self.scenarios), strict=True)
+                scenarios = np.array(moved), np.array(covs)
+        return Inference(tuple(names), values, cov, self.df, draws, scenarios)
+
+    def in_logs(self) -> "Inference":
+        """Return the estimates with each ratio replaced by its logarithm."""
+        if not self.ratios:
+            return self
+        is_ratio = np.isin(self.names, self.ratios)
+        logs = self.transform(lambda v: np.where(is_ratio, np.log(v), v), self.names)
+        return replace(logs, untested=self.untested)
+
+    def statistics(self, null: Array | float = 0) -> Array:
+        """Return the z or t statistics; the ``null`` of a ratio is in logs."""
+        return self._standardised(null)[0]
+
+    def pvalues(self, null: Array | float = 0) -> Array:
+        """Return two-sided Wald p-values; where widened, the largest among the scenarios."""
+        z = self._standardised(null)
+        nearest = np.maximum(np.maximum(z.min(axis=0), -z.max(axis=0)), 0)
+        tail = special.ndtr(-nearest) if np.isinf(self.df) else special.stdtr(self.df, -nearest)
+        return 2 * tail
+
+    def interval(self, alpha: float = 0.05, *, percentile: bool = True) -> Array:
+        """Return lower and upper limits in two columns."""
+        values, bse, is_ratio = self._working_scale()
+        margin = critical_value(alpha, self.df) * bse
+        limits = np.array([values - margin, values + margin])
+        limits[..., is_ratio] = np.exp(np.minimum(limits[..., is_ratio], 700))
+        if percentile and self.draws is not None:
+            known = np.isfinite(self.bse)
+            limits[:, 0, known] = np.nanquantile(
+                self.draws[:, known], [alpha / 2, 1 - alpha / 2], axis=0, method="weibull"
+            )
+        return np.column_stack([limits[0].min(axis=0), limits[1].max(axis=0)])
+
+    def _working_scale(self) -> tuple[Array, Array, Array]:
+        """Values and standard errors, the estimate first and then each scenario; ratios in logs."""
+        values, bse = self.values[None].copy(), self.bse[None]
+        if self.scenarios:
+            values = np.vstack([values, self.scenarios[0]])
+            bse = np.vstack([bse, standard_errors(self.scenarios[1])])
+        is_ratio = np.isin(self.names, self.ratios)
+        positive = np.where(values[:, is_ratio] > 0, values[:, is_ratio], np.nan)
+        bse[:, is_ratio] /= positive
+        values[:, is_ratio] = np.log(positive)
+        return values, bse, is_ratio
+
+    def _standardised(self, null: Array | float) -> Array:
+        values, bse, _ = self._working_scale()
+        tested = (bse > 0) & ~np.isin(self.names, self.untested)
+        return np.divide(values - null, bse, out=np.full(values.shape, np.nan), where=tested)

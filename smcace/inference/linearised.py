@@ -1,0 +1,64 @@
+"""Named estimates with their influence functions: the value that estimators pass on."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from smcace.core.linalg import Array, beside, times
+from smcace.core.sampling import Sampling
+from smcace.inference.estimates import Inference
+
+
+class Linearised:
+    """
+    Estimates by name. Row i of their influence is ``w_i * d estimate / d w_i``.
+
+    The influence is given as a function and computed on first use, so that a bootstrap replicate
+    runs the same code as the fit and pays for the values alone.
+    """
+
+    def __init__(self, names: Sequence[str], values: Array, influence: Callable[[], Array]) -> None:
+        self.names, self.values = tuple(names), np.asarray(values, float)
+        self._influence: Callable[[], Array] | Array = influence
+
+    @classmethod
+    def join(cls, *parts: "Linearised") -> "Linearised":
+        """Return several sets of estimates as one."""
+        return cls(
+            [name for part in parts for name in part.names],
+            np.concatenate([part.values for part in parts]),
+            lambda: beside(*(part.influence for part in parts)),
+        )
+
+    @property
+    def influence(self) -> Array:
+        """One row for each row of the data, and one column an estimate."""
+        # Dropping the function frees the arrays that it holds.
+        if callable(influence := self._influence):
+            self._influence = influence = influence()
+        return influence
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.values[self.names.index(name)])
+
+    def __add__(self, other: "Linearised") -> "Linearised":
+        values = self.values + other.values
+        return Linearised(self.names, values, lambda: self.influence + other.influence)
+
+    def shifted(self, offset: Array) -> "Linearised":
+        """Return the estimates plus known constants."""
+        return Linearised(self.names, self.values + offset, lambda: self.influence)
+
+    def take(self, *names: str) -> "Linearised":
+        """Return some of the estimates."""
+        columns = [self.names.index(name) for name in names]
+        return Linearised(names, self.values[columns], lambda: self.influence[:, columns])
+
+    def linear(self, matrix: Array, names: Sequence[str]) -> "Linearised":
+        """Return linear combinations, one a row of ``matrix``."""
+        return Linearised(names, matrix @ self.values, lambda: times(self.influence, matrix.T))
+
+    def inference(self, sampling: Sampling) -> Inference:
+        """Return the estimates with their sandwich covariance."""
+        whole = Inference(self.names, self.values, sampling.covariance(self.influence), sampling.df)
+        return whole.unknown(np.compress(np.isnan(self.values), self.names))

@@ -1,0 +1,27 @@
+"""Widening intervals over the alphas that cannot be ruled out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from smcace.inference.estimates import Inference
+
+
+def widened(
+    estimates: Inference,
+    possible: Sequence[Sequence[float]],
+    at: Callable[[tuple[float, ...]], Inference],
+) -> Inference:
+    """
+    Return the estimates with intervals and tests that hold at every combination of alphas.
+
+    ``possible`` lists each response group's alphas, which is one value if that is well determined.
+    ``at`` gives the estimates at one combination, with the doubtful alphas treated as known.
+    """
+    if all(len(alphas) == 1 for alphas in possible):
+        return estimates
+    scenarios = [at(alphas) for alphas in product(*possible)]
+    values, covs = [own.values for own in scenarios], [own.cov for own in scenarios]
+    return replace(estimates, scenarios=(np.array(values), np.array(covs)))

@@ -1,0 +1,161 @@
+"""The checked, row-aligned sample that every model starts from."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smcace.core.linalg import Array, Index, Mask
+from smcace.core.sampling import Resampler, Sampling
+from smcace.errors import DataError
+from smcace.findings import Finding
+from smcace.inputs import coding, frames
+from smcace.inputs.design import Design
+from smcace.inputs.encoder import Encoder
+from smcace.inputs.rows import blank_rows
+
+
+@dataclass(frozen=True)
+class Sample:
+    """
+    A model's data, with row i the same person in every array.
+
+    Attributes
+    ----------
+    outcome, y
+        The outcome's name, and its values with NaN for nonresponse.
+    designs
+        A design for each role that was given; ``"formula"`` is the outcome's own.
+    indicators
+        A 0/1 array for each role such as ``"treatment"``.
+    weights
+        Sampling weights, positive and with mean 1.
+    names
+        The column that plays each role, weights and clusters included.
+    findings
+        What was noticed in the rows, or done to them.
+    is_simple
+        Whether the rows are independent and equally weighted, as likelihood theory assumes.
+    frame, rows
+        The user's frame (for arrays, the outcome on their index), and the positions in it of
+        the rows that are used.
+    """
+
+    outcome: str
+    y: Array
+    designs: dict[str, Design]
+    indicators: dict[str, Array]
+    weights: Array
+    sampling: Sampling
+    names: dict[str, str]
+    nobs: int
+    rows: Index
+    findings: tuple[Finding, ...] = ()
+    outcome_range: tuple[float, float] | None = None
+    is_simple: bool = True
+    formula: str | None = None
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    encoder: Encoder | None = field(default=None, repr=False)
+    intercept_at: int = 0  # This is where the column of ones stood in an array exog.
+
+    @property
+    def seen(self) -> Mask:
+        return ~np.isnan(self.y)
+
+    def require_data(self) -> "Sample":
+        """Return the sample, unless `remove_data` has emptied it."""
+        if not len(self.y):
+            raise ValueError("This needs the rows, which remove_data() has deleted. Fit again.")
+        return self
+
+    def without_data(self) -> "Sample":
+        """Return the names and the encoder, without any row."""
+        none = np.empty(0)
+        return replace(
+            self,
+            y=none,
+            weights=none,
+            rows=self.rows[:0].copy(),
+            frame=pd.DataFrame(),
+            designs={k: replace(d, values=d.values[:0].copy()) for k, d in self.designs.items()},
+            indicators=dict.fromkeys(self.indicators, none),
+            sampling=replace(self.sampling, unit=None, stratum=None, outside=None),
+        )
+
+    def resampler(self) -> Resampler:
+        """Return the source of bootstrap weights, which ignores the order of the rows."""
+        columns = {
+            c.name: d.values[:, j] for d in self.designs.values() for j, c in enumerate(d.columns)
+        }
+        # Rounded, because a stateful transform's last digits do depend on the order.
+        keys = [*self.indicators.values(), self.y, *columns.values(), self.weights]
+        return self.sampling.resampler([_coarse(key) for key in keys])
+
+    def groups(self, by: Any, role: str) -> tuple[Index, list[Any], str]:
+        """Return each row's group, the labels and their title, from a column name or an array."""
+        self.require_data()
+        if self.encoder or isinstance(by, str):
+            values = frames.column(self.frame, by, role)
+        elif np.ndim(by) != 1 or len(by) != len(self.frame):
+            raise DataError(f"{role}: a model built from arrays needs one label for each row.")
+        elif isinstance(by, pd.Series) and not by.index.equals(self.frame.index):
+            raise DataError(
+                f"{role} has another index than the model's arrays. Match the rows by label with "
+                "`.loc[endog.index]`."
+            )
+        else:
+            values = frames.plain(frames.as_series(by), str(getattr(by, "name", None) or "group"))
+        return *coding.group_codes(values.iloc[self.rows], role), str(values.name)
+
+    def new_rows(self, data: Any) -> pd.DataFrame | None:
+        """Return rows to predict for, as a frame; None stands for the sample's own."""
+        if not isinstance(data, np.ndarray | list):
+            return None if data is None else frames.as_frame(data)
+        values, names = np.atleast_2d(np.asarray(data, float)), self.designs["formula"].names
+        at = self.intercept_at
+        if self.encoder or values.shape[1] != len(names) or (values[:, at] != 1).any():
+            order = ", ".join([*names[1 : at + 1], "ones", *names[at + 1 :]])
+            needed = "a frame" if self.encoder else f"the columns {order}"
+            raise DataError(f"new data: this model needs {needed}.")
+        return pd.DataFrame(np.delete(values, at, axis=1), columns=list(names[1:]))
+
+    def index(self, data: pd.DataFrame | None = None) -> pd.Index:
+        """Return the user's labels of the rows."""
+        if data is not None:
+            return data.index
+        return self.frame.index[self.rows]
+
+    def matrix(self, data: pd.DataFrame | None, names: tuple[str, ...]) -> Array:
+        """Return the named design columns, intercept first, for new rows or the sample's own."""
+        if data is None:
+            designs = self.require_data().designs.values()
+            pool = {name: d.values[:, j] for d in designs for j, name in enumerate(d.names)}
+            whole = next((d.values for d in designs if d.names == names), None)
+            return np.array([pool[name] for name in names]).T if whole is None else whole
+        if self.encoder:
+            return self.encoder.encode(data, names)
+        columns = (coding.numbers(frames.column(data, n, "new data"), "new") for n in names[1:])
+        return np.column_stack([np.ones(len(data)), *columns])
+
+    def indicator(self, data: pd.DataFrame | None, role: str) -> Array:
+        """Return a 0/1 column for new rows or the sample's own; a blank row is NaN."""
+        if data is None:
+            return self.require_data().indicators[role]
+        values = frames.column(data, self.names[role], "new data")
+        filled, coded = ~blank_rows(data, values.isna().to_numpy()), np.full(len(data), np.nan)
+        coded[filled] = coding.indicator(values[filled], role)
+        return coded
+
+    def outcomes(self, data: pd.DataFrame | None) -> Array:
+        """Return the outcome as the model sees it, for new rows or the sample's own."""
+        if data is None:
+            return self.require_data().y
+        if self.encoder and "outcome" in self.encoder.columns:
+            return self.encoder.rebuild("outcome", data)[:, 1]
+        return coding.outcome(frames.column(data, self.outcome, "new data"))
+
+
+def _coarse(values: Array) -> Array:
+    low = np.nanmin(values)
+    return np.round((values - low) / max(np.nanmax(values) - low, 1e-300), 9)

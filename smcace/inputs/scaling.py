@@ -1,0 +1,136 @@
+"""A sample in the form that the numerics need: a centred outcome and whitened designs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smcace.core.linalg import Array, Mask, beside, residual_sd, take_rows, times, whitening
+from smcace.core.sampling import Sampling
+from smcace.errors import DataError
+from smcace.inputs.sample import Sample
+
+
+@dataclass(frozen=True)
+class ScaledSample:
+    """
+    The rows, in a form on which no result depends on the origin or the units of any term.
+
+    Attributes
+    ----------
+    y, centre
+        The outcome less its ``centre``, and zero where it is missing. It keeps the user's units,
+        and so do alpha and the effects.
+    spread
+        The respondents' residual SD; 1 unless the outcome is continuous.
+    tilt, tilt_sd
+        What alpha multiplies, and the size of "one SD" of that over the whole sample.
+    labels
+        A number for each row, by role. "group" is the response group, and "cell" the cell in it.
+    designs, terms, to_raw
+        By role: the whitened design, its columns' names, and the matrix that maps coefficients
+        on the whitened columns back to those.
+    """
+
+    y: Array
+    centre: float
+    spread: float
+    is_continuous: bool
+    tilt: Array
+    tilt_sd: float
+    seen: Mask
+    weights: Array
+    sampling: Sampling
+    labels: dict[str, Array]
+    designs: dict[str, Array]
+    terms: dict[str, tuple[str, ...]]
+    to_raw: dict[str, Array]
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        terms: Mapping[str, tuple[str, ...]],
+        family: str,
+        **labels: Array,
+    ) -> "ScaledSample":
+        """Scale the named columns of each role; without labels, all rows form one cell."""
+        weights, whitened = sample.require_data().weights, {}
+        # Roles with the same columns share one matrix.
+        for names in dict.fromkeys(terms.values()):
+            raw = sample.matrix(None, names)
+            to_raw = whitening(raw, weights, full_rank=names != terms.get("shadow"))
+            whitened[names] = times(raw, to_raw), to_raw
+        designs = {role: whitened[names][0] for role, names in terms.items()}
+        centre, spread = 0.0, 1.0
+        if family == "normal":
+            centre, spread = outcome_scale(sample, _adjusters(designs))
+        y, zeros = np.where(sample.seen, sample.y - centre, 0), np.zeros(sample.nobs)
+        return cls(
+            *(y, centre, spread, family == "normal", y, spread),
+            *(sample.seen, weights, sample.sampling),
+            {"group": zeros, "cell": zeros} | sample.indicators | labels,
+            designs,
+            dict(terms),
+            {role: whitened[names][1] for role, names in terms.items()},
+        )
+
+    @cached_property
+    def adjusters(self) -> Array:
+        """The outcome's terms followed by the controls; their span holds the propensity terms."""
+        return _adjusters(self.designs)
+
+    def resampled(self, factors: Array) -> "ScaledSample":
+        """Return the sample with its weights multiplied, less the rows whose factor is zero."""
+        rows = np.flatnonzero(factors)
+        matrices = {self.terms[role]: design for role, design in self.designs.items()}
+        kept = {names: take_rows(design, rows) for names, design in matrices.items()}
+        return replace(
+            self,
+            y=self.y[rows],
+            tilt=self.tilt[rows],
+            seen=self.seen[rows],
+            weights=(self.weights * factors)[rows],
+            sampling=self.sampling.subset(rows),
+            labels={role: values[rows] for role, values in self.labels.items()},
+            designs={role: kept[names] for role, names in self.terms.items()},
+        )
+
+    def tilted(self, sample: Sample, transform: Callable[[Array], Any]) -> "ScaledSample":
+        """Return the sample in which response depends on a transform of the outcome."""
+        if not callable(transform):
+            raise ValueError(f"transform must be a function, such as np.log1p; got {transform!r}.")
+        with np.errstate(all="ignore"):
+            values = np.asarray(transform(sample.y[self.seen]), float)
+        if values.shape != (self.seen.sum(),) or not (np.isfinite(values).all() and np.ptp(values)):
+            raise DataError(
+                f"transform must give one finite number for each observed {sample.outcome!r}, and "
+                "not the same for all. Where there are zeros, use np.log1p or np.arcsinh."
+            )
+        tilt = np.zeros(len(self.y))
+        tilt[self.seen] = values - values.mean()
+        sd = residual_sd(self.adjusters, tilt, self.weights * self.seen)
+        return replace(self, tilt=tilt, tilt_sd=sd if self.is_continuous else np.ptp(values))
+
+
+def _adjusters(designs: Mapping[str, Array]) -> Array:
+    controls = designs.get("controls")
+    if controls is None or controls.shape[1] == 1:
+        return designs["outcome"]
+    return beside(designs["outcome"], controls[:, 1:])
+
+
+def outcome_scale(sample: Sample, x: Array) -> tuple[float, float]:
+    """Return the respondents' mean, and their residual SD given whitened terms."""
+    mass = sample.weights * sample.seen
+    centre = float(mass @ np.nan_to_num(sample.y) / mass.sum())
+    y = np.nan_to_num(sample.y - centre)
+    spread = residual_sd(x, y, mass)
+    if spread < 1e-9 * np.abs(y).max():
+        raise DataError(
+            f"The outcome {sample.outcome!r} is an exact function of the terms. Remove the term "
+            "that was computed from it."
+        )
+    return centre, spread

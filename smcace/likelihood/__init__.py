@@ -1,0 +1,1 @@
+"""The selection likelihood: its strata, its maximum, and what a fitted one implies."""

@@ -1,0 +1,111 @@
+"""A maximum of the selection likelihood, with what is needed to linearise and to refit it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from smcace.core.linalg import Array, Index
+from smcace.core.newton import Failure, Optimum
+from smcace.core.sampling import Sampling
+from smcace.findings import Search
+from smcace.likelihood.mixture import ABSENT
+from smcace.likelihood.problem import Curvature, Problem, Ranges
+
+MAXITER = 200
+
+
+def held_at(alphas: Sequence[float]) -> Ranges:
+    """Return the limits that fix each alpha."""
+    return [(alpha, alpha) for alpha in alphas]
+
+
+class Maximum:
+    """The outcome of a search within limits on the alphas. Every mode is ``found``, best first."""
+
+    def __init__(
+        self, problem: Problem, ranges: Ranges, maxiter: int, found: Sequence[Optimum]
+    ) -> None:
+        self.problem, self.ranges, self.maxiter, self.found = problem, ranges, maxiter, found
+        self.theta, self.failure = found[0].theta, found[0].failure
+        self.alphas = problem.raw_alphas(self.theta)
+
+    @classmethod
+    def search(
+        cls, problem: Problem, ranges: Ranges, maxiter: int = MAXITER, start: Array | None = None
+    ) -> "Maximum":
+        """Climb from several starts, and from any ``start`` in the user's units."""
+        theta = None if start is None else problem.layout.theta(start)
+        return cls(problem, ranges, maxiter, problem.search(ranges, maxiter, theta))
+
+    def moved(self, ranges: Ranges) -> "Maximum":
+        """Return the maximum under nearby limits, climbing from here if that converges."""
+        optimum = self.problem.climb(self.theta, *self.problem.bounds(ranges), self.maxiter)
+        if self.failure or optimum.failure:
+            return self.search(self.problem, ranges, self.maxiter)
+        return Maximum(self.problem, ranges, self.maxiter, [optimum])
+
+    @property
+    def llf(self) -> float:
+        return self.found[0].value - self.problem.jacobian_term(self.problem.weights)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return self.problem.curvature(self.found[0], self.ranges)
+
+    @cached_property
+    def restarts(self) -> list[Optimum]:
+        return self.problem.restarts(self.found, self.ranges, self.maxiter)
+
+    def refit(self, factors: Array, ranges: Ranges | None = None) -> Array:
+        """Return theta under other weights; `IdentificationError` if no restart converges."""
+        weights = self.problem.weights * factors
+        return self.problem.refit(self.restarts, ranges or self.ranges, weights, self.maxiter)
+
+    def on_edge(self, group: int) -> bool:
+        """Tell whether a free alpha ended on a limit."""
+        slot, (lower, upper) = self.problem.alphas[group], self.problem.bounds(self.ranges)
+        return bool(lower[slot] < upper[slot] and self.theta[slot] in (lower[slot], upper[slot]))
+
+    def _scores(self, given: Array | None) -> Iterator[tuple[Index, Array]]:
+        """Yield blocks of scores, in which a held alpha has its ``given`` influence, or none."""
+        for rows, scores in self.problem.likelihood.row_scores(self.theta):
+            for group, slot in enumerate(self.problem.alphas):
+                if slot != ABSENT and self.curvature.held[slot]:
+                    own = 0 if given is None else given[rows, group]
+                    scores[:, slot] = own * self.problem.layout.spread
+            yield rows, scores
+
+    def influence(self, jacobian: Array, given: Array | None = None) -> Array:
+        """
+        Return the rows' influence on functions of theta, one a row of ``jacobian``.
+
+        ``given`` is the influence on alphas that were estimated elsewhere and are held here.
+        """
+        lever = (jacobian @ self.curvature.bread).T
+        influence = np.zeros((self.problem.likelihood.nobs, len(jacobian)))
+        for rows, scores in self._scores(given):
+            influence[rows] = scores @ lever
+        return influence
+
+    def sandwich(self, sampling: Sampling, given: Array | None = None) -> Array:
+        """Return the covariance of theta; independent rows need no matrix of all the scores."""
+        if sampling.unit is not None:
+            return sampling.covariance(self.influence(np.eye(len(self.theta)), given))
+        meat = np.sum([scores.T @ scores for _, scores in self._scores(given)], axis=0)
+        return self.curvature.bread @ meat @ self.curvature.bread.T
+
+    def alpha_influence(self) -> Array:
+        """Return the influence on each group's alpha, one column a group."""
+        return self.influence(self.problem.alpha_jacobian)
+
+    def report(self) -> Search:
+        """Return how the search ended."""
+        shift, best = self.problem.jacobian_term(self.problem.weights), self.found[0]
+        modes = tuple(
+            (optimum.value - shift, tuple(self.problem.raw_alphas(optimum.theta)))
+            for optimum in self.found
+            if not optimum.failure
+        )
+        diverges = any(o.failure == Failure.DIVERGED and o.value > best.value for o in self.found)
+        return Search(str(self.failure), best.iterations, modes, diverges)

@@ -1,0 +1,128 @@
+"""What is known of one response group's alpha, the slope of the log odds of response in y."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from smcace.errors import check_choice
+from smcace.findings import Finding
+
+# The F of a shadow variable below which it is not used, and below which intervals are widened.
+WEAK_SHADOW, STRONG_SHADOW = 10.0, 20.0
+# The alphas, per SD, among which nobody would claim to know the truth.
+PLAUSIBLE = (-1.0, -0.5, 0.0, 0.5, 1.0)
+_SIGNS = {None: 0, "positive": 1, "negative": -1}
+
+
+class Alpha(Finding, tag="alpha"):
+    """
+    One alpha with its source. It is in the outcome's units here and everywhere else.
+
+    Attributes
+    ----------
+    name, label
+        The parameter's name, and the response group's, such as "D=0".
+    source
+        "complete" if nothing is missing, "fixed", "unidentified", "negligible" if it is unknown
+        but hardly matters, or else the name of what estimated it.
+    sign
+        The sign that the user stated, as -1 or 1; otherwise 0.
+    sd
+        The residual SD that makes "per SD".
+    reasons
+        Why the sources that were tried did not apply, as keys of the report's `REASONS`.
+    strength, moments, statistic, roots, accepted
+        The shadow terms' F and their number; the moment criterion at the estimate, its
+        solutions, and the intervals of alpha that it does not reject.
+    search, on_edge
+        The range that was searched, and whether the estimate is on its edge or solves nothing.
+    plausible
+        The alphas over which intervals are widened.
+    ess, collapsed
+        How many respondents in effect stand in for the nonrespondents, and whether too few do.
+    """
+
+    name: str
+    label: str
+    source: str
+    value: float = 0.0
+    sign: int = 0
+    sd: float = 1.0
+    reasons: tuple[str, ...] = ()
+    strength: float | None = None
+    moments: int = 0
+    statistic: float | None = None
+    roots: tuple[float, ...] = ()
+    accepted: tuple[tuple[float, float], ...] | None = None
+    search: tuple[float, float] | None = None
+    on_edge: bool = False
+    plausible: tuple[float, ...] = ()
+    ess: float | None = None
+    collapsed: bool = False
+
+    @classmethod
+    def stated(cls, name: str, label: str, fixed: Any, sign: Any, missing: int) -> "Alpha":
+        """Check one group's ``fixed_alpha`` and ``alpha_sign``, and return what they say."""
+        check_choice("alpha_sign", sign, _SIGNS)
+        if checked_alpha(fixed) * _SIGNS[sign] < 0:
+            raise ValueError(f"fixed_alpha={fixed!r} contradicts alpha_sign={sign!r}.")
+        if not missing:
+            return cls(name, label, "complete", sign=_SIGNS[sign])
+        source = "unidentified" if fixed is None else "fixed"
+        return cls(name, label, source, checked_alpha(fixed), _SIGNS[sign])
+
+    @property
+    def is_free(self) -> bool:
+        """Whether outcomes are missing and the user has not fixed it."""
+        return self.source not in ("complete", "fixed")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has no value yet."""
+        return self.source == "unidentified"
+
+    @property
+    def estimated(self) -> bool:
+        return self.is_free and self.source not in ("unidentified", "negligible")
+
+    @property
+    def has_shadow(self) -> bool:
+        return self.strength is not None and self.strength >= WEAK_SHADOW
+
+    @property
+    def allowed(self) -> tuple[float, float]:
+        """The range that the user's options leave it."""
+        if not self.is_free:
+            return self.value, self.value
+        return 0.0 if self.sign > 0 else -np.inf, 0.0 if self.sign < 0 else np.inf
+
+    @property
+    def possible(self) -> tuple[float, ...]:
+        """The values at which intervals must hold."""
+        return self.plausible or (self.value,)
+
+    @property
+    def unknown_range(self) -> tuple[float, ...]:
+        """The values to allow for if no source gives it: up to 1 per SD, with any stated sign."""
+        return tuple(unit / self.sd for unit in PLAUSIBLE if unit * self.sign >= 0)
+
+    @property
+    def overidentification(self) -> float:
+        """The p-value of the J test, or NaN with fewer than two moments."""
+        if self.statistic is None or self.moments < 2:
+            return float("nan")
+        return float(chdtrc(self.moments - 1, self.statistic))
+
+    def refused(self, reason: str) -> "Alpha":
+        """Return it without a source, and with one more reason for that."""
+        return replace(self, source="unidentified", value=0.0, reasons=(*self.reasons, reason))
+
+
+def checked_alpha(fixed: Any) -> float:
+    """Return one value of ``fixed_alpha``, with None as 0."""
+    if fixed is not None and not (isinstance(fixed, numbers.Real) and np.isfinite(float(fixed))):
+        raise ValueError(f"fixed_alpha must be a number, None, or a pair of these; got {fixed!r}.")
+    return float(fixed or 0)

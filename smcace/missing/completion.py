@@ -1,0 +1,194 @@
+"""
+The completed outcome Y*, whose weighted sums stand in for those of the full outcome.
+
+With odds o at a given alpha, and P the regression of y with weights ``w o`` in each cell, Y* is P
+where the outcome is missing and ``y + o (y - P)`` where it is seen.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from smcace.core.kernel import Smoother
+from smcace.core.linalg import (
+    Array,
+    beside,
+    effective_size,
+    gram,
+    new_directions,
+    take_rows,
+    times,
+    whitened,
+)
+from smcace.core.odds import augmented_sum, leverage_factors
+from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.group import Kernel, ResponseGroup, regression
+from smcace.missing.specification import Specification
+
+# A cell needs this many respondents, in effect, for each slope of its own.
+_PER_TERM = 3
+
+
+class Completed(NamedTuple):
+    """
+    A variable that is known for every row, because what was missing has been estimated.
+
+    ``influence(load)`` gives the rows' influence on ``sum(w * load * values)`` by way of that
+    estimation, with a column for each of the load's. By default nothing was estimated.
+    """
+
+    values: Array
+    influence: Callable[[Array], Array] = np.zeros_like
+
+    def plus(self, other: "Completed") -> "Completed":
+        def influence(load: Array) -> Array:
+            total = self.influence(load)
+            total += other.influence(load)
+            return total
+
+        return Completed(self.values + other.values, influence)
+
+
+class Completion:
+    """Completes a sample's outcomes at any alphas, one for each response group."""
+
+    def __init__(
+        self, data: ScaledSample, spec: Specification, kernels: Sequence[Kernel | None] = ()
+    ) -> None:
+        self.data, self.spec, self.kernels = data, spec, kernels or [None] * len(spec.alphas)
+        self.groups = [ResponseGroup(data, spec, k, own) for k, own in enumerate(self.kernels)]
+        self._regressions = [_OutcomeRegression(group) for group in self.groups]
+
+    def with_kernels(self, sample: Sample, bandwidth: float) -> "Completion":
+        """Return the completion by kernel odds."""
+        kernels = [Kernel.of(sample, group, bandwidth) for group in self.groups]
+        return Completion(self.data, self.spec, kernels)
+
+    def resampled(self, factors: Array) -> "Completion":
+        """Return the completion of a bootstrap replicate."""
+        kernels = [g.kernel.resampled(factors[g.rows]) if g.kernel else None for g in self.groups]
+        return Completion(self.data.resampled(factors), self.spec, kernels)
+
+    def outcome(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Completed:
+        """Return Y*. ``alpha_influence`` has a column for each group, if alphas were estimated."""
+        total = self.part(0, alphas[0], alpha_influence)
+        for k in range(1, len(self.groups)):
+            total = total.plus(self.part(k, alphas[k], alpha_influence))
+        return total
+
+    def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
+        """Return Y* in one group's rows, and zero in the others."""
+        group, own = self.groups[k], self._regressions[k]
+        if not group.is_incomplete:
+            return Completed(self._placed(group, group.y))
+        odds, design, y = group.odds(alpha), own.design, group.y[:, None]
+        projection = regression(design, own.smoother)(odds.mass)
+        # A cell in which nothing is missing keeps its outcomes.
+        added = own.in_gapped_cell * odds.rho * (y - projection.fitted(y))[:, 0]
+
+        def influence(load: Array) -> Array:
+            load = take_rows(load, group.rows) * own.in_gapped_cell[:, None]
+            total = augmented_sum(odds, projection, y, load)
+            through = total.influence
+            through *= leverage_factors(design, odds.mass)[:, None]
+            # The estimand counts each row's own Y* itself.
+            through -= load * (group.weights * added)[:, None]
+            through = self._placed(group, through)
+            if alpha_influence is not None:
+                for column, slope in zip(through.T, total.slope, strict=True):
+                    column += slope * alpha_influence[:, k]
+            return through
+
+        return Completed(self._placed(group, group.y + added), influence)
+
+    def shift(self, k: int, delta: float) -> Completed:
+        """
+        Return what moves one group's nonrespondents by ``delta`` from their MAR predictions.
+
+        A binary outcome's predictions are risks, and are cut to [0, 1].
+        """
+        group, own = self.groups[k], self._regressions[k]
+        if self.data.is_continuous or not (group.is_incomplete and delta):
+            return Completed(self._placed(group, delta * ~group.seen))
+        odds, y, weights = group.odds(0.0), group.y[:, None], group.weights[:, None]
+        projection = regression(own.design, own.smoother)(odds.mass)
+        risk = projection.fitted(y)
+        moved = (risk + delta).clip(0, 1)
+        is_cut = ~group.seen[:, None] & (moved != risk + delta)
+
+        def influence(load: Array) -> Array:
+            # Where a risk was cut, the shift falls as the prediction rises.
+            by_mass = projection.weight_derivative(-weights * load[group.rows] * is_cut, y, risk)
+            by_weight = odds.weight_derivative(by_mass)[0] + odds.values[:, None] * by_mass
+            return self._placed(group, weights * by_weight)
+
+        return Completed(self._placed(group, ~group.seen * (moved - risk)[:, 0]), influence)
+
+    def _placed(self, group: ResponseGroup, values: Array) -> Array:
+        """Return a group's values among zeros for the other rows."""
+        placed = np.zeros((len(self.data.y), *values.shape[1:]), order="F")
+        placed[group.rows] = values
+        return placed
+
+
+class _OutcomeRegression:
+    """The design of a group's regression P: slopes by cell, or common ones if a cell is thin."""
+
+    def __init__(self, group: ResponseGroup) -> None:
+        self._group = group
+        self._cells = [group.cell == label for label in np.unique(group.cell)]
+        self._gapped = [cell for cell in self._cells if not group.seen[cell].all()]
+
+    @property
+    def design(self) -> Array:
+        return self._pooled if self._is_thin else self._by_cell
+
+    @cached_property
+    def smoother(self) -> Smoother | None:
+        smoother = self._group.smoother
+        return smoother and smoother.within(self._group.cell)
+
+    @cached_property
+    def in_gapped_cell(self) -> Array:
+        return np.any(self._gapped, axis=0).astype(float)
+
+    @cached_property
+    def _terms(self) -> tuple[Array, Array]:
+        """The terms with slopes by cell, and the controls."""
+        group = self._group
+        own, controls = np.hsplit(group.x, [group.data.designs["outcome"].shape[1]])
+        if group.augment.size:
+            # To make up for a wrong or smoothed baseline, the regression needs all these terms.
+            rest = new_directions(group.v[:, 1:], whitened(group.x, group.weights), group.weights)
+            own = np.hstack([own, rest])
+        return own, controls
+
+    @property
+    def _by_cell(self) -> Array:
+        """Slopes by cell. This is several times the size of the terms, so it is not kept."""
+        own, controls = self._terms
+        return beside(*(own * cell[:, None] for cell in self._cells), controls)
+
+    @cached_property
+    def _pooled(self) -> Array:
+        """An intercept for each cell, and the common slopes that the respondents determine."""
+        cells = np.column_stack(self._cells).astype(float)
+        terms, mass = np.hstack(self._terms)[:, 1:], self._group.weights * self._group.seen
+        centred = terms - cells @ ((cells.T * mass) @ terms / (mass @ cells)[:, None])
+        values, vectors = np.linalg.eigh(gram(centred, mass))
+        return np.hstack([cells, centred @ vectors[:, values > 1e-10 * mass.sum()]])
+
+    @cached_property
+    def _is_thin(self) -> bool:
+        """This is judged at alpha = 0, so that the effect is continuous in alpha."""
+        group, needed = self._group, _PER_TERM * self._terms[0].shape[1]
+        if any(effective_size(group.odds(0.0).mass[cell]) < needed for cell in self._gapped):
+            return True
+        # Slopes by cell must not have to guess for some nonrespondent.
+        design = self._by_cell
+        values, vectors = np.linalg.eigh(gram(design, group.weights * group.seen))
+        guessed = times(design, vectors[:, values < 1e-10 * values[-1]])[~group.seen]
+        return bool(np.abs(guessed).max(initial=0) > 1e-5)

@@ -1,0 +1,31 @@
+"""What a source of alpha takes and gives."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from smcace.core.linalg import Array
+from smcace.missing.alpha import Alpha
+from smcace.missing.group import ResponseGroup
+
+
+class AlphaEstimate(NamedTuple):
+    """
+    A source's answer. One that does not apply gives only the alpha, which then stays open.
+
+    Attributes
+    ----------
+    alpha
+        The alpha that the source was given, with its ``value`` and the name of its ``source``.
+    influence
+        ``w_i * d value / d w_i``, for the group's rows.
+    refit
+        Gives the value again for the same group of a bootstrap replicate. It raises
+        `IdentificationError` if it cannot.
+    """
+
+    alpha: Alpha
+    influence: Array | None = None
+    refit: Callable[[ResponseGroup], float] | None = None
+
+
+Source = Callable[[ResponseGroup, Alpha], AlphaEstimate]

@@ -1,0 +1,105 @@
+"""The structure of a selection model: its terms, its response groups and its strata."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from smcace.core.linalg import Array
+from smcace.errors import DataError
+from smcace.inputs.design import INTERCEPT, Column
+from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.alpha import Alpha
+
+
+@dataclass(frozen=True)
+class Specification:
+    """
+    What the user's options and the data say of a model. It holds no rows.
+
+    Attributes
+    ----------
+    terms
+        The columns of each role, intercept first. A role that is not listed has the intercept.
+    alphas
+        What was stated of each response group's alpha.
+    counts
+        The seen and the missing outcomes, by response group and cell.
+    strata
+        For a likelihood, each group's strata. Of two, the first is a class that is seen alone in
+        one cell, and the second joins it in the cell whose number is the group's own.
+    cell_is_shadow
+        Whether a row's cell serves as a shadow variable.
+    reports_alpha_set
+        Whether the results give the set of alphas that the moments accept. Such a model can use
+        a weak shadow variable, and never sets an unknown alpha to 0.
+    """
+
+    family: str
+    terms: dict[str, tuple[Column, ...]]
+    alphas: tuple[Alpha, ...]
+    counts: Array
+    strata: tuple[tuple[str, ...], ...] = ()
+    link: str = "logit"
+    cell_is_shadow: bool = False
+    reports_alpha_set: bool = False
+
+    def columns(self, role: str) -> tuple[Column, ...]:
+        return self.terms.get(role, (INTERCEPT,))
+
+    def names(self, role: str) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns(role))
+
+    def has(self, role: str) -> bool:
+        """Tell whether a role has more than the intercept."""
+        return len(self.columns(role)) > 1
+
+    def response_role(self, group: int) -> str:
+        """Return the role of a group's response terms, which also names their parameters."""
+        return "selection" if len(self.alphas) == 1 else f"selection{group}"
+
+    def scaled(self, sample: Sample, **labels: Array) -> ScaledSample:
+        """Return the sample with a whitened design for every role."""
+        roles = "controls", "shadow", "augment", "compliance", *self.terms
+        terms = {role: self.names(role) for role in roles}
+        return ScaledSample.of(sample, terms, self.family, **labels)
+
+    @property
+    def missing(self) -> int:
+        return int(self.counts[..., 1].sum())
+
+    @property
+    def incomplete(self) -> list[int]:
+        """The response groups in which some outcome is missing."""
+        return [k for k, alpha in enumerate(self.alphas) if alpha.source != "complete"]
+
+    def omitted(self, groups: Iterable[int]) -> list[str]:
+        """Return the outcome's terms that are neither these groups' response terms nor shadows."""
+        omitted = []
+        for k in groups:
+            named = {*self.names(self.response_role(k)), *self.names("shadow")}
+            columns = self.columns("outcome") + self.columns("controls")
+            omitted += [column.term for column in columns if column.name not in named]
+        return list(dict.fromkeys(omitted))
+
+    @property
+    def classes(self) -> list[str]:
+        """The compliance classes other than the compliers."""
+        return [strata[0] for strata in reversed(self.strata) if len(strata) == 2]
+
+    @property
+    def all_strata(self) -> list[str]:
+        return [*self.classes, *(strata[-1] for strata in self.strata)]
+
+    def parameters(self) -> dict[str, str]:
+        """Return the likelihood's parameters in order, each with the term that it belongs to."""
+        blocks = [(f"compliance_{name}", self.columns("compliance")) for name in self.classes]
+        for role in map(self.response_role, self.incomplete):
+            blocks.append((role, (Column("alpha", "alpha"), *self.columns(role))))
+        variance = (Column("sigma2", "sigma2"),) if self.family == "normal" else ()
+        blocks += [(stratum, self.columns("outcome") + variance) for stratum in self.all_strata]
+        blocks.append(("controls", self.columns("controls")[1:]))
+        for _, columns in blocks:
+            names = [column.name for column in columns]
+            if taken := [name for name in ("alpha", "sigma2") if names.count(name) > 1]:
+                raise DataError(f"The column name {taken[0]!r} is taken by a parameter. Rename it.")
+        return {f"{block}.{c.name}": f"{block}.{c.term}" for block, own in blocks for c in own}

@@ -1,0 +1,127 @@
+"""The words of the checks: what each found, and what to do if it warns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from smcace.analyses.checks.check import Check
+from smcace.likelihood.problem import RIVAL_GAP
+from smcace.report import wording
+from smcace.report.summary import Table, bullets, p_value
+
+_LIMITS = (
+    "A check that passes proves nothing. No data can show that assignment acts only through "
+    "treatment, that nobody defies it, that a single shadow variable leaves response alone, or "
+    "that a fixed alpha is right."
+)
+CASES = {
+    "first stage": "Compliers are {share:.1%} of the population; F = {strength:,.1f}",
+    "no errors": "The fit has no standard errors",
+    "balance": "The widest gap between the arms is {gap:.2f} SD, in {term}",
+    "no covariates": "There are no covariates beyond the propensity's",
+    "many covariates": "There are too few clusters for so many covariates",
+    "inequalities": "The least secure implied share of compliers is {share:.1%} of all rows, for "
+    "D={d} and {outcomes}",
+    "full compliance": "Everyone complies",
+    "by cell": "Response rates of the two cells fit worst in {group}",
+    "no free cells": "No group has two cells whose rates the fit leaves free, with enough missing "
+    "to test",
+    "by covariate": "Response rates by quarters of a covariate fit worst along {term}, {group}",
+    "no free covariates": "No covariate has rates that the fit leaves free, with enough missing to "
+    "test",
+    "positivity": "The smallest fitted chance of response is {least:.3f}; in effect {sizes} "
+    "respondents stand in for the nonrespondents",
+    "nothing missing": "Nothing is missing",
+    "law": "Respondents' quantile residuals depart most from normal in cell {cell}",
+    "no law": "The strata cannot be fitted: {obstacle}",
+    "binary": "A binary outcome has no shape to check",
+    "few clusters": "There are too few clusters",
+    "strength": "The shadow terms predict the outcome with F = {strengths}",
+    "no shadow": "No free alpha has a shadow variable",
+    "over-identification": "The shadow terms agree least about alpha in {group}",
+    "one shadow term": "This needs an alpha from two or more shadow terms; a single one cannot be "
+    "tested",
+    "agreement": "The likelihood's alpha differs most from the moments' in {group}: {own:.3g} "
+    "against {other:.3g}",
+    "no strong shadow": "No alpha has a shadow variable that is strong enough",
+    "nothing to compare": "The two coincide by construction, or one of them is not determined",
+    "no strata": "The strata cannot be fitted",
+    "no free maximum": "With alpha free, {obstacle}",
+    "modes": "The likelihood has {modes}",
+    "none estimated": "No alpha is estimated",
+    "none free": "No alpha is free",
+}
+_ADVICE = {
+    "first stage": "Report the Anderson-Rubin set, not the usual interval.",
+    "balance": "If assignment depended on these covariates, name them in propensity=.",
+    "instrument inequalities": "A negative share refutes random assignment, monotonicity or "
+    "exclusion. Try sensitivity(direct_effect=), and report the intention-to-treat effect.",
+    "response by cell": "Alpha is wrong, or response depends on assignment or class. See latent "
+    "ignorability in compare().",
+    "response by covariate": "Add that covariate, or its square, to selection=; or alpha is wrong.",
+    "response near zero": "A few rows carry the estimate. If the outcome is skewed, see "
+    "sensitivity(transform=).",
+    "outcome law": "The default estimator's effect does not need normal outcomes, but the stratum "
+    'tables and estimator="ml" do. Transform the outcome if you need those.',
+    "shadow strength": "Add a stronger predictor, fix the weak group's alpha, or report "
+    "sensitivity().",
+    "over-identification": "Some shadow term affects response. Move the doubtful one to "
+    "selection=.",
+    "likelihood against moments": "The stratum models are wrong. Prefer the default estimator to "
+    '"ml".',
+    "rival modes": "Do not take alpha from the likelihood alone. See profile_likelihood().",
+}
+
+
+def check_frame(checks: Mapping[str, Check]) -> pd.DataFrame:
+    """Return a row for each check, with its finding and any advice in words."""
+    rows = []
+    for name, (status, case, figures, pvalue) in checks.items():
+        finding = CASES[case].format(**{key: _phrase(key, own) for key, own in figures.items()})
+        finding += "." if np.isnan(pvalue) else f" ({p_value(pvalue)})."
+        rows.append([status, finding, _ADVICE[name] if status == "warning" else "", pvalue])
+    return pd.DataFrame(rows, list(checks), ["status", "finding", "advice", "pvalue"])
+
+
+def _phrase(key: str, figure: Any) -> Any:
+    """Put into words a figure that is more than one number."""
+    match key, figure:
+        case "obstacle", _:
+            return wording.obstacle(figure)
+        case "outcomes", None:
+            return "missing outcomes"
+        case "outcomes", (low, high):
+            return f"outcome {low:.3g}" if low == high else f"outcomes from {low:.3g} to {high:.3g}"
+        case "sizes" | "strengths", _:
+            digits = 0 if key == "sizes" else 1
+            return " and ".join(f"{own:,.{digits}f} ({group})" for group, own in figure.items())
+        case "modes", _:
+            count = "one mode" if len(figure) == 1 else f"{len(figure)} modes"
+            where = "; ".join(", ".join(f"{alpha:.3g}" for alpha in mode) for mode in figure)
+            return f"{count} within {RIVAL_GAP:g} units of its highest, at alpha = ({where})"
+    return figure
+
+
+def summary(at_zero: Sequence[str], *frames: pd.DataFrame) -> list[Table | str]:
+    """Return each check in a line, then the flow, response rates, balance and classes."""
+    checks, flow, rates, balance, classes = frames
+    words = (checks["finding"] + " " + checks["advice"]).str.strip()
+    verdicts = {
+        "status": checks["status"].replace("warning", "WARNING"),
+        "finding, and what to do": words,
+    }
+    tables = {
+        "From assignment to outcome": flow,
+        "Response rates": rates[[", Z=" in label for label in rates.index]],
+        "Balance: Z=1 less Z=0": balance,
+        "Who the compliers are: covariate means": classes,
+    }
+    notes = [_LIMITS]
+    if at_zero:
+        notes.insert(
+            0, f"Alpha ({', '.join(at_zero)}) is not identified, so the checks are made at 0."
+        )
+    shown = [Table(title, frame) for title, frame in tables.items() if len(frame)]
+    return [Table("Checks", pd.DataFrame(verdicts)), bullets("Notes", notes), *shown]

@@ -1,0 +1,88 @@
+"""The words of the two regressions: by the selection likelihood, and by pseudo-likelihood."""
+
+from collections.abc import Sequence
+
+from smcace.estimators.fit import Fit
+from smcace.findings import ShadowStrength, first
+from smcace.inputs.sample import Sample
+from smcace.missing.alpha import WEAK_SHADOW
+from smcace.missing.specification import Specification
+from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
+from smcace.report import fits
+from smcace.report.estimates import estimates_table
+from smcace.report.fits import Parts
+from smcace.report.summary import bullets
+
+
+def selection_summary(
+    sample: Sample, spec: Specification, fit: Fit, notes: Sequence[str], advice: str, alpha: float
+) -> Parts:
+    """Return the mean, alpha with its source, and the two models."""
+    facts, estimator = (
+        fits.shadow_facts(sample, fit, spec),
+        f"maximum likelihood, {spec.link} response",
+    )
+    heading = fits.heading(sample, fit, spec.family, spec.missing, facts, estimator)
+    tail = [bullets("Notes", notes), fits.alpha_table(fit, alpha)]
+    if advice:
+        return [heading, *fits.unidentified(fit, advice, alpha), *tail]
+    assert fit.parameters is not None
+    assert fit.params is not None
+    mean = estimates_table("Mean over all rows", fit.effects.take(["mean"]), alpha, tests=False)
+    titles = {"outcome": "Outcome", "selection": f"Response, on the {spec.link} scale"}
+    blocks = fits.block_tables(fit.params, titles, alpha)
+    llf = f"Log-likelihood: {fit.parameters.llf:,.2f}."
+    return [heading, mean, fits.normality_line(fit), *tail, *blocks, llf]
+
+
+def shadow_alarms(fit: Fit, spec: ShadowRegressionSpecification) -> list[str]:
+    """Return the warnings of a pseudo-likelihood that the data barely determine."""
+    found, alarms = first(ShadowStrength, fit.findings), []
+    assert found is not None
+    if spec.missing and found.strength < WEAK_SHADOW:
+        alarms.append(
+            f"The shadow variable is weak (F = {found.strength:.1f}, under {WEAK_SHADOW:g}), so "
+            "the estimates may be far off and the intervals too short."
+        )
+    if found.nearly_flat:
+        alarms.append(
+            "The pseudo-likelihood is nearly flat in some direction, so the standard errors are "
+            "large and the intervals unreliable. Try ShadowMean."
+        )
+    return alarms
+
+
+def shadow_notes(fit: Fit, spec: ShadowRegressionSpecification) -> list[str]:
+    """Return the warnings, and what the estimates rest on."""
+    if not spec.missing:
+        return ["No outcome is missing, so this is the ordinary regression."]
+    return [
+        *shadow_alarms(fit, spec),
+        "The estimates need both the outcome's family and the shadow variable's law to be right; "
+        "response is left unrestricted.",
+    ]
+
+
+def shadow_summary(
+    sample: Sample,
+    spec: ShadowRegressionSpecification,
+    fit: Fit,
+    notes: Sequence[str],
+    alpha: float,
+) -> Parts:
+    """Return the coefficients and the mean, with what they rest on."""
+    found, params = first(ShadowStrength, fit.findings), fit.params
+    assert found is not None
+    assert params is not None
+    facts = [("Shadow terms", f"{', '.join(spec.shadows)}; F = {found.strength:,.1f}")]
+    estimator = "maximum likelihood"
+    if spec.missing:
+        law = f"multinomial logit ({spec.levels} levels)" if spec.levels else "least squares"
+        facts.append(("Their law", f"{law} on {', '.join(spec.given[1:]) or 'a constant'}"))
+        estimator = "pseudo-likelihood"
+    return [
+        fits.heading(sample, fit, spec.family, spec.missing, facts, estimator),
+        estimates_table("Coefficients", params, alpha),
+        estimates_table("Mean of the outcome", fit.effects, alpha, tests=False),
+        bullets("Notes", notes),
+    ]

@@ -1,0 +1,213 @@
+"""The sentences for findings, for alphas, and for a fit that is not identified."""
+
+from collections.abc import Iterable, Sequence
+
+from smcace import findings as f
+from smcace.errors import warn
+from smcace.inputs.units import numbering_remedy
+from smcace.missing.alpha import WEAK_SHADOW, Alpha
+from smcace.missing.specification import Specification
+from smcace.report.summary import p_value
+
+NORMALITY_LEVEL = 0.01
+FAILURES = {
+    "zero at the start": "the likelihood is zero at the starting values",
+    "stalled": "no step raised the likelihood",
+    "iteration limit": "the iteration limit was reached",
+    "alpha diverged": "alpha diverged (|alpha| * sigma passed 8)",
+    "variance collapsed": "a stratum's variance collapsed onto tied or too few outcomes",
+    "estimates diverge": "the estimates diverge",
+    "flat": "the pseudo-likelihood is flat in some direction",
+    "exact fit": "the terms predict the outcome exactly",
+}
+# These say why a source gave no alpha. Any other reason is shown as it stands.
+REASONS = {
+    "no shadow": "it has no shadow variable",
+    "weak shadow": f"its shadow variable is weak (F = {{strength:.1f}}, under {WEAK_SHADOW:g})",
+    "no range": "too few respondents resemble the nonrespondents to estimate alpha",
+    "rejected": "its shadow variable rejects every alpha {where}",
+    "binary": "the shape of a binary outcome says nothing of alpha",
+    "far edge": "the likelihood rises up to the far edge of the search range",
+    "flat in alpha": "the likelihood is flat in alpha",
+} | {key: f"the likelihood search did not converge ({why})" for key, why in FAILURES.items()}
+
+
+def note(finding: f.Finding) -> str:
+    """Return a finding as one of a summary's notes, or nothing if it is shown elsewhere."""
+    match finding:
+        case f.Remark(text, "note"):
+            return text
+        case f.MissingCodes(role, column, codes, count):
+            return (
+                f"The {role} {column!r} is piled on {_codes(codes)} ({count} rows), apart from its "
+                "other values. Any code for a missing value counts as a real value here."
+            )
+        case f.RowsLeftOut(cause, count):
+            why = "have weight 0" if cause == "weightless" else "are wholly blank"
+            return f"{count} rows {why} and are left out."
+        case f.CovariateGaps(gaps, dropped, by_arm):
+            which = ", ".join(f"{name!r} in {count}" for name, count in gaps)
+            if not dropped:
+                return f"Missing covariates were filled in and flagged ({which} rows)."
+            arms = ": {1} with {0}=0 and {2} with {0}=1".format(*by_arm) if by_arm else ""
+            return f"{dropped} rows were dropped for missing covariates ({which}){arms}."
+        case f.NestedUnits(name, within, doubtful):
+            text = (
+                f"The clusters of {name!r} are read as numbered within each stratum of {within!r}."
+            )
+            if doubtful:
+                text += " If they cross the strata instead, the standard errors may be too small."
+            return text
+        case f.InterceptOnly(group, terms):
+            return (
+                f"No weighting of the respondents with {group} reproduces its nonrespondents in "
+                f"{', '.join(terms)} (few are missing, or a level is rare), so that group is "
+                "calibrated on the intercept alone."
+            )
+        case f.Extrapolation(group, share):
+            return (
+                f"{group}: {share:.0%} of nonrespondents have no respondent within three "
+                "bandwidths, so the kernel odds extrapolate. Use fewer terms for response, or the "
+                "logit odds."
+            )
+        case f.IdleAugment():
+            return "The formula's terms span those of augment, so augment changes nothing."
+        case f.Normality(pvalue) if pvalue < NORMALITY_LEVEL:
+            return (
+                f"The outcome is not normal ({p_value(pvalue)}), and the likelihood can mistake "
+                "its shape for a compliance class or for selective response."
+            )
+        case f.Undetermined(names):
+            return (
+                f"No standard error for {', '.join(names[:4])}{', ...' if names[4:] else ''}: a "
+                "probability is at its boundary, 0 or 1, or a stratum has no rows to fit the term."
+            )
+        case f.NegativeVariance(name, value):
+            return (
+                f"{name} is undefined: the mixed cell varies less than its other class alone "
+                f'would make it, which leaves {value:.3g}. "ml" keeps variances positive.'
+            )
+    return ""
+
+
+def warn_of(findings: Iterable[f.Finding]) -> None:
+    """Raise a warning, with its remedy, for each finding that calls for one."""
+    for finding in findings:
+        match finding:
+            case f.MissingCodes(_, name, codes, _):
+                column = f"data[{name!r}]"
+                code = f"{column} = {column}.mask({column}.isin([{_codes(codes)}]))"
+                warn(f"{note(finding)} If these are codes, run `{code}`.")
+            case f.RowsLeftOut("blank and alone", _):
+                code = 'data["row"] = range(len(data))'
+                warn(f"{note(finding)} If they are nonrespondents, run `{code}`.")
+            case f.CovariateGaps(_, dropped, _) if dropped:
+                warn(f'{note(finding)} Pass `missing="indicator"` to keep them.')
+            case f.NestedUnits(name, within, True):
+                warn(f"{note(finding)} {numbering_remedy(name, within)}")
+            case f.InterceptOnly() | f.Extrapolation():
+                warn(note(finding))
+
+
+def _codes(codes: Sequence[float]) -> str:
+    return ", ".join(f"{code:.15g}" for code in codes)
+
+
+def obstacle(finding: f.Finding) -> str:
+    """Say why the strata have no estimates, or nothing if this finding is no such cause."""
+    match finding:
+        case f.ThinCell(z, d, respondents, terms):
+            return f"cell Z={z}, D={d} has {respondents} respondents, too few for {terms} terms"
+        case f.NoCompliers():
+            return "the first stage is not positive, so the sample shows no compliers"
+        case f.Search(failure):
+            return FAILURES.get(failure, failure)
+    return ""
+
+
+def origin(alpha: Alpha) -> str:
+    """Say in a few words where an alpha's value comes from."""
+    shadow = f"shadow F={alpha.strength:.0f}" if alpha.has_shadow else "model's shape"
+    words = {
+        "complete": "nothing is missing",
+        "fixed": "fixed by you",
+        "shadow": f"moments, {shadow}",
+        "likelihood": f"likelihood, {shadow}",
+        "negligible": "set to 0: it hardly matters",
+        "unidentified": "not identified",
+    }.get(alpha.source, alpha.source)
+    return f"{words}, on a bound" if alpha.on_edge else words
+
+
+def alpha_notes(alpha: Alpha) -> list[str]:
+    """Return what a reader must know of an alpha that moments gave, or that was set to 0."""
+    notes, name = [], f"Alpha ({alpha.label})"
+    if alpha.source == "negligible":
+        values = "values of the stated sign" if alpha.sign else "values"
+        notes.append(
+            f"{name} is unknown and set to 0: {values} within 1 per SD move the estimate by under "
+            "half a standard error, and the interval covers that movement."
+        )
+    elif alpha.plausible:
+        cause = "has a weak shadow variable" if alpha.source == "shadow" else "is poorly determined"
+        if alpha.on_edge:
+            cause = "has no solution inside its search range"
+        elif len(alpha.roots) > 1:
+            cause = f"has several solutions ({', '.join(f'{root:.3g}' for root in alpha.roots)})"
+        notes.append(
+            f"{name} {cause}, so intervals span every alpha that the moments do not reject, "
+            f"{alpha.plausible[0]:.3g} to {alpha.plausible[-1]:.3g}."
+        )
+    if alpha.overidentification < 0.01:
+        notes.append(
+            f"The shadow terms disagree about alpha ({alpha.label}; J test "
+            f"{p_value(alpha.overidentification)}): one of them may affect response."
+        )
+    return notes
+
+
+def collapse_notes(alphas: Iterable[Alpha]) -> list[str]:
+    """Say where the odds have collapsed, and remind the user of alpha's units."""
+    return [
+        f"At this alpha ({alpha.label}), {alpha.ess:.1f} respondents in effect stand in for all "
+        "nonrespondents, so the interval is unreliable. Alpha is in the outcome's units: "
+        f"{alpha.value:g} is {alpha.value * alpha.sd:.3g} per SD."
+        for alpha in alphas
+        if alpha.collapsed
+    ]
+
+
+def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
+    """Say why the target is not identified, and how to go on, best first."""
+    open_ = [alpha for alpha in alphas if alpha.is_open]
+    lines = [f"The {target} is not identified. Response may depend on the missing outcome itself:"]
+    for alpha in open_:
+        where = "of the stated sign" if alpha.sign else "in the search range"
+        reasons = (REASONS.get(reason, reason) for reason in dict.fromkeys(alpha.reasons))
+        lines.append(f"- {alpha.label}: {'; '.join(reasons)}.".format(**vars(alpha), where=where))
+    lines.append("To go on, best first:")
+    if any(alpha.strength is not None for alpha in open_):
+        lines.append(
+            "- Add a stronger predictor of the outcome that does not affect response to shadow=."
+        )
+    else:
+        lines.append('- Name a variable that predicts the outcome but not response: shadow="...".')
+    if omitted := " + ".join(spec.omitted(k for k, alpha in enumerate(alphas) if alpha.is_open)):
+        lines.append(
+            "- Leaving a term out of selection= does not make it a shadow variable. Only if it "
+            f"has no bearing on response, given the outcome, name it: shadow={omitted!r}."
+        )
+    fix = "fix it: fixed_alpha=0 is missing at random"
+    if len(open_) < len(alphas):
+        kept = ("0" if a.is_open else str(a.value if a.source == "fixed" else None) for a in alphas)
+        fix = f"fix the open one: fixed_alpha=({', '.join(kept)})"
+    lines.append(f"- Vary alpha with .sensitivity(), or {fix}.")
+    tried = any({"far edge", "flat in alpha", *FAILURES} & {*alpha.reasons} for alpha in open_)
+    if not any(alpha.sign for alpha in open_):
+        lines.append('- To narrow the range, give alpha_sign="positive" or "negative".')
+    elif spec.strata and (spec.family, spec.link) == ("normal", "logit") and not tried:
+        lines.append(
+            "- alpha_sign only narrows the range. If you are sure that the outcome is normal, "
+            'fit(estimator="ml") reads alpha from its shape; mild skew biases that.'
+        )
+    return "\n".join(lines)
