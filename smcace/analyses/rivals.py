@@ -40,21 +40,22 @@ class Rivals:
         respondents = self._data.resampled(self._data.seen.astype(float))
         estimands = (kind(respondents) for kind in self._default.kinds)
         estimand = next(own for own in estimands if self._target in own.names)
-        if np.isnan((estimates := estimand(Completed(respondents.y)))[self._target]):
+        estimates = estimand(Completed(respondents.y + respondents.centre))
+        if np.isnan(estimates[self._target]):
             raise IdentificationError("the respondents have no first stage")
         return self._inference(estimates, respondents.sampling)
 
     def shifted(self, deltas: Array) -> Inference:
         """Return the pattern mixture in which each group's nonrespondents lie delta above MAR."""
         shifts = map(self._default.completion.shift, range(len(deltas)), deltas)
-        return self._inference(self._mar + self._estimand.part(reduce(Completed.plus, shifts)))
+        return self._inference(self._mar + self._estimand(reduce(Completed.plus, shifts)))
 
     def extreme(self, where_raised: float, elsewhere: float) -> Inference:
         """Fill in one value where an outcome raises the estimate, and another elsewhere."""
         data, estimand = self._data, self._estimand
         slope = estimand.loadings @ estimand.combination[estimand.names.index(self._target)]
-        fill = np.where(slope > 0, where_raised, elsewhere) - data.centre
-        return self._inference(estimand(Completed(np.where(data.seen, data.y, fill))))
+        fill = np.where(slope > 0, where_raised, elsewhere)
+        return self._inference(estimand(Completed(np.where(data.seen, data.y + data.centre, fill))))
 
 
 def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:

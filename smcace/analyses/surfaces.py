@@ -33,10 +33,10 @@ class CompletedSurface:
     """
 
     def __init__(
-        self, completion: Completion, estimand: Estimand, target: str, offset: Array | None = None
+        self, completion: Completion, estimand: Estimand, target: str, offset: Array | float = 0.0
     ) -> None:
         self._completion, self._estimand, self._target = completion, estimand, target
-        self._origin, self._offset = estimand.origin[estimand.names.index(target)], offset
+        self._offset = Completed(completion.centre.values + offset)
         if np.isnan(estimand.combination[estimand.names.index(target)]).any():
             raise IdentificationError(f"{target} is undefined. Move some terms to controls=.")
         # Root-finding along a slice asks for the other groups' parts again and again.
@@ -45,16 +45,16 @@ class CompletedSurface:
     def _solve(self, k: int, alpha: float) -> tuple[float, Array]:
         """Return a group's part of the estimate, and of each sampling unit's influence."""
         outcome = self._completion.part(k, alpha)
-        if k == 0 and self._offset is not None:
-            outcome = outcome.plus(Completed(self._offset))
-        part = self._estimand.part(outcome).take(self._target)
+        if k == 0:
+            outcome = outcome.plus(self._offset)
+        part = self._estimand(outcome).take(self._target)
         return part[self._target], self._completion.data.sampling.totals(part.influence)[:, 0]
 
     def __call__(self, grids: Sequence[Array]) -> Points:
         def along(values: Array, *axes: int) -> Array:
             return np.expand_dims(values, [k for k in range(len(grids)) if k not in axes])
 
-        estimate, variance, totals = self._origin, np.zeros(1), []
+        estimate, variance, totals = np.zeros(1), np.zeros(1), []
         with one_thread():
             for k, grid in enumerate(grids):
                 parts = [self._solve(k, alpha) if alpha else self._at_zero(k) for alpha in grid]

@@ -69,7 +69,7 @@ def _unrejected(
     group, stated, sampling = completion.groups[k], completion.spec.alphas[k], effects.data.sampling
 
     def point(alpha: float, moments: Array, on_moments: Array) -> _Point:
-        itt = effects.part(completion.part(k, alpha)).take("ITT")
+        itt = effects(completion.part(k, alpha)).take("ITT")
         influence = np.zeros((len(effects.data.y), len(moments)))
         influence[group.rows] = on_moments
         totals = sampling.totals(np.hstack([itt.influence, influence]))

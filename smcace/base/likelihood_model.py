@@ -11,6 +11,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 from smcace.analyses.surfaces import LikelihoodSurface
 from smcace.base.results import Results
 from smcace.base.selection_model import SelectionModel
+from smcace.core.limits import MAX_IMPUTATIONS, check_count
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError, NotAvailableError
@@ -311,6 +312,7 @@ class LikelihoodResults(Results):
         >>> int(res.impute(2, rng=0)[0].y.isna().sum())
         0
         """
+        check_count("m, the number of completed frames,", m, 1, MAX_IMPUTATIONS)
         sample, generator = self.model._sample.require_data(), np.random.default_rng(rng)
         predictors = (
             self.model._predictor(pd.Series(draw), None)

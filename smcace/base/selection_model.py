@@ -98,7 +98,7 @@ class SelectionModel(Model[Specification]):
         if transform is not None:
             tilted = completion.data.tilted(self._sample, transform)
             completion = Completion(tilted, self._spec, completion.kernels)
-        offset = -direct_effect * default.data.labels["assignment"] if direct_effect else None
+        offset = -direct_effect * default.data.labels["assignment"] if direct_effect else 0.0
         surface = likelihood or CompletedSurface(
             completion, default.estimand_of(target), target, offset
         )

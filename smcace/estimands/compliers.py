@@ -24,7 +24,6 @@ class ComplierEffects(Estimand):
     """
 
     names = "CACE", "ITT", "complier0", "complier1"
-    levels = "complier0", "complier1"
 
     def __init__(self, data: ScaledSample) -> None:
         self.data, self._z, self._d = data, data.labels["assignment"], data.labels["treatment"]

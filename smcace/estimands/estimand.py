@@ -21,8 +21,6 @@ class Estimand:
     ----------
     names
         The estimates. The first is the headline.
-    levels
-        Those that move with the outcome's origin, as a mean does and a difference does not.
     loadings
         One row for each row of the data, and one column for each sum.
     combination
@@ -30,7 +28,6 @@ class Estimand:
     """
 
     names: tuple[str, ...]
-    levels: tuple[str, ...] = ()
     loadings: Array
     combination: Array
 
@@ -53,8 +50,8 @@ class Estimand:
     def values(self, y: Array) -> Array:
         return self.combination @ ((self.data.weights * y) @ self.loadings)
 
-    def part(self, variable: Completed) -> Linearised:
-        """Return what a part of the centred outcome adds to the estimates."""
+    def __call__(self, variable: Completed) -> Linearised:
+        """Return the estimates from an outcome, or what a part of it adds to them."""
 
         def influence() -> Array:
             total = times(variable.influence(self.loadings), self.combination.T)
@@ -63,15 +60,6 @@ class Estimand:
 
         return Linearised(self.names, self.values(variable.values), influence)
 
-    @property
-    def origin(self) -> Array:
-        """What the outcome's centre adds to the estimates."""
-        return self.data.centre * np.isin(self.names, self.levels)
-
-    def __call__(self, outcome: Completed) -> Linearised:
-        """Return the estimates from the whole centred outcome."""
-        return self.part(outcome).shifted(self.origin)
-
 
 class Joined(Estimand):
     """Several estimands as one, so that the completion is differentiated once for them all."""
@@ -79,7 +67,6 @@ class Joined(Estimand):
     def __init__(self, estimands: Sequence[Estimand]) -> None:
         self._estimands, self.data = estimands, estimands[0].data
         self.names = tuple(name for own in estimands for name in own.names)
-        self.levels = tuple(name for own in estimands for name in own.levels)
         self.loadings = beside(*(own.loadings for own in estimands))
         self.combination = block_diag(*(own.combination for own in estimands))
 

@@ -10,7 +10,7 @@ from smcace.inputs.scaling import ScaledSample
 class Mean(Estimand):
     """The weighted mean over all rows."""
 
-    names = levels = ("mean",)
+    names = ("mean",)
 
     def __init__(self, data: ScaledSample) -> None:
         super().__init__(data)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial, reduce
-from operator import add
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -106,21 +105,20 @@ class CompletedOutcomes:
         estimand = self.estimands[0]
 
         def part(k: int, alpha: float) -> float:
-            return estimand.part(self.completion.part(k, alpha))[estimand.headline]
+            return estimand(self.completion.part(k, alpha))[estimand.headline]
 
         return part, effects.take([estimand.headline]).bse.item()
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
 
+        joined = Joined(self.estimands)
         # The groups separate, so each one's part is computed once for each of its alphas.
-        @cache
-        def part(k: int, alpha: float) -> Linearised:
-            return Joined(self.estimands).part(self.completion.part(k, alpha, influence))
+        part = cache(lambda k, alpha: joined(self.completion.part(k, alpha, influence)))
+        centre = joined(self.completion.centre)
 
         def at(alphas: Sequence[float]) -> Inference:
-            total = reduce(add, (part(k, alpha) for k, alpha in enumerate(alphas)))
-            total = total.shifted(np.concatenate([own.origin for own in self.estimands]))
+            total = sum((part(k, alpha) for k, alpha in enumerate(alphas)), centre)
             return self._with_others(total, alphas, influence).inference(self.data.sampling)
 
         return at

@@ -45,10 +45,6 @@ class Linearised:
         values = self.values + other.values
         return Linearised(self.names, values, lambda: self.influence + other.influence)
 
-    def shifted(self, offset: Array) -> "Linearised":
-        """Return the estimates plus known constants."""
-        return Linearised(self.names, self.values + offset, lambda: self.influence)
-
     def take(self, *names: str) -> "Linearised":
         """Return some of the estimates."""
         columns = [self.names.index(name) for name in names]

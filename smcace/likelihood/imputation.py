@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from smcace.core.limits import MAX_IMPUTATIONS, check_count
 from smcace.core.linalg import Array
 from smcace.core.links import Link
 from smcace.errors import IdentificationError
@@ -17,7 +16,6 @@ _NODES, _STEP = np.linspace(-7, 7, 281, retstep=True)
 
 def draw_parameters(params: Inference, m: int, rng: np.random.Generator) -> list[dict[str, float]]:
     """Return m bootstrap replicates if there are any, and otherwise normal draws."""
-    check_count("m, the number of completed frames,", m, 1, MAX_IMPUTATIONS)
     known = params.bse > 0
     if not known.any() or np.isnan(params.values).any():
         raise IdentificationError(

@@ -6,7 +6,7 @@ where the outcome is missing and ``y + o (y - P)`` where it is seen.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -74,13 +74,17 @@ class Completion:
 
     def outcome(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Completed:
         """Return Y*. ``alpha_influence`` has a column for each group, if alphas were estimated."""
-        total = self.part(0, alphas[0], alpha_influence)
-        for k in range(1, len(self.groups)):
-            total = total.plus(self.part(k, alphas[k], alpha_influence))
-        return total
+        parts = (self.part(k, alpha, alpha_influence) for k, alpha in enumerate(alphas))
+        total = reduce(Completed.plus, parts)
+        return total._replace(values=total.values + self.data.centre)
+
+    @property
+    def centre(self) -> Completed:
+        """What Y* has besides the groups' parts."""
+        return Completed(np.full(len(self.data.y), self.data.centre))
 
     def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
-        """Return Y* in one group's rows, and zero in the others."""
+        """Return the centred Y* in one group's rows, and zero in the others."""
         group, own = self.groups[k], self._regressions[k]
         if not group.is_incomplete:
             return Completed(self._placed(group, group.y))

@@ -60,12 +60,11 @@ class Saved(Stored):
         remove_data : bool
             Leave the rows out of the file, and then delete them from this object too.
         """
-        saved = self._twin()
+        saved = self._twin() if remove_data else self
         if remove_data:
             saved.remove_data()
         write_whole(fname, pickle.dumps(saved, pickle.HIGHEST_PROTOCOL))
-        if remove_data:
-            self.__dict__.update(saved.__dict__)
+        self.__dict__.update(saved.__dict__)
 
     @classmethod
     def load(cls, fname: Any) -> Any:
