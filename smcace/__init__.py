@@ -1,7 +1,6 @@
 """Treatment effects under noncompliance, when outcomes go missing because of what they are."""
 
 from smcace import datasets
-from smcace.bayes.bounds import TrimmingBounds
 from smcace.bayes.late import BayesianLATE
 from smcace.bayes.sace import BayesianSACE
 from smcace.cace.model import NonignorableCACE, nonignorable_cace
@@ -11,6 +10,7 @@ from smcace.shadow.covariates import reduce_covariates, screen_covariates
 from smcace.shadow.mean import ShadowMean
 from smcace.shadow.regression import ShadowRegression
 from smcace.shadow.selection import select_shadow_model
+from smcace.survival.bounds import TrimmingBounds
 
 __version__ = "0.1.0"
 

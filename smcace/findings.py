@@ -185,3 +185,24 @@ class AlwaysSurvivors(Finding, tag="always-survivors"):
     """The share of always-survivors that trimming bounds allow for."""
 
     share: float
+
+
+class Trimmed(Finding, tag="trimmed"):
+    """Each group's gain in survival from treatment, and the fewest outcomes in a group's arm."""
+
+    gains: tuple[float, ...]
+    fewest: int
+
+
+class Heap(Finding, tag="heap"):
+    """This share of the outcomes have one value."""
+
+    share: float
+    value: float
+
+
+class ResidualShape(Finding, tag="residual shape"):
+    """The residuals of a single stratum are clearly not normal."""
+
+    skewness: float
+    kurtosis: float

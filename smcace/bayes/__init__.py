@@ -1,1 +1,1 @@
-"""Bayesian principal stratification, and the bounds that go beside it."""
+"""Bayesian principal stratification, as users build, fit and read it."""

@@ -7,14 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from smcace.base.model import Model
-from smcace.bayes.chains import Run
-from smcace.bayes.late_plan import Normal, Plan, make_plan, whole_numbers
 from smcace.bayes.late_results import LATEResults
-from smcace.bayes.late_samplers import SAMPLERS
-from smcace.core.linalg import Array
 from smcace.core.sampling import Sampling
 from smcace.core.threads import keeping_warning_filters
-from smcace.errors import DataError
+from smcace.errors import DataError, warn
 from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import read_arrays
@@ -22,10 +18,13 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.rows import blank_rows
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.report.wording import warn_of
+from smcace.mcmc.chains import Run
+from smcace.mcmc.late_samplers import SAMPLERS
+from smcace.mcmc.late_specification import LATESpecification, specify, unequal_assignment
+from smcace.report.late import confounding
 
 
-class BayesianLATE(Model[Plan], kind="LATE model"):
+class BayesianLATE(Model[LATESpecification], kind="LATE model"):
     """
     The posterior of the effect of treatment on a binary outcome among compliers.
 
@@ -48,6 +47,9 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
     <BayesianLATE: y, 80 rows>
     """
 
+    _SPECIFICATION = LATESpecification
+    _OPTIONS = "counts", "model", "prior", "exclusion", "alphas", "labels", "grouping"
+
     def __init__(
         self,
         endog: Any,
@@ -64,7 +66,7 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
         sample = read_arrays(
             endog, np.ones(np.shape(endog)[:1]), indicators=indicators, must_vary=False
         )
-        self._start(sample, np.ones(sample.nobs), groups, model, prior, exclusion, alpha)
+        self._start(sample, groups, model, prior, exclusion, alpha)
 
     @classmethod
     def from_formula(
@@ -107,7 +109,7 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
             Whether assignment leaves the outcomes of (never-takers, always-takers) unchanged.
         alpha : float, scipy.stats.norm or pair, optional
             The log odds ratio of response for y=1 against y=0, for (D=0, D=1); needed if any
-            outcome is missing. 0 is missing at random. One prior gives each arm its own alpha.
+            outcome is missing. 0 is missing at random. One prior gives each D its own alpha.
         subset, eval_env, engine
             As in `NonignorableCACE.from_formula`.
 
@@ -145,9 +147,7 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
                 f"formula: BayesianLATE takes no covariates; got {formula!r}. Write "
                 f"'{sample.outcome} ~ 1' and pass subgroups as groups=, or use NonignorableCACE."
             )
-        built = cls.__new__(cls)
-        built._start(sample, np.ones(sample.nobs), groups, model, prior, exclusion, alpha)
-        return built
+        return cls._started(sample, groups, model, prior, exclusion, alpha)
 
     @classmethod
     @keeping_warning_filters
@@ -188,32 +188,28 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
         """
         frame, names = frames.as_frame(data), {"assignment": assignment, "treatment": treatment}
         frame = frame[~blank_rows(frame, np.ones(len(frame), bool))]
-        people = whole_numbers(frames.column(frame, count, "count"))
+        people = coding.numbers(frames.column(frame, count, "count"), "count")
+        if not ((people >= 0) & (people == np.round(people))).all():
+            raise DataError(
+                f"The count column {count!r} must hold whole numbers, none negative or missing. "
+                "Give numbers of people, not shares or weights."
+            )
         if not people.any():
             raise DataError(f"The count column {count!r} adds up to zero. Give numbers of people.")
         y = coding.outcome(frames.column(frame, outcome, "outcome"))
         coded = {k: coding.indicator(frames.column(frame, v, k), k) for k, v in names.items()}
         nobs, rows = int(people.sum()), np.arange(len(frame))
         sample = Sample(outcome, y, {}, coded, people, Sampling(nobs), names, nobs, rows)
-        built = cls.__new__(cls)
-        built._start(replace(sample, frame=frame), people, groups, model, prior, exclusion, alpha)
-        return built
+        return cls._started(replace(sample, frame=frame), groups, model, prior, exclusion, alpha)
 
-    def _start(self, sample: Sample, count: Array, *options: Any) -> None:
-        warn_of(sample.findings)
-        self._setup(sample.without_data(), make_plan(sample, count, *options))
+    def _specify(self, sample: Sample, *options: Any) -> LATESpecification:
+        spec = specify(sample, *options)
+        if unequal_assignment(spec):
+            warn(confounding(spec))
+        return spec
 
-    _SPECIFICATION = Plan
-    _OPTIONS = "counts", "model", "prior", "exclusion", "alphas", "labels", "grouping"
-
-    def _options(self) -> dict[str, Any]:
-        return super()._options() | {"alphas": list(map(tuple, self._spec.alphas))}
-
-    @classmethod
-    def _from_options(cls, options: dict[str, Any]) -> Plan:
-        return super()._from_options(
-            options | {"alphas": tuple(Normal(*a) for a in options["alphas"])}
-        )
+    def _setup(self, sample: Sample, spec: LATESpecification) -> None:
+        super()._setup(sample.without_data(), spec)
 
     def fit(
         self,
@@ -252,17 +248,17 @@ class BayesianLATE(Model[Plan], kind="LATE model"):
         >>> round(float(model.fit(rng=0).draws["late"].median()), 3)
         0.003
         """
-        plan, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
-        tables = [plan.pooled, *plan.counts[: len(plan.labels)]]
+        spec, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
+        tables = [spec.pooled, *spec.counts[: len(spec.labels)]]
         columns, *groups = (
             {name: np.concatenate([chain[name] for chain in own]) for name in own[0]}
-            for own in run.sample([SAMPLERS[plan.model](plan, table) for table in tables])
+            for own in run.sample([SAMPLERS[spec.model](spec, table) for table in tables])
         )
         if groups:
-            sizes = run.generator().dirichlet(plan.counts.sum(axis=(1, 2, 3)) + 0.5, chains * draws)
+            sizes = run.generator().dirichlet(spec.counts.sum(axis=(1, 2, 3)) + 0.5, chains * draws)
             compliers = sizes.T * [group.get("share.complier", np.ones(1)) for group in groups]
             weights = compliers / compliers.sum(axis=0)
-            for label, group, weight in zip(plan.labels, groups, weights, strict=True):
+            for label, group, weight in zip(spec.labels, groups, weights, strict=True):
                 own = {k: v for k, v in group.items() if k in ("late", "share.complier")}
                 own |= {"weight": weight} if len(groups) > 1 else {}
                 columns |= {f"{name}[{label}]": values for name, values in own.items()}

@@ -1,6 +1,7 @@
 """What the results of both Bayesian models have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -8,20 +9,22 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from smcace.bayes.chains import by_chain, diagnose, extra, failure
 from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
 from smcace.inference.estimates import critical_value
+from smcace.mcmc.chains import by_chain, diagnose, extra, failure
 from smcace.report.cautions import Caution, NotConverged, attach
-from smcace.report.summary import Summary, Table
+from smcace.report.fits import Parts
+from smcace.report.posterior import PosteriorTables, unmixed
+from smcace.report.summary import Summary
 from smcace.storage import Saved, from_record, record_of
 from smcace.storage.frames import frame_from, frame_record
-from smcace.storage.records import inference_from, inference_record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(eq=False, repr=False)
 class Posterior(Saved):
     """
     Posterior draws, with their summaries, diagnostics and plots.
@@ -36,46 +39,30 @@ class Posterior(Saved):
     nobs : int
     """
 
-    _title: ClassVar[str]
+    _TITLE: ClassVar[str]
+    model: Any
+    _draws: pd.DataFrame
+    _diagnostics: pd.DataFrame
 
-    def __init__(
-        self, model: Any, draws: pd.DataFrame, diagnostics: pd.DataFrame, extras: dict[str, Any]
-    ) -> None:
-        self.model, self.nobs = model, model.nobs
-        self._draws, self._diagnostics, self._extras = draws, diagnostics, extras
-        self._failure = failure(diagnostics)
+    def __post_init__(self) -> None:
+        self.nobs, self._failure = self.model.nobs, failure(self._diagnostics)
 
     @classmethod
-    def _checked(cls, model: Any, draws: pd.DataFrame, **extras: Any) -> Self:
+    def _checked(cls, model: Any, draws: pd.DataFrame, *more: Any) -> Self:
         with WARNING_FILTERS:
-            results = cls(model, draws, diagnose(draws), extras)
+            results = cls(model, draws, diagnose(draws), *more)
         if results._failure:
-            warn(f"The sampler did not converge: {results._failure}.", ConvergenceWarning)
+            warn(f"The sampler did not converge: {unmixed(results._failure)}.", ConvergenceWarning)
         return results
 
     def _record(self) -> dict[str, Any]:
-        extras = dict(self._extras)
-        if extras.get("bounds"):
-            extras["bounds"] = inference_record(extras["bounds"])
-        if "rows_membership" in extras:
-            extras["rows_membership"] = frame_record(extras["rows_membership"])
-        frames = {
-            "draws": frame_record(self._draws),
-            "diagnostics": frame_record(self._diagnostics),
-        }
-        return {"model": record_of(self.model), **frames, **extras}
+        draws, diagnostics = frame_record(self._draws), frame_record(self._diagnostics)
+        return {"model": record_of(self.model), "draws": draws, "diagnostics": diagnostics}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
-        extras = {
-            k: v for k, v in record.items() if k not in ("kind", "model", "draws", "diagnostics")
-        }
-        if extras.get("bounds"):
-            extras["bounds"] = inference_from(extras["bounds"])
-        if "rows_membership" in extras:
-            extras["rows_membership"] = frame_from(extras["rows_membership"])
+    def _from_record(cls, record: dict[str, Any], *more: Any) -> Self:
         draws, diagnostics = frame_from(record["draws"]), frame_from(record["diagnostics"])
-        return cls(from_record(record["model"]), draws, diagnostics, extras)
+        return cls(from_record(record["model"]), draws, diagnostics, *more)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -95,17 +82,11 @@ class Posterior(Saved):
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers; they follow from the stored draws."""
-        if self._failure:
-            return NotConverged(self._failure, "posterior"), *self._own_cautions()
-        return tuple(self._own_cautions())
-
-    def _own_cautions(self) -> list[Caution]:
-        """The model's own cautions."""
-        return []
+        return (NotConverged(unmixed(self._failure), "posterior"),) if self._failure else ()
 
     def _require_convergence(self) -> None:
         if self._failure:
-            raise NotAvailableError(f"The sampler did not converge: {self._failure}.")
+            raise NotAvailableError(f"The sampler did not converge: {unmixed(self._failure)}.")
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """
@@ -131,7 +112,9 @@ class Posterior(Saved):
             "upper": upper,
             "p_positive": (self._draws > 0).mean(),
         }
-        frame = pd.DataFrame(columns) * (1 if self.converged else np.nan)
+        frame = pd.DataFrame(columns)
+        if not self.converged:
+            frame[:] = np.nan
         frame.loc[self._without_moments(), ["mean", "sd"]] = np.nan
         return attach(frame.join(self._diagnostics), self.cautions)
 
@@ -153,24 +136,12 @@ class Posterior(Saved):
         Summary
             If the chains did not converge it shows them one by one, and gives no estimate.
         """
-        title = self._title + ": NOT CONVERGED" * bool(self._failure)
-        report = self._report(self.summary_frame(alpha), alpha)
-        return Summary(title, [*map(str, self.cautions), *report])
+        title = self._TITLE if self.converged else f"{self._TITLE}: NOT CONVERGED"
+        tables = PosteriorTables(self._draws, self.summary_frame(alpha), self.converged, alpha)
+        return Summary(title, [*map(str, self.cautions), *self._report(tables)])
 
-    def _report(self, frame: pd.DataFrame, alpha: float) -> list[Table | str]:
+    def _report(self, tables: PosteriorTables) -> Parts:
         raise NotImplementedError
-
-    def _sampler_fact(self) -> tuple[str, str]:
-        chains, draws = by_chain(self._draws).shape[1:]
-        worst = self._diagnostics.r_hat.max()
-        return "Draws", f"{chains} chains of {draws:,}; largest R-hat {worst:.3f}"
-
-    def _unconverged(self, remedy: str) -> list[Table | str]:
-        """What stands in for the estimate when there is none."""
-        effect = self._draws.iloc[:, 0]
-        chains = effect.groupby("chain").quantile(np.array([0.05, 0.5, 0.95])).unstack()
-        title = f"Where each chain went for {effect.name}; these are not estimates"
-        return [remedy, Table(title, chains.set_axis(["5%", "50%", "95%"], axis=1))]
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -198,7 +169,7 @@ class Posterior(Saved):
         -------
         Axes
         """
-        from smcace.bayes import plots
+        from smcace.report import posterior_plots as plots
 
         values, name = self._chains(name)
         if self._failure:
@@ -223,7 +194,7 @@ class Posterior(Saved):
         -------
         Axes
         """
-        from smcace.bayes import plots
+        from smcace.report import posterior_plots as plots
 
         values, name = self._chains(name)
         return plots.trace(values, name, self._diagnostics.loc[name], ax)
@@ -256,30 +227,8 @@ class Posterior(Saved):
     def remove_data(self) -> None:
         """Delete the rows from these results; the draws and the summary stay."""
         self.model = self.model._without_data()
-        self._extras = {k: v for k, v in self._extras.items() if not k.startswith("rows_")}
 
 
 def _levels(alpha: float) -> list[float]:
-    critical_value(alpha)  # refuses a coverage given in its place
+    critical_value(alpha)  # This refuses a coverage that is given in alpha's place.
     return [alpha / 2, 0.5, 1 - alpha / 2]
-
-
-def posterior_table(
-    title: str, frame: pd.DataFrame, labels: Mapping[str, str], alpha: float, *, sign: bool = False
-) -> Table:
-    """Tabulate those labelled rows that a summary frame has; ``sign`` adds P(quantity > 0)."""
-    rows = frame.loc[[name for name in labels if name in frame.index]].rename(index=labels)
-    columns = {
-        "median": rows["median"],
-        f"[{alpha / 2:g}": rows["lower"],
-        f"{1 - alpha / 2:g}]": rows["upper"],
-        **({"P(>0)": rows["p_positive"].map(_probability)} if sign else {}),
-        "R-hat": rows["r_hat"].map("{:.3f}".format),
-        "ESS": rows[["ess_bulk", "ess_tail"]].min(axis=1).map("{:,.0f}".format),
-    }
-    return Table(title, pd.DataFrame(columns))
-
-
-def _probability(share: float) -> str:
-    """A few thousand draws cannot show certainty."""
-    return "<0.001" if share < 0.001 else ">0.999" if share > 0.999 else f"{share:.3f}"

@@ -6,22 +6,28 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.stats.stattools import jarque_bera
 
+from smcace.analyses.trimming import Trimming
 from smcace.base.model import Model
-from smcace.bayes.chains import Run
-from smcace.bayes.modes import climb, rivals
-from smcace.bayes.sace_checks import bounds_beside, shape_notes
-from smcace.bayes.sace_plan import Plan, Scaled, make_plan
 from smcace.bayes.sace_results import SACEResults
-from smcace.bayes.sace_sampler import Sampler
+from smcace.core.linalg import residuals
+from smcace.core.logistic import fitted_probabilities
 from smcace.core.parallel import run_tasks
+from smcace.errors import IdentificationError
+from smcace.findings import Finding, Heap, ResidualShape
 from smcace.inference.bootstrap import Seed, draw_seed
+from smcace.inference.estimates import Inference
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
+from smcace.inputs.survival import treated_and_alive
 from smcace.inputs.syntax import caller_scope
+from smcace.mcmc.chains import Run
+from smcace.mcmc.sace_sampler import Sampler, climb, rivals
+from smcace.mcmc.sace_specification import SACESpecification, ScaledMixture, specify
 
 
-class BayesianSACE(Model[Plan], kind="SACE model"):
+class BayesianSACE(Model[SACESpecification], kind="SACE model"):
     """
     The posterior of the effect among those who would survive in either arm.
 
@@ -49,7 +55,7 @@ class BayesianSACE(Model[Plan], kind="SACE model"):
     <BayesianSACE: y, 500 rows>
     """
 
-    _SPECIFICATION, _specify = Plan, staticmethod(make_plan)
+    _SPECIFICATION, _specify = SACESpecification, staticmethod(specify)
     _OPTIONS = "monotone", "missingness", "alphas", "prior", "spread", "counts"
 
     def __init__(
@@ -158,9 +164,7 @@ class BayesianSACE(Model[Plan], kind="SACE model"):
             subset=subset,
             engine=engine,
         )
-        model = cls.__new__(cls)
-        model._start(sample, monotone, missingness, fixed_alpha, prior)
-        return model
+        return cls._started(sample, monotone, missingness, fixed_alpha, prior)
 
     def fit(
         self,
@@ -193,28 +197,54 @@ class BayesianSACE(Model[Plan], kind="SACE model"):
         >>> model.fit(chains=2, warmup=100, draws=500, rng=0).draws["sace"].shape
         (1000,)
         """
-        sample, plan = self._sample, self._spec
-        run, scaled = (
-            Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress),
-            Scaled(sample, plan),
-        )
+        run = Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
+        sample, spec, scaled = self._sample, self._spec, ScaledMixture(self._sample, self._spec)
         mixture = scaled.mixture
-        starts = mixture.starts(2 + chains, run.generator())
-        modes = rivals(
-            run_tasks(
-                partial(climb, mixture), starts, label="modes", n_jobs=n_jobs, progress=progress
-            )
-        )
+        search, starts = partial(climb, mixture), mixture.starts(2 + chains, run.generator())
+        modes = rivals(run_tasks(search, starts, label="modes", n_jobs=n_jobs, progress=progress))
         (done,) = run.sample([Sampler(mixture, modes)])
         theta, shares = np.vstack([c.theta for c in done]), np.vstack([c.shares for c in done])
         columns = {"sace": scaled.effect(theta)}
-        columns |= {f"share.{name}": v for name, v in zip(plan.strata, shares.T, strict=True)}
+        columns |= {f"share.{name}": v for name, v in zip(spec.strata, shares.T, strict=True)}
         membership = np.mean([c.membership for c in done], axis=0).T[np.argsort(mixture.order)]
         return SACEResults._checked(
             self,
             run.frame(columns | scaled.parameters(theta)),
-            rows_membership=pd.DataFrame(membership, sample.index(), list(plan.strata)),
-            modes=[(float(scaled.effect(mode.centre)), mode.log_mass) for mode in modes],
-            bounds=bounds_beside(sample, plan),
-            notes=shape_notes(sample, plan),
+            [(float(scaled.effect(mode.centre)), mode.log_mass) for mode in modes],
+            self._bounds(scaled),
+            self._shape_findings(scaled),
+            pd.DataFrame(membership, sample.index(), list(spec.strata)),
         )
+
+    def _bounds(self, scaled: ScaledMixture) -> Inference | None:
+        """Return the trimming bounds under the model's monotonicity, or None if there are none."""
+        sample, terms = self._sample, scaled.data.designs["selection"]
+        (treated, alive), stand_ins = treated_and_alive(sample), np.ones(sample.nobs)
+        for d in np.flatnonzero(self._spec.counts[:, 2]):
+            rows = alive & (treated == d)
+            chance = fitted_probabilities(terms[rows], sample.seen[rows], sample.weights[rows])
+            stand_ins[rows] = 1 / np.where(sample.seen[rows], chance, 1)
+        group = np.zeros(sample.nobs, np.intp)
+        trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
+        try:
+            bounds = trim(scaled.balancing)
+        except IdentificationError:
+            return None
+        cov = sample.sampling.covariance(bounds.influence)
+        return Inference(("lower", "upper"), bounds.values, cov)
+
+    def _shape_findings(self, scaled: ScaledMixture) -> tuple[Finding, ...]:
+        """Return the evidence that outcomes are not normal within a stratum."""
+        sample, spec = self._sample, self._spec
+        found: list[Finding] = []
+        values, counts = np.unique(sample.y[sample.seen], return_counts=True)
+        if counts.max() > max(0.1 * counts.sum(), 5):
+            found.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
+        rows = sample.seen & (sample.indicators["treatment"] == 0)
+        x, y = scaled.data.designs["outcome"][rows], sample.y[rows]
+        # Only under monotonicity is any cell a single stratum.
+        if spec.monotone and not spec.alphas[0] and len(y) > 2 * x.shape[1] and np.ptp(y) > 0:
+            _, pvalue, skewness, kurtosis = jarque_bera(residuals(x, y, sample.weights[rows]))
+            if pvalue < 0.001:
+                found.append(ResidualShape(float(skewness), float(kurtosis)))
+        return tuple(found)

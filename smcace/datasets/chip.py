@@ -26,7 +26,7 @@ CHIP = Truth(
     never=0.7154,
 )
 MIGRANT_WEIGHT = 4
-# Whole years: each is a normal, cut to its range and rounded. The paper gives no covariates.
+# The paper gives no covariates, so each is a normal, cut to its range and rounded to years.
 _SCHOOLING, _AGE = (8.6, 2.6, 0, 19), (39.0, 11.5, 17, 60)
 
 

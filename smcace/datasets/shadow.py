@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from smcace.errors import check_choice
 from smcace.inference.bootstrap import Seed
 
-# The outcome's coefficients on (1, u, s), then the response model's intercept and alpha.
+# Each family has the outcome's coefficients on (1, u, s), and response's intercept and alpha.
 _FAMILIES = {
     "normal": ((1, 0.5, 1), 0.4, 0.6),
     "poisson": ((0.5, 0.3, 0.5), 0.0, 0.6),

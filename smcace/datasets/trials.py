@@ -13,7 +13,7 @@ STRATA = ("always", "never", "complier0", "complier1")
 
 
 class Truth(NamedTuple):
-    """A design's parameters: a row for each of `STRATA`, and one (alpha first) for each arm."""
+    """A design's parameters: a row for each of `STRATA`, and one (alpha first) for D=0 and D=1."""
 
     terms: tuple[str, ...]
     outcome: list[list[float]]
@@ -30,9 +30,9 @@ class Truth(NamedTuple):
             f"compliance_{name}.Intercept": np.log(share / complier)
             for name, share in (("always", self.always), ("never", self.never))
         }
-        for arm, row in enumerate(self.selection):
+        for d, row in enumerate(self.selection):
             values |= {
-                f"selection{arm}.{t}": b for t, b in zip(("alpha", *self.terms), row, strict=False)
+                f"selection{d}.{t}": b for t, b in zip(("alpha", *self.terms), row, strict=False)
             }
         for stratum, row, sigma2 in zip(STRATA, self.outcome, self.sigma2, strict=True):
             own = zip((*self.terms, "sigma2"), (*row, sigma2), strict=True)
@@ -80,7 +80,7 @@ def _simulate(truth: Truth, n: int, seed: Seed, latent: bool) -> pd.DataFrame:
     x1 = rng.normal(1, 1, n)
     x2 = x1 - 1 + rng.standard_normal(n)
     frame = truth.draw(np.column_stack([np.ones(n), x1, x2]), rng).assign(x1=x1, x2=x2)
-    return frame[["y", "z", "d", "x1", "x2", *["y_full", "type"] * latent]]
+    return frame[["y", "z", "d", "x1", "x2", *(["y_full", "type"] if latent else [])]]
 
 
 def simulate_paper(n: int = 3000, *, rng: Seed = None, latent: bool = False) -> pd.DataFrame:

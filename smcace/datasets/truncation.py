@@ -7,7 +7,7 @@ from scipy.special import expit
 from smcace.inference.bootstrap import Seed
 
 SACE = 0.5
-# A row for each of LL, LD, DL and DD; the terms are 1, x1 and x2.
+# The tables have a row for each stratum, and the terms are 1, x1 and x2.
 _STRATA = np.array(["LL", "LD", "DL", "DD"])
 _LOGITS = np.array([[0, 0, 0], [-1.0, -0.7, 0.3], [-1.8, 0.5, -0.4], [-1.3, -1.0, -0.3]])
 _OUTCOMES = np.array([[1.0, 0.5, 0.3], [-0.5, 0.2, 0.3], [2.5, 0.8, 0.0], [np.nan] * 3])

@@ -13,14 +13,11 @@ from smcace.errors import DataError
 from smcace.inputs import coding, frames
 from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.rows import people
-from smcace.report.summary import Summary, Table
+from smcace.report.candidates import reduction_summary, screening_summary
+from smcace.report.summary import Summary
 from smcace.report.wording import warn_of
 
-_SLICES = 5  # of the observed outcome, and of a continuous shadow variable
-_CAVEAT = (
-    "Effects that are symmetric about a covariate's mean are missed: name such covariates in "
-    "keep=. Later standard errors ignore this step."
-)
+_SLICES = 5  # The observed outcome and a continuous shadow variable are cut into this many.
 
 
 class _Cells(NamedTuple):
@@ -48,9 +45,11 @@ def _matrix(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     return np.column_stack(columns)
 
 
-def _cells(data: Any, outcome: str, shadow: str, covariates: list[str]) -> _Cells:
+def _cells(data: Any, outcome: str, shadow: str, covariates: list[str], keep: list[str]) -> _Cells:
     """Cross "missing, or the slice of the outcome", which is always known, with the shadow."""
     frame = frames.as_frame(data)
+    for name in keep:
+        frames.column(frame, name, "keep")
     if not covariates or len({outcome, shadow, *covariates}) < len(covariates) + 2:
         raise DataError("covariates must list distinct columns other than the outcome and shadow.")
     y = coding.outcome(frames.column(frame, outcome, "outcome"))
@@ -114,11 +113,7 @@ class Screening:
 
     def summary(self) -> Summary:
         """Return the covariates that passed, and the five that came closest."""
-        shown = self.frame.head(int(self.frame["selected"].sum()) + 5)
-        kept = f"Kept: {', '.join(self.selected) or 'none'}."
-        return Summary(
-            f"Screening of {len(self.frame)} covariates", [kept, Table("", shown), _CAVEAT]
-        )
+        return screening_summary(self.selected, self.frame)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -167,9 +162,7 @@ def screen_covariates(
     if not false_positives > 0:
         raise ValueError(f"false_positives must be positive; got {false_positives!r}.")
     names, forced = _names(covariates), _names(keep)
-    for name in forced:
-        frames.column(frames.as_frame(data), name, "keep")
-    cells = _cells(data, outcome, shadow, names)
+    cells = _cells(data, outcome, shadow, names, forced)
     statistic = (cells.between**2).sum(axis=0) / (cells.centred**2).mean(axis=0)
     table = pd.DataFrame({"statistic": statistic, "pvalue": chdtrc(cells.df, statistic)}, names)
     table["selected"] = (table["pvalue"] < false_positives / len(names)) | table.index.isin(forced)
@@ -218,12 +211,7 @@ class Reduction:
 
     def summary(self) -> Summary:
         """Return the tests of dimension and the directions."""
-        parts: list[Table | str] = [
-            Table("Is this dimension enough?", self.frame.head(self.dimension + 2)),
-            Table("Directions", self.directions),
-            f"The covariates should be roughly elliptical. {_CAVEAT}",
-        ]
-        return Summary(f"{len(self.directions)} covariates reduced to {self.dimension}", parts)
+        return reduction_summary(self.directions, self.frame)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -263,10 +251,8 @@ def reduce_covariates(
     ['index1']
     """
     forced = _names(keep)
-    for name in forced:
-        frames.column(frames.as_frame(data), name, "keep")
     names = [name for name in _names(covariates) if name not in forced]
-    centred, between, df = _cells(data, outcome, shadow, names)
+    centred, between, df = _cells(data, outcome, shadow, names, forced)
     (rows, count), design = centred.shape, np.column_stack([np.ones(len(centred)), centred])
     if 5 * count > rows:
         raise DataError(f"{count} covariates are too many for {rows} rows. Use screen_covariates.")

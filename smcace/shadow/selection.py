@@ -19,19 +19,14 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import free_of, sources
-from smcace.missing.alpha import WEAK_SHADOW
 from smcace.missing.group import ResponseGroup
 from smcace.pseudo_likelihood.specification import specify
 from smcace.pseudo_likelihood.validation import validate_outcome, validate_response
-from smcace.report.summary import Summary, Table, bullets
+from smcace.report.candidates import selection_summary
+from smcace.report.summary import Summary
 from smcace.report.wording import FAILURES, warn_of
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
-_EXPLORATORY = (
-    "EXPLORATORY. Data alone cannot establish that response does not depend on a variable: a "
-    "wrong exclusion often fits as well as the right one. Choose the shadow variable from "
-    "knowledge of how the data were collected."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,38 +64,10 @@ class Selection:
 
     def summary(self) -> Summary:
         """Return the ranked tables."""
-        parts: list[Table | str] = [_EXPLORATORY * self.exploratory]
-        for kind, rows in self.frame.groupby("kind"):
-            shown = {"parameters": "params", "strength": "F", "pvc": "PVC"}
-            shown |= {"j_bic": "J-BIC"} if kind == "response" else {}
-            table = (
-                rows[list(shown)]
-                .rename(columns=shown)
-                .astype({"params": object})
-                .fillna({"params": "-"})
-            )
-            table["F"] = [f"{f:.1f}".replace("nan", "-") for f in table["F"]]
-            title = f"{str(kind).capitalize()} models, by {table.columns[-1]}: the least is best"
-            parts.append(
-                Table(title, table.set_axis(pd.Index(_labels(rows), name="terms | shadow")))
-            )
-        winners = self.winners.assign(label=_labels(self.winners)).itertuples()
-        failed = self.frame.assign(label=_labels(self.frame)).query("failure != ''").itertuples()
-        weak = self.best.index[self.best["strength"] < WEAK_SHADOW]
-        notes = [f"The best {kind} model's shadow variable is weak." for kind in weak]
-        parts += [
-            bullets("Least PVC", (f"{w.kind}, penalty {w.penalty:g}: {w.label}" for w in winners)),
-            bullets("Failed fits", (f"{row.label}: {row.failure}" for row in failed)),
-            bullets("Notes", [*notes, "Later standard errors ignore this selection."]),
-        ]
-        return Summary("Selection of a shadow-variable model", parts)
+        return selection_summary(self.frame, self.winners, self.exploratory)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
-
-
-def _labels(rows: pd.DataFrame) -> list[str]:
-    return (rows["model"] + " | " + rows["shadow"]).tolist()
 
 
 def select_shadow_model(
@@ -206,8 +173,8 @@ def _tasks(
     ]
     if not rivals:
         raise DataError("The formula has no covariate that could be a shadow variable.")
-    tasks = {}
-    for s, model in product(rivals, outcomes or [everything] * (not responses)):
+    tasks, models = {}, outcomes if outcomes or responses else [everything]
+    for s, model in product(rivals, models):
         given = free_of(everything, sources(*s.columns))
         # Every model for one shadow variable shares its law, so that only the outcome's differs.
         law = given.join(*(free_of(other, sources(*s.columns)) for other in outcomes))
@@ -264,9 +231,9 @@ def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> di
 
 
 def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool) -> Selection:
-    fitted, is_response = frame["failure"] == "", frame["kind"] == "response"
+    fitted, is_response = frame["parameters"].notna(), frame["kind"] == "response"
     for kind, own in frame.groupby("kind"):
-        if (own["failure"] != "").all():
+        if not fitted[own.index].any():
             raise IdentificationError(f"No {kind} model could be fitted. {own['failure'].iloc[0]}")
     # Residuals for different shadow variables have different spreads, so each has its own unit.
     unit = frame.groupby(frame["shadow"].mask(is_response, ""))["kappa"].transform("median")
@@ -276,12 +243,11 @@ def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool)
         score = frame["vc"] / unit + constant * rate * np.log(frame["parameters"])
         return score.where(fitted, np.inf)
 
+    labels, penalties = frame[_COLUMNS[:3]], (penalty / 2, penalty, 2 * penalty)
     winners = pd.concat(
-        frame.loc[pvc(constant).groupby(frame["kind"]).idxmin(), _COLUMNS[:3]].assign(
-            penalty=constant
-        )
-        for constant in (penalty / 2, penalty, 2 * penalty)
-    )
+        labels.loc[pvc(own).groupby(frame["kind"]).idxmin()].assign(penalty=own)
+        for own in penalties
+    ).sort_values(["kind", "penalty"], ignore_index=True)
     frame.insert(_COLUMNS.index("j_bic"), "pvc", pvc(penalty))
     frame["j_bic"] = frame["j_bic"].mask(is_response & ~fitted, np.inf)
     # Exactly identified models all have J = 0, so the PVC breaks their tie.
@@ -289,6 +255,4 @@ def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool)
     frame = frame.loc[order].reset_index(drop=True).astype({"parameters": "Int64"})
     frame.insert(1, "rank", frame.groupby("kind").cumcount() + 1)
     exploratory = searched or frame["shadow"][frame["kind"] == "response"].nunique() > 1
-    return Selection(
-        frame, winners.sort_values(["kind", "penalty"], ignore_index=True), exploratory
-    )
+    return Selection(frame, winners, exploratory)

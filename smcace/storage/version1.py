@@ -51,11 +51,9 @@ def record_from_tree(tree: tuple[str, Any]) -> Record:
         )
     model = record_from_tree(tree[1]["model"])
     if "fit" not in old:
-        return (
-            old["extras"]
-            | {key: old[key] for key in ("draws", "diagnostics")}
-            | {"kind": kind, "model": model}
-        )
+        posterior = {key: old[key] for key in ("draws", "diagnostics")}
+        more = _sace(old["extras"]) if kind == "SACE results" else {}
+        return {"kind": kind, "model": model} | posterior | more
     model["sample"]["simple"] = old["fit"]["extras"].get("is_simple", model["sample"]["simple"])
     return {"kind": kind, "model": model} | _fit(old["fit"], model["options"])
 
@@ -172,6 +170,13 @@ _OPTIONS = {
     "shadow mean model": _mean,
     "LATE model": _late,
 }
+
+
+def _sace(extras: Record) -> Record:
+    return {key: extras[key] for key in ("modes", "bounds")} | {
+        "findings": [_finding("remark", text=note) for note in extras["notes"]],
+        "membership": extras.get("rows_membership"),
+    }
 
 
 def _fit(fit: Record, options: Record) -> Record:

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import smcace
 from smcace import DataError, IdentificationError, TrimmingBounds
-from smcace.bayes.trimming import Trimming
+from smcace.analyses.trimming import Trimming
 from tests.helpers import close, public
 
 

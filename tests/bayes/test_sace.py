@@ -11,10 +11,9 @@ from scipy.special import expit, softmax
 
 import smcace
 from smcace import BayesianSACE, DataError, IdentificationError
-from smcace.bayes.modes import Mode
-from smcace.bayes.sace_plan import Scaled
-from smcace.bayes.sace_sampler import Sampler
 from smcace.datasets import simulate_truncation
+from smcace.mcmc.sace_sampler import Mode, Sampler
+from smcace.mcmc.sace_specification import ScaledMixture
 from tests.helpers import close
 
 SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")
@@ -53,7 +52,7 @@ def test_density_gradient_and_membership(missingness, response):
     frame = simulate_truncation(60, nonresponse=True, rng=0)
     frame = frame.assign(y=10 + 3 * frame.y, x1=5 - 2 * frame.x1)
     model = sace(frame, "y ~ x1", missingness=missingness, fixed_alpha=(-0.2, 0.3))
-    scaled, gaps = Scaled(model._sample, model._spec), []
+    scaled, gaps = ScaledMixture(model._sample, model._spec), []
     mixture = scaled.mixture
     for theta in np.random.default_rng(0).normal(0, 0.5, (3, len(mixture.precision))):
         p = {k: v[0] for k, v in scaled.parameters(theta[None]).items()}
@@ -105,7 +104,7 @@ def test_a_tiny_trial_matches_importance_sampling():
 
 def test_jumps_weigh_distant_modes_by_their_mass():
     model = sace(simulate_truncation(60, rng=0), "y ~ 1")
-    mixture = Scaled(model._sample, model._spec).mixture
+    mixture = ScaledMixture(model._sample, model._spec).mixture
     state = mixture(np.zeros(len(mixture.precision)))._replace(theta=np.zeros(1), value=-np.inf)
 
     def density(theta):

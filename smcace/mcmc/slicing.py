@@ -9,9 +9,9 @@ from smcace.core.linalg import Array
 
 Point = list[float]
 Density = Callable[[Point], float]
-# Moves a point by t and gives the log Jacobian. Moving by s and then t must be moving by s + t.
+# A flow moves a point by t and gives the log Jacobian. Moves by s and t must add up to s + t.
 Flow = Callable[[Point, float], tuple[Point, float]]
-# Flows, with the part of the log density that they can change.
+# A block pairs flows with the part of the log density that they can change.
 Block = tuple[Density, Sequence[Flow]]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from smcace.core.threads import WARNING_FILTERS
 
 Result = TypeVar("Result")
 
-# The largest R-hat and the least effective sample size, for the effect and for everything else.
+# Each pair holds the largest R-hat and the least effective sample size that are accepted.
 EFFECT_LIMITS, OTHER_LIMITS = (1.01, 400), (1.05, 100)
 
 
@@ -47,7 +47,7 @@ class Run:
         check_count("chains", self.chains, 2, MAX_CHAINS)
         total = int(self.chains) * (int(self.warmup) + int(self.draws))
         check_count("chains * (warmup + draws)", total, 0, MAX_DRAWS)
-        # Better to fail now than after the sampling.
+        # A missing package should fail now, and not after the sampling.
         extra("arviz_stats.base")
 
     def generator(self, *key: int) -> np.random.Generator:
@@ -90,14 +90,23 @@ def diagnose(draws: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, draws.columns)
 
 
-def failure(diagnostics: pd.DataFrame) -> str:
-    """Say why the draws cannot be trusted, or nothing; the effect is the first row."""
-    limits = np.array([EFFECT_LIMITS, *[OTHER_LIMITS] * (len(diagnostics) - 1)])
-    for name, r_hat, most in zip(diagnostics.index, diagnostics.r_hat, limits[:, 0], strict=True):
-        if not r_hat <= most:
-            return f"the chains disagree on {name} (R-hat {r_hat:.3f}, above {most:g})"
+class Unmixed(NamedTuple):
+    """A quantity whose "r_hat" or "ess" is beyond its limit."""
+
+    name: str
+    measure: str
+    value: float
+    limit: float
+
+
+def failure(diagnostics: pd.DataFrame) -> Unmixed | None:
+    """Return the first reason not to trust the draws; the effect is the first row."""
+    most, least = zip(EFFECT_LIMITS, *[OTHER_LIMITS] * (len(diagnostics) - 1), strict=True)
+    for name, r_hat, limit in zip(diagnostics.index, diagnostics.r_hat, most, strict=True):
+        if not r_hat <= limit:
+            return Unmixed(name, "r_hat", r_hat, limit)
     sizes = diagnostics[["ess_bulk", "ess_tail"]].min(axis=1)
-    for name, size, least in zip(diagnostics.index, sizes, limits[:, 1], strict=True):
-        if not size >= least:
-            return f"{name} has {size:.0f} effective draws, fewer than {least:g}"
-    return ""
+    for name, size, limit in zip(diagnostics.index, sizes, least, strict=True):
+        if not size >= limit:
+            return Unmixed(name, "ess", size, limit)
+    return None

@@ -1,5 +1,5 @@
 """
-A Markov chain for the SACE model.
+The modes of the SACE model's posterior, and a Markov chain that starts from them.
 
 Imputing the strata alone mixes slowly, since the data say little about who is in which. So each
 sweep has three moves: a Gibbs draw for the smaller strata's outcomes, which copes with a stratum
@@ -11,15 +11,60 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import softmax
 
-from smcace.bayes.mixture import Component, Mixture, State
-from smcace.bayes.modes import Mode
 from smcace.core.linalg import Array, Mask
 from smcace.core.links import MAX_SPREAD
+from smcace.mcmc.mixture import Component, Mixture, State
 
 _ACCEPTANCE = 0.8
 _MOST_STEPS = 24
+# A mode with less than exp(-this) of the best one's mass cannot move any figure.
+NEGLIGIBLE = 10.0
+
+
+class Mode(NamedTuple):
+    """``root`` is the symmetric square root of the covariance, and ``inverse`` undoes it."""
+
+    centre: Array
+    root: Array
+    inverse: Array
+    log_volume: float
+    log_mass: float
+
+    def standardise(self, theta: Array) -> Array:
+        return self.inverse @ (theta - self.centre)
+
+
+def climb(mixture: Mixture, start: Array) -> Mode:
+    """Return the mode above a starting point."""
+
+    def descent(theta: Array) -> tuple[float, Array]:
+        state = mixture(theta)
+        return -state.value, -state.gradient
+
+    with np.errstate(all="ignore"):
+        found = minimize(descent, start, jac=True, method="L-BFGS-B", options={"maxcor": 30})
+    steps = 1e-5 * np.eye(len(start))
+    bend = np.array([descent(found.x + step)[1] - found.jac for step in steps]) / 1e-5
+    values, vectors = np.linalg.eigh((bend + bend.T) / 2)
+    # No direction is wider than the vaguest prior.
+    sd = np.maximum(values, mixture.precision[mixture.precision > 0].min()) ** -0.5
+    volume = float(np.log(sd).sum())
+    root, inverse = (vectors * sd) @ vectors.T, (vectors / sd) @ vectors.T
+    return Mode(found.x, root, inverse, volume, volume - found.fun)
+
+
+def rivals(found: Sequence[Mode]) -> list[Mode]:
+    """Return the distinct modes whose mass matters, the heaviest first."""
+    ranked = sorted(found, key=lambda mode: -mode.log_mass)
+    kept = ranked[:1]
+    for mode in ranked[1:]:
+        apart = all(np.linalg.norm(other.standardise(mode.centre)) > 1 for other in kept)
+        if apart and mode.log_mass > ranked[0].log_mass - NEGLIGIBLE:
+            kept.append(mode)
+    return kept
 
 
 class Chain(NamedTuple):
@@ -47,7 +92,7 @@ class Sampler:
             state = state if np.isfinite(state.value) else self.mixture(home.centre)
             for sweep in range(warmup + draws):
                 state = self._jump(self._gibbs(state, rng), rng)
-                state, acceptance = self._glide(state, root, step, rng)
+                state, acceptance = self.hamiltonian_step(state, root, step, rng)
                 if sweep < warmup:
                     step *= np.exp((acceptance - _ACCEPTANCE) / (sweep + 5) ** 0.5)
                     visited.append((state.theta, state.gradient))
@@ -107,7 +152,7 @@ class Sampler:
         ratio += np.log(self._nearness(new.theta)[j] / near[i])
         return new if _accepts(ratio, rng) else state
 
-    def _glide(
+    def hamiltonian_step(
         self, state: State, root: Array, step: float, rng: np.random.Generator
     ) -> tuple[State, float]:
         """Take a Hamiltonian step in coordinates scaled by ``root``, and give its acceptance."""
@@ -134,9 +179,9 @@ def _refitted(root: Array, visited: Array) -> Array:
     """
     points, gradients = np.linalg.solve(root, visited[:, 0].T), (visited[:, 1] @ root).T
     ridge = 10 / len(visited) * np.eye(len(root))
-    spread, pull = np.cov(points) + ridge, np.cov(gradients) + ridge
-    half, inverse = _power(pull, 0.5), _power(pull, -0.5)
-    return root @ _power(inverse @ _power(half @ spread @ half, 0.5) @ inverse, 0.5)
+    point_cov, gradient_cov = np.cov(points) + ridge, np.cov(gradients) + ridge
+    half, inverse = _power(gradient_cov, 0.5), _power(gradient_cov, -0.5)
+    return root @ _power(inverse @ _power(half @ point_cov @ half, 0.5) @ inverse, 0.5)
 
 
 def _power(symmetric: Array, power: float) -> Array:

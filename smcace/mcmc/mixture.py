@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smcace.bayes.priors import Prior
 from smcace.core.linalg import Array, Index, Mask, least_squares
 from smcace.core.links import LOGIT, MAX_SPREAD
+from smcace.mcmc.checks import Prior
 
 
 class State(NamedTuple):
@@ -59,7 +59,7 @@ class Mixture:
     ) -> None:
         self.order = np.lexsort((y, alive, treated))
         y, treated, alive = y[self.order], treated[self.order], alive[self.order]
-        x, w, u = (designs[role][self.order] for role in ("formula", "strata", "selection"))
+        x, w, u = (designs[role][self.order] for role in ("outcome", "strata", "selection"))
         self.strata, self.w, self.variance_prior = strata, w.T.copy(), prior["variance"]
         self.blocks: dict[str, Index] = {}
         self.precision, self.steepest = np.empty(0), max(map(abs, alphas))

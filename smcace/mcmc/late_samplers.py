@@ -11,9 +11,9 @@ from math import exp, inf, log
 import numpy as np
 from scipy import special
 
-from smcace.bayes.late_plan import MISSING, PURE, Plan
-from smcace.bayes.slicing import Block, Flow, Point, along, slice_chain
 from smcace.core.linalg import Array
+from smcace.mcmc.late_specification import MISSING, PURE, LATESpecification
+from smcace.mcmc.slicing import Block, Flow, Point, along, slice_chain
 
 # A point holds log odds: of being a complier, and of being a never-taker if not one. Then for
 # each D: of y=1 for the pure class in its own cell, for it in the mixed cell and for compliers;
@@ -41,10 +41,10 @@ def _beta(log_odds: float, a: float, b: float) -> float:
 class Wald:
     """The shares from the counts of treatment, and each arm's outcome apart from them."""
 
-    def __init__(self, plan: Plan, table: Array) -> None:
-        self.plan, self.table = plan, table
+    def __init__(self, spec: LATESpecification, table: Array) -> None:
+        self.spec, self.table = spec, table
         self.sizes = table.sum(axis=2).tolist()
-        never, complier, always = plan.prior["shares"]
+        never, complier, always = spec.prior["shares"]
         # A Dirichlet is two independent Betas; a class that is ruled out pins one of them.
         betas = {COMPLIER: (complier, never + always), NEVER: (never, always)}
         self.share_priors = {j: ab for j, ab in betas.items() if min(ab) > 0}
@@ -57,40 +57,41 @@ class Wald:
         never, always = rest * special.expit(sign * points[NEVER])
         shares = {"complier": special.expit(points[COMPLIER]), "never": never, "always": always}
         columns = self.effects(points, shares, rng)
-        present = [PURE[d] for d in (0, 1) if self.plan.has_class(d)]
-        return columns | {f"share.{k}": shares[k] for k in ["complier"] * bool(present) + present}
+        if present := [PURE[d] for d in (0, 1) if self.spec.has_class(d)]:
+            columns |= {f"share.{name}": shares[name] for name in ("complier", *present)}
+        return columns
 
     def start(self, rng: np.random.Generator) -> Point:
         point = rng.standard_normal(12).tolist()
         if COMPLIER not in self.share_priors:
             point[COMPLIER] = inf
         if NEVER not in self.share_priors:
-            point[NEVER] = inf if self.plan.has_class(0) else -inf
+            point[NEVER] = inf if self.spec.has_class(0) else -inf
         return point
 
     def blocks(self) -> list[Block]:
         return [(self.density, [along(j) for j in self.share_priors])]
 
     def density(self, point: Point) -> float:
-        total = self.arm(0, point) + self.arm(1, point)
+        total = self.treatment_density(0, point) + self.treatment_density(1, point)
         for j, (a, b) in self.share_priors.items():
             total += _beta(point[j], a, b)
         return total
 
-    def arm(self, d: int, point: Point) -> float:
+    def treatment_density(self, d: int, point: Point) -> float:
         """The log density's terms for those who took treatment d."""
         pure, complier = _shares(point, d)
         own, mixed = self.sizes[1 - d][d], self.sizes[d][d]
-        return (own and own * log(pure)) + mixed * log(pure + complier)
+        return (own * log(pure) if own else 0) + mixed * log(pure + complier)
 
     def effects(
         self, points: Array, shares: dict[str, Array], rng: np.random.Generator
     ) -> dict[str, Array]:
-        (a, b), draws = self.plan.prior["outcome"], len(points.T)
+        (a, b), draws = self.spec.prior["outcome"], len(points.T)
         columns: dict[str, Array] = {}
         ones = np.repeat(self.table[..., 1].sum(axis=1, keepdims=True), draws, axis=1)
         for d in np.flatnonzero(self.table[..., MISSING].any(axis=0)).tolist():
-            mean, sd = self.plan.alphas[d]
+            mean, sd = self.spec.alphas[d]
             alpha = mean + sd * rng.standard_normal(draws)
             if sd:
                 columns[f"alpha{d}"] = alpha
@@ -106,22 +107,21 @@ class Wald:
 class Strata(Wald):
     """The shares as before, with an outcome probability for each stratum and a response model."""
 
-    def __init__(self, plan: Plan, table: Array) -> None:
-        super().__init__(plan, table)
-        self.mixed = [OWN[d] if plan.exclusion[d] else MIXED[d] for d in (0, 1)]
+    def __init__(self, spec: LATESpecification, table: Array) -> None:
+        super().__init__(spec, table)
+        self.mixed = [OWN[d] if spec.exclusion[d] else MIXED[d] for d in (0, 1)]
         self.cells = [table[[1 - d, d], d].ravel().tolist() for d in (0, 1)]
         self.incomplete = [bool(table[:, d, MISSING].any()) for d in (0, 1)]
-        self.outcome_priors = [
-            {COMPLIERS[d]: plan.prior[f"complier{d}"]}
-            | dict.fromkeys([OWN[d], self.mixed[d]] * plan.has_class(d), plan.prior[PURE[d]])
-            for d in (0, 1)
-        ]
+        self.is_uncertain = [sd > 0 for _, sd in spec.alphas]
+        self.outcome_priors = [{COMPLIERS[d]: spec.prior[f"complier{d}"]} for d in (0, 1)]
+        for d in filter(spec.has_class, (0, 1)):
+            self.outcome_priors[d] |= dict.fromkeys([OWN[d], self.mixed[d]], spec.prior[PURE[d]])
         seen = table[..., :MISSING].sum(axis=0) + 0.5
         self.seen_rate = (seen[:, 1] / seen.sum(axis=1)).tolist()
 
     def start(self, rng: np.random.Generator) -> Point:
         point = super().start(rng)
-        for d, (mean, sd) in enumerate(self.plan.alphas):
+        for d, (mean, sd) in enumerate(self.spec.alphas):
             point[ALPHA[d]] = mean + sd * point[ALPHA[d]]
         return point
 
@@ -129,15 +129,15 @@ class Strata(Wald):
         blocks = super().blocks()
         for d in (0, 1):
             flows: list[Flow] = [along(j) for j in self.outcome_priors[d]]
-            if self.plan.has_class(d):
+            if self.spec.has_class(d):
                 flows.append(partial(self.trade, d))
             if self.incomplete[d]:
-                free = [RESPONSE[d]] + [ALPHA[d]] * (self.plan.alphas[d].sd > 0)
+                free = [RESPONSE[d], ALPHA[d]] if self.is_uncertain[d] else [RESPONSE[d]]
                 flows += [partial(self.retilt, d, j) for j in free]
-            blocks.append((partial(self.arm, d), flows))
+            blocks.append((partial(self.treatment_density, d), flows))
         return blocks
 
-    def arm(self, d: int, point: Point) -> float:
+    def treatment_density(self, d: int, point: Point) -> float:
         pure, complier = _shares(point, d)
         own0, own1 = _odds_to_pair(point[OWN[d]])
         mixed0, mixed1 = _odds_to_pair(point[self.mixed[d]])
@@ -148,11 +148,12 @@ class Strata(Wald):
         for j, (a, b) in self.outcome_priors[d].items():
             total += _beta(point[j], a, b)
         if self.incomplete[d]:
-            middle, alpha, (mean, sd) = point[RESPONSE[d]], point[ALPHA[d]], self.plan.alphas[d]
+            middle, alpha, (mean, sd) = point[RESPONSE[d]], point[ALPHA[d]], self.spec.alphas[d]
             lost0, seen0 = _odds_to_pair(middle - alpha / 2)
             lost1, seen1 = _odds_to_pair(middle + alpha / 2)
-            total += _beta(middle, *self.plan.prior["response"])
-            total -= sd and ((alpha - mean) / sd) ** 2 / 2
+            total += _beta(middle, *self.spec.prior["response"])
+            if sd:
+                total -= ((alpha - mean) / sd) ** 2 / 2
         chances = (
             *(own0 * seen0, own1 * seen1, own0 * lost0 + own1 * lost1),
             *(mixed0 * seen0, mixed1 * seen1, mixed0 * lost0 + mixed1 * lost1),
@@ -196,15 +197,15 @@ class Strata(Wald):
         columns = {"late": late, "itt": shares["complier"] * late}
         columns |= {f"outcome.complier{d}": p[COMPLIERS[d]] for d in (0, 1)}
         for d, name in enumerate(PURE):
-            if self.plan.has_class(d) and self.plan.exclusion[d]:
+            if self.spec.has_class(d) and self.spec.exclusion[d]:
                 columns[f"outcome.{name}"] = p[OWN[d]]
-            elif self.plan.has_class(d):
+            elif self.spec.has_class(d):
                 z0, z1 = (p[MIXED[d] if z == d else OWN[d]] for z in (0, 1))
                 columns |= {f"outcome.{name}_z0": z0, f"outcome.{name}_z1": z1}
                 columns["itt"] += shares[name] * (z1 - z0)
             if self.incomplete[d]:
                 columns[f"response{d}"] = p[RESPONSE[d]]
-                if self.plan.alphas[d].sd:
+                if self.is_uncertain[d]:
                     columns[f"alpha{d}"] = points[ALPHA[d]]
         return columns
 

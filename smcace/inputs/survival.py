@@ -1,15 +1,13 @@
 """Checks that keep "died" apart from "survived, with the outcome missing"."""
 
 import numpy as np
-import pandas as pd
 
 from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, IdentificationError, warn
 from smcace.inputs.sample import Sample
-from smcace.report.summary import Table, outcome_fact
 
 
-def arms(sample: Sample) -> tuple[Mask, Mask]:
+def treated_and_alive(sample: Sample) -> tuple[Mask, Mask]:
     """Return who was treated, and who survived."""
     indicators = sample.require_data().indicators
     return indicators["treatment"] == 1, indicators["survived"] == 1
@@ -17,7 +15,7 @@ def arms(sample: Sample) -> tuple[Mask, Mask]:
 
 def survival_counts(sample: Sample) -> Array:
     """Count each arm's deaths, survivors with an outcome, and survivors without one."""
-    treated, alive = arms(sample)
+    treated, alive = treated_and_alive(sample)
     d_name, s_name = sample.names["treatment"], sample.names["survived"]
     if recorded := np.count_nonzero(sample.seen & ~alive):
         raise DataError(
@@ -51,22 +49,3 @@ def warn_if_survivors_complete(sample: Sample, counts: Array) -> None:
             "nothing to correct. If survivors without an outcome were dropped, put them back; if "
             "a code stands for a missing outcome, replace it with NaN."
         )
-
-
-def survival_facts(sample: Sample, counts: Array) -> list[tuple[str, str]]:
-    """Return the summary's first lines."""
-    died, _, missing = counts.sum(axis=0)
-    return [
-        ("Outcome", outcome_fact(sample.outcome, "among survivors", sample.outcome_range)),
-        ("Design", f"D = {sample.names['treatment']}, S = {sample.names['survived']}"),
-        (
-            "Rows",
-            f"{sample.nobs:,}; {died:,} did not survive, {missing:,} survivors lack an outcome",
-        ),
-    ]
-
-
-def survival_table(counts: Array) -> Table:
-    """Return each arm's counts."""
-    columns = ["did not survive", "survived, outcome seen", "survived, outcome missing"]
-    return Table("Cells", pd.DataFrame(counts, ["D=0", "D=1"], columns))

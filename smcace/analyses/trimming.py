@@ -12,12 +12,21 @@ from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference, critical_value
 
 
+@dataclass(frozen=True)
+class BoundsSpecification:
+    """``grouping`` is the name of ``by``, and ``counts`` are from `survival_counts`."""
+
+    monotone: bool
+    grouping: str
+    counts: Array
+
+
 class Bounds(NamedTuple):
-    """The bounds, their influence functions, and each group's survival rates by arm."""
+    """The bounds, their influence, the always-survivors' share, and survival by group and arm."""
 
     values: Array
     influence: Array
-    always: float  # the share of always-survivors that the bounds allow for
+    always: float
     survival: Array
 
 

@@ -1,42 +1,36 @@
 """The counts and the checked options from which a Bayesian LATE is drawn."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from smcace.bayes.priors import Prior, updated
-from smcace.bayes.rates import difference_z
 from smcace.core.linalg import Array
-from smcace.errors import DataError, IdentificationError, check_choice, warn
-from smcace.inputs import coding
+from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.response import pair, warn_if_complete
 from smcace.inputs.sample import Sample
-from smcace.report.summary import number
+from smcace.mcmc.checks import Prior, difference_z, updated
 
-# The class that takes treatment d whatever its assignment.
+# PURE[d] is the class that takes treatment d whatever its assignment.
 PURE = ("never", "always")
 MISSING = 2
-_STRATA = ("never", "always", "complier0", "complier1")
-
-
-class Normal(NamedTuple):
-    """An alpha's prior; an SD of zero fixes it."""
-
-    mean: float
-    sd: float
+STRATA = (*PURE, "complier0", "complier1")
 
 
 @dataclass(frozen=True)
-class Plan:
-    """``counts`` is indexed by group, Z, D, and the outcome as 0, 1 or `MISSING`."""
+class LATESpecification:
+    """
+    ``counts`` is indexed by group, Z, D, and the outcome as 0, 1 or `MISSING`.
+
+    ``alphas`` holds the mean and SD of each alpha's normal prior; an SD of zero fixes it.
+    """
 
     counts: Array
     model: str
     prior: Prior
     exclusion: tuple[bool, bool]
-    alphas: tuple[Normal, ...]
+    alphas: tuple[tuple[float, ...], ...]
     labels: tuple[str, ...]
     grouping: str
 
@@ -48,10 +42,10 @@ class Plan:
         return self.prior["shares"][2 * d] > 0
 
 
-def make_plan(
-    sample: Sample, count: Array, groups: Any, model: str, prior: Any, exclusion: Any, alpha: Any
-) -> Plan:
-    """Tabulate rows that each stand for ``count`` people, and check the options against them."""
+def specify(
+    sample: Sample, groups: Any, model: str, prior: Any, exclusion: Any, alpha: Any
+) -> LATESpecification:
+    """Tabulate the rows, whose weights are numbers of people, and check the options."""
     check_choice("model", model, ("strata", "wald"))
     exclusion = pair(exclusion, "exclusion")
     for value in exclusion:
@@ -67,32 +61,30 @@ def make_plan(
     counts = np.zeros((max(len(labels), 1), 2, 2, 3), np.int64)
     cell = [sample.indicators["assignment"], sample.indicators["treatment"], sample.y]
     z, d, y = np.nan_to_num(cell, nan=MISSING).astype(int)
-    np.add.at(counts, (np.asarray(group), z, d, y), count.astype(np.int64))
+    np.add.at(counts, (np.asarray(group), z, d, y), sample.weights.astype(np.int64))
     alphas = _alphas(alpha, counts.sum(axis=(0, 1))[:, MISSING], sample.outcome)
     if alpha is not None:
         warn_if_complete(sample, "alpha=")
     names = tuple(map(str, labels))
-    plan = Plan(counts, model, _prior(prior, model), exclusion, alphas, names, title)
-    _check_design(plan, sample)
-    if confounding := unequal_assignment(plan):
-        warn(confounding)
-    return plan
+    spec = LATESpecification(counts, model, _prior(prior, model), exclusion, alphas, names, title)
+    _check_design(spec, sample)
+    return spec
 
 
 def _prior(given: Any, model: str) -> Prior:
     defaults: Prior = {"shares": (0.5, 0.5, 0.5), "outcome": (0.5, 0.5)}
     if model == "strata":
-        defaults |= {"response": (1.0, 1.0)} | dict.fromkeys(_STRATA, defaults["outcome"])
+        defaults |= {"response": (1.0, 1.0)} | dict.fromkeys(STRATA, defaults["outcome"])
     prior = updated(defaults, given, signed=("shares",))
     if min(prior["shares"]) < 0 or prior["shares"][1] == 0:
         raise ValueError(
             "prior['shares'] is for (never, complier, always): positive numbers, or 0 for never- "
             f"or always-takers whom the design rules out; got {given['shares']!r}."
         )
-    return prior | {name: prior["outcome"] for name in _STRATA if name not in (given or {})}
+    return prior | {name: prior["outcome"] for name in STRATA if name not in (given or {})}
 
 
-def _alphas(alpha: Any, missing: Array, outcome: str) -> tuple[Normal, ...]:
+def _alphas(alpha: Any, missing: Array, outcome: str) -> tuple[tuple[float, ...], ...]:
     alphas = []
     for d, value in enumerate(pair(alpha, "alpha")):
         if value is None and missing[d]:
@@ -109,23 +101,23 @@ def _alphas(alpha: Any, missing: Array, outcome: str) -> tuple[Normal, ...]:
                 "alpha must be a log odds ratio within 20 of zero, scipy.stats.norm(mean, sd), "
                 f"or a pair of these for (D=0, D=1); got {value!r}."
             )
-        alphas.append(Normal(*given.astype(float).tolist()))
+        alphas.append(tuple(given.astype(float).tolist()))
     return tuple(alphas)
 
 
-def _check_design(plan: Plan, sample: Sample) -> None:
+def _check_design(spec: LATESpecification, sample: Sample) -> None:
     z_name, d_name = sample.names["assignment"], sample.names["treatment"]
-    for z, cells in enumerate(plan.pooled):
+    for z, cells in enumerate(spec.pooled):
         if not cells[:, :MISSING].any():
             raise IdentificationError(
                 f"No outcome is seen where {z_name!r} is {z}. The effect needs both arms."
             )
-        if (takers := cells[1 - z].sum()) and not plan.has_class(1 - z):
+        if (takers := cells[1 - z].sum()) and not spec.has_class(1 - z):
             raise DataError(
                 f"prior['shares'] rules out {PURE[1 - z]}-takers, but {takers:,} people have "
                 f"{z_name}={z} and {d_name}={1 - z}. Give that class a positive number."
             )
-    if first_stage_z(plan.pooled) < -3:
+    if first_stage_z(spec.pooled) < -3:
         raise IdentificationError(
             f"Assignment {z_name!r} clearly lowers {d_name!r}, which cannot happen without "
             "defiers. Check which value of each column is coded 1."
@@ -137,33 +129,20 @@ def first_stage_z(table: Array) -> float:
     return difference_z(table[:, 1].sum(axis=1), table.sum(axis=(1, 2)))
 
 
-def unequal_assignment(plan: Plan) -> str:
-    """Say so if the chance of assignment differs by group, which confounds the pooled counts."""
-    counts = plan.counts[plan.counts.any(axis=(1, 2, 3))]
-    sizes = counts.sum(axis=(2, 3)).astype(float)
+def unequal_assignment(spec: LATESpecification) -> bool:
+    """Tell whether the chance of assignment differs by group, which confounds the pooled counts."""
+    sizes = spec.counts[spec.counts.any(axis=(1, 2, 3))].sum(axis=(2, 3)).astype(float)
     expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()
-    if len(sizes) < 2 or chdtrc(len(sizes) - 1, ((sizes - expected) ** 2 / expected).sum()) > 1e-3:
-        return ""
-    text = (
-        f"The share assigned to treatment differs across {plan.grouping!r}, so the pooled counts "
-        "are confounded and the overall LATE may be biased; each group's own LATE is not. Use "
-        "NonignorableCACE with the groups as propensity= for the overall effect."
-    )
-    if sizes.all() and not counts[..., MISSING].any():
-        contrast = sizes.sum(axis=1, keepdims=True) / sizes * [-1, 1]
-        uptake = (contrast * counts[:, :, 1].sum(axis=2)).sum()
-        if uptake > 0:
-            ratio = (contrast * counts[..., 1].sum(axis=2)).sum() / uptake
-            text += f" Compared within groups, the Wald ratio is {number(ratio)}."
-    return text
+    statistic = ((sizes - expected) ** 2 / expected).sum()
+    return len(sizes) > 1 and chdtrc(len(sizes) - 1, statistic) <= 1e-3
 
 
-def whole_numbers(values: Any) -> Array:
-    """Return a column of counts."""
-    count = coding.numbers(values, "count")
-    if not ((count >= 0) & (count == np.round(count))).all():
-        raise DataError(
-            f"The count column {values.name!r} must hold whole numbers, none negative or missing. "
-            "Give numbers of people, not shares or weights."
-        )
-    return count
+def ratio_within_groups(spec: LATESpecification) -> float | None:
+    """Return the Wald ratio of contrasts within groups, if the counts give one."""
+    counts = spec.counts[spec.counts.any(axis=(1, 2, 3))]
+    sizes = counts.sum(axis=(2, 3))
+    if not sizes.all() or counts[..., MISSING].any():
+        return None
+    contrast = sizes.sum(axis=1, keepdims=True) / sizes * [-1, 1]
+    uptake = (contrast * counts[:, :, 1].sum(axis=2)).sum()
+    return (contrast * counts[..., 1].sum(axis=2)).sum() / uptake if uptake > 0 else None

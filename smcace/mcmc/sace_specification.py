@@ -1,30 +1,34 @@
 """The checked options of a SACE model, and its rows in scaled form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from smcace.bayes.mixture import Mixture
-from smcace.bayes.priors import Prior, updated
-from smcace.bayes.rates import difference_z
-from smcace.bayes.survival import arms, survival_counts, unexplained, warn_if_survivors_complete
-from smcace.core.linalg import Array, whitened, whitening
+from smcace.core.linalg import Array, whitened
 from smcace.core.logistic import fitted_probabilities
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.design import INTERCEPT, Column, Design
 from smcace.inputs.response import pair
 from smcace.inputs.sample import Sample
-from smcace.inputs.scaling import outcome_scale
+from smcace.inputs.scaling import ScaledSample, outcome_scale
+from smcace.inputs.survival import (
+    survival_counts,
+    treated_and_alive,
+    unexplained,
+    warn_if_survivors_complete,
+)
+from smcace.mcmc.checks import Prior, difference_z, updated
+from smcace.mcmc.mixture import Mixture
 from smcace.missing.alpha import checked_alpha
 
 # Beyond this many log odds per SD of the outcome, response is a step function of it.
 MAX_ALPHA = 4.0
-_LOGIT_SD = (2.5, 1.0)
+_ROLES = {"strata": "strata", "response": "selection"}
 
 
 @dataclass(frozen=True)
-class Plan:
+class SACESpecification:
     """``prior`` and ``alphas`` are in the outcome's units; ``counts`` are `survival_counts`."""
 
     monotone: bool
@@ -47,9 +51,9 @@ class Plan:
         return {(k, d): f"response{d}" for k, d in cells if self.alphas[d]}
 
 
-def make_plan(
+def specify(
     sample: Sample, monotone: bool, missingness: str | None, fixed_alpha: Any, prior: Any
-) -> Plan:
+) -> SACESpecification:
     """Check the options against the rows, and scale the default priors to the outcome."""
     check_choice("monotone", monotone, (True, False))
     check_choice("missingness", missingness, (None, "ignorable", "by-stratum"))
@@ -76,8 +80,9 @@ def make_plan(
         raise unexplained(sample, counts, remedy)
     if missingness or given != [None, None] or "selection" in sample.designs:
         warn_if_survivors_complete(sample, counts)
-    designs, treated = completed_designs(sample), arms(sample)[0]
-    x, name = designs["formula"], sample.names["treatment"]
+    score, balancing = _propensity(sample)
+    x, name = sample.designs["formula"].join(score), sample.names["treatment"]
+    treated = sample.indicators["treatment"]
     x = Design(np.column_stack([x.values, treated]), (*x.columns, Column(name, name)))
     x.check("formula", sample.seen, " among those whose outcome is seen")
     centre, spread = outcome_scale(sample, whitened(x.values, sample.weights))
@@ -88,24 +93,22 @@ def make_plan(
             f"outcome ({spread:.3g}). Give it per unit of the outcome."
         )
     if monotone:
-        _check_monotone(sample)
+        _check_monotone(sample, balancing)
     defaults = {
         "centre": (centre,),
         "coefficient": (2.5 * float(y.std()),),
         "effect": (2.5 * float(y.std()),),
         "variance": (2.0, spread**2),
-        "logit": _LOGIT_SD,
+        "logit": (2.5, 1.0),
     }
     prior = updated(defaults, prior, signed=("centre",))
-    return Plan(bool(monotone), missingness or "ignorable", (first, second), prior, spread, counts)
-
-
-def _check_monotone(sample: Sample) -> None:
-    name, (treated, alive), weights = (
-        sample.names["treatment"],
-        arms(sample),
-        balancing_weights(sample),
+    return SACESpecification(
+        bool(monotone), missingness or "ignorable", (first, second), prior, spread, counts
     )
+
+
+def _check_monotone(sample: Sample, weights: Array) -> None:
+    name, (treated, alive) = sample.names["treatment"], treated_and_alive(sample)
     rates = np.bincount(treated, weights * alive) / np.bincount(treated, weights)
     sizes = np.bincount(treated, weights) ** 2 / np.bincount(treated, weights**2)
     if difference_z(rates * sizes, sizes) < -3:
@@ -117,8 +120,8 @@ def _check_monotone(sample: Sample) -> None:
         )
 
 
-def propensity_score(sample: Sample) -> Array:
-    """Return each row's fitted chance of treatment."""
+def _propensity(sample: Sample) -> tuple[Design, Array]:
+    """Return the fitted score as a design, and weights under which each arm resembles everyone."""
     terms = sample.designs.get("propensity", Design.intercept(sample.nobs))
     treated = sample.indicators["treatment"]
     score = fitted_probabilities(whitened(terms.values, sample.weights), treated, sample.weights)
@@ -128,62 +131,57 @@ def propensity_score(sample: Sample) -> Array:
             "counterpart in the other arm. Leave out their values of the covariates with subset=; "
             "the effect is then that for the other rows."
         )
-    return score
+    columns = INTERCEPT, Column("propensity_score", "propensity_score")
+    design = Design(np.column_stack([np.ones(sample.nobs), score]), columns)
+    return design, 1 / np.where(treated == 1, score, 1 - score)
 
 
-def balancing_weights(sample: Sample) -> Array:
-    """Return weights under which each arm resembles the whole sample."""
-    score = propensity_score(sample)
-    return 1 / np.where(arms(sample)[0], score, 1 - score)
-
-
-def completed_designs(sample: Sample) -> dict[str, Design]:
-    """Return each design, by default the outcome's, with the propensity score if there is one."""
-    values = np.column_stack([np.ones(sample.nobs), propensity_score(sample)])
-    score = Design(values, (INTERCEPT, Column("propensity_score", "propensity_score")))
-    roles = "formula", "strata", "selection"
-    return {role: sample.designs.get(role, sample.designs["formula"]).join(score) for role in roles}
-
-
-class Scaled:
+class ScaledMixture:
     """The mixture on whitened terms and a standardised outcome, and the way back."""
 
-    def __init__(self, sample: Sample, plan: Plan) -> None:
-        self.plan, self.designs = plan, completed_designs(sample.require_data())
-        self.maps = {role: whitening(d.values, sample.weights) for role, d in self.designs.items()}
-        (self.centre,), (shape, scale) = plan.prior["centre"], plan.prior["variance"]
-        spread = plan.spread
-        prior = plan.prior | {"variance": (shape, scale / spread**2)}
+    def __init__(self, sample: Sample, spec: SACESpecification) -> None:
+        score, self.balancing = _propensity(sample.require_data())
+        designs = {
+            role: sample.designs.get(role, sample.designs["formula"]).join(score)
+            for role in ("outcome", "strata", "selection")
+        }
+        terms = {role: design.names for role, design in designs.items()}
+        self.spec = spec
+        self.data = ScaledSample.of(replace(sample, designs=designs), terms, "normal")
+        (self.centre,), (shape, scale) = spec.prior["centre"], spec.prior["variance"]
+        spread = spec.spread
+        prior = spec.prior | {"variance": (shape, scale / spread**2)}
         prior |= {key: (prior[key][0] / spread,) for key in ("coefficient", "effect")}
         self.mixture = Mixture(
             (sample.y - self.centre) / spread,
-            *arms(sample),
-            {role: design.values @ self.maps[role] for role, design in self.designs.items()},
-            strata=plan.strata,
-            responses=plan.responses,
-            alphas=(plan.alphas[0] * spread, plan.alphas[1] * spread),
+            *treated_and_alive(sample),
+            self.data.designs,
+            strata=spec.strata,
+            responses=spec.responses,
+            alphas=(spec.alphas[0] * spread, spec.alphas[1] * spread),
             prior=prior,
         )
 
     def effect(self, theta: Array) -> Array:
         """Return the SACE at each point."""
-        return self.plan.spread * theta[..., self.mixture.blocks["LL"][-1]]
+        return self.spec.spread * theta[..., self.mixture.blocks["LL"][-1]]
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         """Return the draws of every other parameter, named ``block.term`` and in raw units."""
-        columns, spread = {}, self.plan.spread
+        columns, spread = {}, self.spec.spread
         for block, positions in self.mixture.blocks.items():
             own = theta[:, positions]
             if block.endswith(".log_sd"):
                 columns[block.replace("log_sd", "sigma2")] = (spread * np.exp(own[:, 0])) ** 2
                 continue
-            role = {"s": "strata", "r": "selection"}.get(block[0], "formula")
-            names = self.designs[role].names
-            values = own[:, : len(names)] @ self.maps[role].T
-            if role == "formula":
+            role = _ROLES.get(block.partition("_")[0].rstrip("01"), "outcome")
+            names = self.data.terms[role]
+            values = own[:, : len(names)] @ self.data.to_raw[role].T
+            if role == "outcome":
                 values *= spread
-                values[:, 0] += self.centre - (block == "LL") * self.effect(theta) / 2
+                # LL's scaled intercept lies midway between the arms.
+                values[:, 0] += self.centre - (self.effect(theta) / 2 if block == "LL" else 0)
             elif role == "selection":
-                values[:, 0] -= self.plan.alphas[int(block[-1])] * self.centre
+                values[:, 0] -= self.spec.alphas[int(block[-1])] * self.centre
             columns |= {f"{block}.{name}": v for name, v in zip(names, values.T, strict=True)}
         return columns

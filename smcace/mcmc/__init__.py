@@ -1,0 +1,1 @@
+"""The Bayesian models' specifications, posterior densities and samplers."""

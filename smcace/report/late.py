@@ -1,0 +1,158 @@
+"""The words of `BayesianLATE`: its cautions, its notes and its summary."""
+
+import pandas as pd
+
+from smcace.analyses.derived import WEAK_FIRST_STAGE
+from smcace.core.linalg import Array
+from smcace.inputs.frames import listing
+from smcace.inputs.sample import Sample
+from smcace.mcmc import late_specification as late
+from smcace.mcmc.checks import difference_z
+from smcace.mcmc.late_specification import MISSING, PURE, LATESpecification
+from smcace.report.cautions import Caution, WeakFirstStage
+from smcace.report.fits import Parts
+from smcace.report.posterior import PosteriorTables, listed
+from smcace.report.summary import Table, bullets, number
+
+_SHARES = {"share.complier": "compliers"} | {f"share.{k}": f"{k}-takers" for k in PURE}
+_OUTCOMES = (
+    {"outcome.complier0": "untreated compliers", "outcome.complier1": "treated compliers"}
+    | {f"outcome.{k}": f"{k}-takers" for k in PURE}
+    | {f"outcome.{k}_z{z}": f"{k}-takers, Z={z}" for k in PURE for z in (0, 1)}
+    | {f"outcome.z{z}": f"everyone with Z={z}" for z in (0, 1)}
+)
+
+
+def summary(
+    sample: Sample, spec: LATESpecification, tables: PosteriorTables, groups: pd.DataFrame | None
+) -> Parts:
+    """Return the LATE with what it rests on, or the chains one by one if they did not converge."""
+    facts = [
+        ("Outcome", f"{sample.outcome} (binary)"),
+        ("Design", f"Z = {sample.names['assignment']}, D = {sample.names['treatment']}"),
+        ("Rows", f"{sample.nobs:,}, with {spec.pooled[..., MISSING].sum():,} outcomes missing"),
+    ]
+    heading = Table.of_facts([*facts, *_assumptions(spec), tables.sampler_fact()])
+    labels = [f"Z={z}, D={d}" for z in (0, 1) for d in (0, 1)]
+    counts = pd.DataFrame(spec.pooled.reshape(4, 3), labels, ["y=0", "y=1", "missing"])
+    cells = Table("Cells", counts)
+    if not tables.converged:
+        return [*tables.unconverged("Fit again with more draws and warmup."), heading, cells]
+    title = "Effect of treatment among compliers (risk difference)"
+    level, alphas = f"{1 - tables.alpha:.0%} interval", {"alpha0": "D=0", "alpha1": "D=1"}
+    group_title = f"Groups: complier share, P(group | complier), LATE ({level})"
+    return [
+        heading,
+        *_alarms(spec),
+        tables.table(title, {"late": "LATE", "itt": "Intention to treat"}, sign=True),
+        bullets("Notes", _notes(spec, tables.draws)),
+        "" if groups is None else Table(group_title, groups),
+        tables.table("Shares of the classes", _SHARES),
+        tables.table(f"P({sample.outcome} = 1)", _OUTCOMES),
+        tables.table("Alpha (above 0: y=1 is reported more often)", alphas),
+        cells,
+    ]
+
+
+def _strength(table: Array) -> float:
+    """The first stage's F; a negative first stage is no evidence of compliers at all."""
+    return max(late.first_stage_z(table), 0.0) ** 2
+
+
+def _weak_groups(spec: LATESpecification) -> dict[str, float]:
+    strengths = zip(spec.labels, map(_strength, spec.counts), strict=False)
+    return {label: strength for label, strength in strengths if strength < WEAK_FIRST_STAGE}
+
+
+def weak_first_stages(spec: LATESpecification) -> list[Caution]:
+    """Return a caution if the pooled counts show few compliers, and one for groups that do."""
+    cautions: list[Caution] = []
+    if (strength := _strength(spec.pooled)) < WEAK_FIRST_STAGE:
+        cautions.append(WeakFirstStage(strength, bayesian=True))
+    if weak := _weak_groups(spec):
+        names = tuple(f"{spec.grouping}[{label}]" for label in weak)
+        cautions.append(WeakFirstStage(min(weak.values()), names, bayesian=True))
+    return cautions
+
+
+def confounding(spec: LATESpecification) -> str:
+    """Say what follows when the chance of assignment differs by group."""
+    text = (
+        f"The share assigned to treatment differs across {spec.grouping!r}, so the pooled counts "
+        "are confounded and the overall LATE may be biased; each group's own LATE is not. Use "
+        "NonignorableCACE with the groups as propensity= for the overall effect."
+    )
+    if (ratio := late.ratio_within_groups(spec)) is not None:
+        text += f" Compared within groups, the Wald ratio is {number(ratio)}."
+    return text
+
+
+def _notes(spec: LATESpecification, draws: pd.DataFrame) -> list[str]:
+    notes = []
+    if spec.model == "wald":
+        notes.append(
+            f"{(draws['late'].abs() > 1).mean():.1%} of the LATE's draws lie outside "
+            "[-1, 1], and it has no posterior mean. This model ignores the dependence of y and "
+            'D within an arm, so its interval can be too short or too long; prefer "strata".'
+        )
+    elif any(name.startswith("alpha") for name in draws):
+        notes.append(
+            "The data move alpha from its prior only through the assumption that response "
+            "depends on y and D alone, not on Z or the class."
+        )
+    for d, name in enumerate(PURE):
+        if spec.has_class(d) and not spec.exclusion[d]:
+            notes.append(
+                f"Without exclusion for {name}-takers the data only bound the LATE. Within "
+                "the bounds the posterior follows the prior, however large the trial."
+            )
+        if spec.has_class(d) and not spec.pooled[1 - d, d].any():
+            notes.append(
+                f"No {name}-taker was seen, but a few are allowed for. If the design rules "
+                "them out, give them 0 in prior['shares'], which is (never, complier, always)."
+            )
+    if weak := _weak_groups(spec):
+        notes.append(
+            f"Groups with little sign of compliers: {listing(weak)}. Their LATEs reflect the "
+            "prior, and their shares and weights are overstated, since a share cannot be "
+            "negative. Do not drop them: choosing groups by observed compliance adds bias."
+        )
+    if spec.labels:
+        notes.append("The overall LATE is from the pooled counts, not an average of groups'.")
+    return notes
+
+
+def _alarms(spec: LATESpecification) -> list[str]:
+    """What the reader must know before the estimate."""
+    table, alarms = spec.pooled, []
+    if late.unequal_assignment(spec):
+        alarms.append(f"UNEQUAL ASSIGNMENT. {confounding(spec)}")
+    # Assignment to d only adds compliers to those who take d, whatever their outcome.
+    sizes = table.sum(axis=(1, 2))
+    for d in (0, 1):
+        for y, label in enumerate(("y=0", "y=1", "y missing")):
+            if spec.exclusion[d] and (2 * d - 1) * difference_z(table[:, d, y], sizes) < -3:
+                alarms.append(
+                    f"THE COUNTS CONTRADICT THE MODEL. D={d} with {label} is clearly rarer under "
+                    f"Z={d} than under Z={1 - d}, which exclusion and monotonicity forbid. Do not "
+                    "rely on the estimate below."
+                )
+    return alarms
+
+
+def _assumptions(spec: LATESpecification) -> list[tuple[str, str]]:
+    prior = spec.prior
+    freed = [f"{k}-takers" for d, k in enumerate(PURE) if not spec.exclusion[d]]
+    priors = [f"shares Dirichlet{listed(prior['shares'])}"]
+    priors.append(f"outcomes Beta{listed(prior['outcome'])}")
+    priors += [f"{k} Beta{listed(prior[k])}" for k in late.STRATA if prior[k] != prior["outcome"]]
+    alphas = [
+        f"D={d}: " + (f"Normal({mean:g}, SD {sd:g})" if sd else f"fixed at {mean:g}")
+        for d, (mean, sd) in enumerate(spec.alphas)
+        if spec.pooled[:, d, MISSING].any()
+    ]
+    if alphas and spec.model == "strata":
+        priors.append(f"response Beta{listed(prior['response'])}")
+    exclusion = f"no exclusion for {' or '.join(freed)}" if freed else "exclusion"
+    facts = [("Model", f"{spec.model}, with {exclusion}"), ("Priors", "; ".join(priors))]
+    return [*facts, ("Alpha", "; ".join(alphas))] if alphas else facts

@@ -1,0 +1,1 @@
+"""Bounds on the effect among those who would survive in either arm."""

@@ -1,0 +1,296 @@
+"""Trimming bounds, as users build, fit and read them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from smcace.analyses.trimming import BoundsSpecification, Trimming, imbens_manski
+from smcace.base.model import Model
+from smcace.base.results import Results
+from smcace.core.linalg import Array, Index
+from smcace.errors import DataError, IdentificationError, check_choice, warn
+from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
+from smcace.findings import AlwaysSurvivors, Trimmed
+from smcace.inference.bootstrap import Seed
+from smcace.inference.linearised import Linearised
+from smcace.inputs.arrays import read_arrays
+from smcace.inputs.frames import listing
+from smcace.inputs.reading import read_frame
+from smcace.inputs.sample import Sample
+from smcace.inputs.survival import (
+    survival_counts,
+    treated_and_alive,
+    unexplained,
+    warn_if_survivors_complete,
+)
+from smcace.inputs.syntax import caller_scope
+from smcace.report import bounds as report
+from smcace.report import fits
+from smcace.report.wording import warn_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
+    """
+    Lee and Zhang-Rubin bounds on the effect among those who would survive in either arm.
+
+    They need random assignment and no model of the outcome, which may be continuous or binary.
+    `from_formula` describes the options; the constructor takes arrays.
+
+    Parameters
+    ----------
+    endog : array_like
+        The outcome, with NaN for those who died.
+    treatment, survived : array_like
+    by, weights, cluster : array_like, optional
+    monotone, missingness
+        As in `from_formula`.
+
+    Examples
+    --------
+    >>> trial = smcace.datasets.load_ardsnet(expand=True)
+    >>> res = smcace.TrimmingBounds(trial.y, treatment=trial.z, survived=trial.survived).fit()
+    >>> round(res.lower, 3), round(res.upper, 3)
+    (-0.176, -0.019)
+    """
+
+    _SPECIFICATION, _OPTIONS = BoundsSpecification, ("monotone", "grouping", "counts")
+
+    def __init__(
+        self,
+        endog: Any,
+        *,
+        treatment: Any,
+        survived: Any,
+        monotone: bool = True,
+        by: Any = None,
+        missingness: Literal["ignorable"] | None = None,
+        weights: Any = None,
+        cluster: Any = None,
+    ) -> None:
+        sample = read_arrays(
+            endog,
+            np.ones(np.shape(endog)[:1]),
+            indicators={"treatment": treatment, "survived": survived},
+            weights=weights,
+            cluster=cluster,
+        )
+        self._start(sample, monotone, by, missingness)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        treatment: str,
+        survived: str,
+        monotone: bool = True,
+        by: str | None = None,
+        missingness: Literal["ignorable"] | None = None,
+        weights: str | None = None,
+        cluster: str | None = None,
+        subset: Any = None,
+        eval_env: Any = None,
+        engine: Literal["patsy", "formulaic"] = "patsy",
+    ) -> Self:
+        """
+        Build the bounds from a frame with a row for everyone who was randomised.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, as ``"y ~ 1"``.
+        data : DataFrame
+        treatment, survived : str
+            The randomised arm, and whether the outcome exists, such as being alive or employed.
+        monotone : bool
+            True gives Lee's bounds: treatment moves everyone's survival the same way, and the arm
+            with more survivors is trimmed. False gives Zhang and Rubin's, which trim both.
+        by : str, optional
+            A baseline column with a few values. Bounds are found within each, where the chance of
+            treatment and the direction of trimming may differ, and averaged over always-survivors.
+        missingness : "ignorable", optional
+            Needed if survivors have missing outcomes: respondents then stand for the survivors
+            of their arm and group.
+        weights, cluster : str, optional
+            Columns for sampling weights and independent clusters.
+        subset, eval_env, engine
+            As in `NonignorableCACE.from_formula`.
+
+        Returns
+        -------
+        TrimmingBounds
+
+        Raises
+        ------
+        DataError
+            If a column is malformed, or someone who died has an outcome.
+        IdentificationError
+            If survivors' outcomes are missing without ``missingness``, or a group lacks an arm.
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_truncation(rng=0)
+        >>> res = smcace.TrimmingBounds.from_formula(
+        ...     "y ~ 1", trial, treatment="d", survived="survived", monotone=False
+        ... ).fit()
+        >>> res.lower < 0.5 < res.upper
+        True
+        """
+        sample = read_frame(
+            formula,
+            data,
+            caller_scope(eval_env),
+            indicators={"treatment": treatment, "survived": survived},
+            weights=weights,
+            cluster=cluster,
+            missing="raise",
+            subset=subset,
+            engine=engine,
+        )
+        if len(sample.designs["formula"].columns) > 1:
+            raise DataError(
+                f"formula: the bounds take no terms; got {formula!r}. Write "
+                f"'{sample.outcome} ~ 1', and tighten them with a column of groups as by=."
+            )
+        return cls._started(sample, monotone, by, missingness)
+
+    def _start(self, sample: Sample, monotone: bool, by: Any, missingness: str | None) -> None:
+        warn_of(sample.findings)
+        check_choice("monotone", monotone, (True, False))
+        check_choice("missingness", missingness, (None, "ignorable"))
+        counts = survival_counts(sample)
+        if not counts[:, 0].any():
+            warn(
+                f"{sample.names['survived']!r} is 1 in every row. If rows without an outcome were "
+                "dropped beforehand, put them back: without them this only compares survivors."
+            )
+        if counts[:, 2].any() and missingness is None:
+            remedy = (
+                'Pass missingness="ignorable" if they resemble their arm\'s other survivors, or '
+                "code survived as 1 only where the outcome is seen, to bound the effect among "
+                "those who would be seen in either arm."
+            )
+            raise unexplained(sample, counts, remedy)
+        if missingness:
+            warn_if_survivors_complete(sample, counts)
+        group, title = np.zeros(sample.nobs, np.intp), ""
+        if by is not None:
+            group, labels, title = sample.groups(by, "by")
+            _check_groups(sample, group, labels, title)
+        # The groups are kept among the indicators, so that they are removed with the rows.
+        sample = replace(sample, indicators=sample.indicators | {"by": group})
+        self._setup(sample, BoundsSpecification(bool(monotone), title, counts))
+
+    def fit(
+        self,
+        *,
+        cov_type: Literal["sandwich", "bootstrap", "HC0", "cluster"] = "sandwich",
+        n_boot: int = 999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> "BoundsResults":
+        """
+        Estimate the bounds and their standard errors.
+
+        Parameters
+        ----------
+        cov_type : {"sandwich", "bootstrap"}
+        n_boot, rng, n_jobs, progress
+            For the bootstrap, as in `NonignorableCACE.fit`.
+
+        Returns
+        -------
+        BoundsResults
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.load_ardsnet(expand=True)
+        >>> model = smcace.TrimmingBounds(trial.y, treatment=trial.z, survived=trial.survived)
+        >>> model.fit(cov_type="bootstrap", n_boot=99, rng=0).draws.shape
+        (99, 2)
+        """
+        sample, spec = self._sample.require_data(), self._spec
+        settings = Settings("trimming", cov_type, n_boot, rng, n_jobs, progress)
+        group, weights, stand_ins = sample.indicators["by"], sample.weights, np.ones(sample.nobs)
+        trim = Trimming(sample.y, *treated_and_alive(sample), group, spec.monotone, stand_ins)
+        bounds = trim(weights)
+        own = Linearised(("lower", "upper"), bounds.values, lambda: bounds.influence)
+        estimates = own.inference(sample.sampling)
+        gains, fewest = np.diff(bounds.survival).ravel(), _tally(sample, group, sample.seen).min()
+        findings = AlwaysSurvivors(float(bounds.always)), Trimmed(tuple(gains), int(fewest))
+        fit = Fit(settings.checked(sample), estimates, (), findings, Parameters(estimates))
+        fit = with_covariance(fit, lambda own: np.tile(trim(weights * own).values, 2), sample)
+        fits.warn_of_fit(fit)
+        return BoundsResults(self, fit)
+
+
+def _tally(sample: Sample, group: Index, rows: Any) -> Array:
+    """Count the rows of some kind in each group and arm."""
+    cell = 2 * group + sample.indicators["treatment"].astype(np.intp)
+    return np.bincount(cell[rows], minlength=2 * group.max() + 2).reshape(-1, 2)
+
+
+def _check_groups(sample: Sample, group: Index, labels: list[Any], title: str) -> None:
+    kinds = ..., sample.indicators["survived"] == 1, sample.seen
+    everyone, alive, seen = (_tally(sample, group, rows) for rows in kinds)
+    lacking = ((everyone == 0) | ((alive > 0) & (seen == 0))).any(axis=1)
+    if lacking.any():
+        raise IdentificationError(
+            f"by: in {lacking.sum()} groups of {title!r} one arm has no rows, or none of its "
+            f"survivors has an outcome ({listing(labels[g] for g in np.flatnonzero(lacking))}). "
+            "Merge groups that had the same chance of treatment, or cut a continuous column into "
+            "a few bins with pandas.qcut."
+        )
+
+
+class BoundsResults(Results, kind="bounds results"):
+    """
+    The bounds from `TrimmingBounds`.
+
+    ``params``, ``bse`` and ``conf_int`` concern each bound apart; `interval` is for the effect.
+
+    Examples
+    --------
+    >>> trial = smcace.datasets.load_ardsnet(expand=True)
+    >>> res = smcace.TrimmingBounds(trial.y, treatment=trial.z, survived=trial.survived).fit()
+    >>> low, high = res.interval()
+    >>> low < res.lower < res.upper < high
+    True
+    """
+
+    _TITLE = "Trimming bounds"
+
+    @property
+    def lower(self) -> float:
+        """The lower bound."""
+        return float(self._effects.values[0])
+
+    @property
+    def upper(self) -> float:
+        """The upper bound."""
+        return float(self._effects.values[1])
+
+    def interval(self, alpha: float = 0.05) -> tuple[float, float]:
+        """Return the Imbens-Manski confidence interval for the effect, at level 1 - alpha."""
+        return imbens_manski(self._effects, alpha)
+
+    def _own_notes(self) -> list[str]:
+        return report.notes(self._fit, self.model._spec)
+
+    def _report(self, alpha: float) -> fits.Parts:
+        return report.summary(self.model._sample, self.model._spec, self._fit, self.notes, alpha)
+
+    def plot(self, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+        """Draw the bounds as a thick bar within the Imbens-Manski interval."""
+        from smcace.report.plots import forest
+
+        row = [np.nan, self.lower, self.upper, *self.interval(alpha)]
+        frame = pd.DataFrame([row], ["Bounds"], ["estimate", "low", "high", "lower", "upper"])
+        return forest(frame, f"Effect on {self._outcome} among always-survivors", ax)
