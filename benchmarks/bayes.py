@@ -20,7 +20,7 @@ from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
 
-# Draws a truth from the prior, and returns it with the model of data simulated from it.
+# An experiment draws a truth from the prior, and returns it with a model of data simulated from it.
 Experiment = Callable[[np.random.Generator], tuple[dict[str, float], Any]]
 
 IMBENS_RUBIN = {"shares": (1, 1, 0), "outcome": (2, 2)}
@@ -46,7 +46,7 @@ def wald_experiment(rng: np.random.Generator, n: int) -> tuple[dict[str, float],
 def strata_experiment(
     rng: np.random.Generator, n: int, exclusion: bool = True, missing: bool = False
 ) -> tuple[dict[str, float], Any]:
-    # Never-takers, compliers and always-takers, each with an outcome probability under each Z.
+    # Never-takers, compliers and always-takers each have an outcome probability under each Z.
     shares, p = rng.dirichlet([0.5] * 3), rng.beta(0.5, 0.5, (3, 2))
     if exclusion:
         p[[0, 2], 1] = p[[0, 2], 0]
@@ -78,8 +78,8 @@ def strata_experiment(
 def sace_experiment(
     rng: np.random.Generator, n: int, monotone: bool, alpha: float | None = None
 ) -> tuple[dict[str, float], Any]:
-    names = ["LL", "LD", "DD"] + ["DL"] * (not monotone)
-    # Standardised, so that the prior on whitened terms is the prior on these.
+    names = ["LL", "LD", "DD"] if monotone else ["LL", "LD", "DD", "DL"]
+    # The terms are standardised, so that the prior on whitened terms is the prior on these.
     x = np.column_stack([np.ones(n), stats.zscore(rng.standard_normal(n))])
     gamma = np.vstack([np.zeros(2), rng.normal(0, 0.7, (len(names) - 1, 2))])
     beta, sace, sigma2 = rng.standard_normal((4, 2)), rng.normal(), 3 / rng.gamma(4, size=4)
@@ -261,7 +261,7 @@ def speed(jobs: int | None) -> pd.DataFrame:
     models["the same, missing by stratum"] = sace(
         datasets.simulate_truncation(nonresponse=True, rng=0), missingness="by-stratum"
     )
-    _short_fit(next(iter(models.values())), 10, 0)  # so that imports are not timed
+    _short_fit(next(iter(models.values())), 10, 0)  # This keeps imports out of the times.
     rows = {}
     for name, model in models.items():
         with one_thread():

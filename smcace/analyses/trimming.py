@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import stdtr
 
 from smcace.core.linalg import Array, Index, Mask
+from smcace.core.sampling import Sampling
 from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference, critical_value
 
@@ -28,6 +29,10 @@ class Bounds(NamedTuple):
     influence: Array
     always: float
     survival: Array
+
+    def inference(self, sampling: Sampling) -> Inference:
+        cov = sampling.covariance(self.influence)
+        return Inference(("lower", "upper"), self.values, cov, sampling.df)
 
 
 @dataclass(frozen=True)

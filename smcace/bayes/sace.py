@@ -20,11 +20,13 @@ from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
+from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.survival import treated_and_alive
 from smcace.inputs.syntax import caller_scope
 from smcace.mcmc.chains import Run
+from smcace.mcmc.mixture import Mixture
 from smcace.mcmc.sace_sampler import Sampler, climb, rivals
-from smcace.mcmc.sace_specification import SACESpecification, ScaledMixture, specify
+from smcace.mcmc.sace_specification import SACESpecification, scaled, specify
 
 
 class BayesianSACE(Model[SACESpecification], kind="SACE model"):
@@ -198,27 +200,27 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         (1000,)
         """
         run = Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
-        sample, spec, scaled = self._sample, self._spec, ScaledMixture(self._sample, self._spec)
-        mixture = scaled.mixture
+        sample, spec, data = self._sample, self._spec, scaled(self._sample)
+        mixture = Mixture(sample.y, data, spec)
         search, starts = partial(climb, mixture), mixture.starts(2 + chains, run.generator())
         modes = rivals(run_tasks(search, starts, label="modes", n_jobs=n_jobs, progress=progress))
         (done,) = run.sample([Sampler(mixture, modes)])
         theta, shares = np.vstack([c.theta for c in done]), np.vstack([c.shares for c in done])
-        columns = {"sace": scaled.effect(theta)}
+        columns = {"sace": mixture.effect(theta)}
         columns |= {f"share.{name}": v for name, v in zip(spec.strata, shares.T, strict=True)}
         membership = np.mean([c.membership for c in done], axis=0).T[np.argsort(mixture.order)]
         return SACEResults._checked(
             self,
-            run.frame(columns | scaled.parameters(theta)),
-            [(float(scaled.effect(mode.centre)), mode.log_mass) for mode in modes],
-            self._bounds(scaled),
-            self._shape_findings(scaled),
+            run.frame(columns | mixture.parameters(theta)),
+            [(float(mixture.effect(mode.centre)), mode.log_mass) for mode in modes],
+            self._bounds(data),
+            self._shape_findings(data),
             pd.DataFrame(membership, sample.index(), list(spec.strata)),
         )
 
-    def _bounds(self, scaled: ScaledMixture) -> Inference | None:
+    def _bounds(self, data: ScaledSample) -> Inference | None:
         """Return the trimming bounds under the model's monotonicity, or None if there are none."""
-        sample, terms = self._sample, scaled.data.designs["selection"]
+        sample, terms = self._sample, data.designs["selection"]
         (treated, alive), stand_ins = treated_and_alive(sample), np.ones(sample.nobs)
         for d in np.flatnonzero(self._spec.counts[:, 2]):
             rows = alive & (treated == d)
@@ -227,13 +229,11 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         group = np.zeros(sample.nobs, np.intp)
         trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
         try:
-            bounds = trim(scaled.balancing)
+            return trim(data.labels["balancing"]).inference(sample.sampling)
         except IdentificationError:
             return None
-        cov = sample.sampling.covariance(bounds.influence)
-        return Inference(("lower", "upper"), bounds.values, cov)
 
-    def _shape_findings(self, scaled: ScaledMixture) -> tuple[Finding, ...]:
+    def _shape_findings(self, data: ScaledSample) -> tuple[Finding, ...]:
         """Return the evidence that outcomes are not normal within a stratum."""
         sample, spec = self._sample, self._spec
         found: list[Finding] = []
@@ -241,7 +241,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         if counts.max() > max(0.1 * counts.sum(), 5):
             found.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
         rows = sample.seen & (sample.indicators["treatment"] == 0)
-        x, y = scaled.data.designs["outcome"][rows], sample.y[rows]
+        x, y = data.designs["outcome"][rows], sample.y[rows]
         # Only under monotonicity is any cell a single stratum.
         if spec.monotone and not spec.alphas[0] and len(y) > 2 * x.shape[1] and np.ptp(y) > 0:
             _, pvalue, skewness, kurtosis = jarque_bera(residuals(x, y, sample.weights[rows]))

@@ -1,15 +1,17 @@
 """The SACE model's posterior density on scaled data, with the strata summed out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from smcace.core.linalg import Array, Index, Mask, least_squares
+from smcace.core.linalg import Array, Index, least_squares
 from smcace.core.links import LOGIT, MAX_SPREAD
-from smcace.mcmc.checks import Prior
+from smcace.inputs.scaling import ScaledSample
+from smcace.mcmc.sace_specification import SACESpecification
+
+_ROLES = {"strata": "strata", "response": "selection"}
 
 
 class State(NamedTuple):
@@ -39,28 +41,22 @@ class Component:
 
 class Mixture:
     """
-    The log posterior, as a function of one vector.
+    The log posterior as a function of one vector, on whitened terms and a standardised outcome.
 
     ``blocks`` gives the positions of ``strata_LD``, ``LL``, ``LL.log_sd``, ``response_LL1`` and
     so on. LL's last coefficient is the effect. Rows are held sorted by cell, in ``order``.
     """
 
-    def __init__(
-        self,
-        y: Array,
-        treated: Mask,
-        alive: Mask,
-        designs: Mapping[str, Array],
-        *,
-        strata: tuple[str, ...],
-        responses: Mapping[tuple[str, int], str],
-        alphas: tuple[float, float],
-        prior: Prior,
-    ) -> None:
+    def __init__(self, outcome: Array, data: ScaledSample, spec: SACESpecification) -> None:
+        self.spec, self.names, self.to_raw = spec, data.terms, data.to_raw
+        prior, strata, responses = spec.prior, spec.strata, spec.responses
+        (self.centre,), (shape, scale) = prior["centre"], prior["variance"]
+        y, alphas = (outcome - self.centre) / spec.spread, [a * spec.spread for a in spec.alphas]
+        treated, alive = data.labels["treatment"] == 1, data.labels["survived"] == 1
         self.order = np.lexsort((y, alive, treated))
         y, treated, alive = y[self.order], treated[self.order], alive[self.order]
-        x, w, u = (designs[role][self.order] for role in ("outcome", "strata", "selection"))
-        self.strata, self.w, self.variance_prior = strata, w.T.copy(), prior["variance"]
+        x, w, u = (data.designs[role][self.order] for role in ("outcome", "strata", "selection"))
+        self.w, self.variance_prior = w.T.copy(), (shape, scale / spec.spread**2)
         self.blocks: dict[str, Index] = {}
         self.precision, self.steepest = np.empty(0), max(map(abs, alphas))
 
@@ -76,7 +72,10 @@ class Mixture:
             name, where = strata[k], np.flatnonzero(alive & (treated == d))
             rows = slice(where[0], where[-1] + 1)
             own = np.column_stack([x, treated - 0.5])[rows] if name == "LL" else x[rows]
-            sd = np.r_[prior["coefficient"] * x.shape[1], prior["effect"]][: own.shape[1]]
+            sd = (
+                np.r_[prior["coefficient"] * x.shape[1], prior["effect"]][: own.shape[1]]
+                / spec.spread
+            )
             beta, (log_sd,) = self._add(name, sd), self._add(f"{name}.log_sd", np.array([np.inf]))
             phi = self._add(responses[name, d], logit_sd(u)) if (name, d) in responses else None
             seen = y[rows][~np.isnan(y[rows])]
@@ -152,6 +151,30 @@ class Mixture:
                 theta[c.beta[0]] += sign * rng.uniform(0.3, 2.5)
             starts.append(theta)
         return starts
+
+    def effect(self, theta: Array) -> Array:
+        """Return the SACE at each point."""
+        return self.spec.spread * theta[..., self.blocks["LL"][-1]]
+
+    def parameters(self, theta: Array) -> dict[str, Array]:
+        """Return the draws of every other parameter, named ``block.term`` and in raw units."""
+        columns, spread = {}, self.spec.spread
+        for block, positions in self.blocks.items():
+            own = theta[:, positions]
+            if block.endswith(".log_sd"):
+                columns[block.replace("log_sd", "sigma2")] = (spread * np.exp(own[:, 0])) ** 2
+                continue
+            role = _ROLES.get(block.partition("_")[0].rstrip("01"), "outcome")
+            names = self.names[role]
+            values = own[:, : len(names)] @ self.to_raw[role].T
+            if role == "outcome":
+                values *= spread
+                # LL's scaled intercept lies midway between the arms.
+                values[:, 0] += self.centre - (self.effect(theta) / 2 if block == "LL" else 0)
+            elif role == "selection":
+                values[:, 0] -= self.spec.alphas[int(block[-1])] * self.centre
+            columns |= {f"{block}.{name}": v for name, v in zip(names, values.T, strict=True)}
+        return columns
 
 
 def _normalised(logs: Array) -> tuple[Array, float]:

@@ -19,12 +19,10 @@ from smcace.inputs.survival import (
     warn_if_survivors_complete,
 )
 from smcace.mcmc.checks import Prior, difference_z, updated
-from smcace.mcmc.mixture import Mixture
 from smcace.missing.alpha import checked_alpha
 
 # Beyond this many log odds per SD of the outcome, response is a step function of it.
 MAX_ALPHA = 4.0
-_ROLES = {"strata": "strata", "response": "selection"}
 
 
 @dataclass(frozen=True)
@@ -136,52 +134,12 @@ def _propensity(sample: Sample) -> tuple[Design, Array]:
     return design, 1 / np.where(treated == 1, score, 1 - score)
 
 
-class ScaledMixture:
-    """The mixture on whitened terms and a standardised outcome, and the way back."""
-
-    def __init__(self, sample: Sample, spec: SACESpecification) -> None:
-        score, self.balancing = _propensity(sample.require_data())
-        designs = {
-            role: sample.designs.get(role, sample.designs["formula"]).join(score)
-            for role in ("outcome", "strata", "selection")
-        }
-        terms = {role: design.names for role, design in designs.items()}
-        self.spec = spec
-        self.data = ScaledSample.of(replace(sample, designs=designs), terms, "normal")
-        (self.centre,), (shape, scale) = spec.prior["centre"], spec.prior["variance"]
-        spread = spec.spread
-        prior = spec.prior | {"variance": (shape, scale / spread**2)}
-        prior |= {key: (prior[key][0] / spread,) for key in ("coefficient", "effect")}
-        self.mixture = Mixture(
-            (sample.y - self.centre) / spread,
-            *treated_and_alive(sample),
-            self.data.designs,
-            strata=spec.strata,
-            responses=spec.responses,
-            alphas=(spec.alphas[0] * spread, spec.alphas[1] * spread),
-            prior=prior,
-        )
-
-    def effect(self, theta: Array) -> Array:
-        """Return the SACE at each point."""
-        return self.spec.spread * theta[..., self.mixture.blocks["LL"][-1]]
-
-    def parameters(self, theta: Array) -> dict[str, Array]:
-        """Return the draws of every other parameter, named ``block.term`` and in raw units."""
-        columns, spread = {}, self.spec.spread
-        for block, positions in self.mixture.blocks.items():
-            own = theta[:, positions]
-            if block.endswith(".log_sd"):
-                columns[block.replace("log_sd", "sigma2")] = (spread * np.exp(own[:, 0])) ** 2
-                continue
-            role = _ROLES.get(block.partition("_")[0].rstrip("01"), "outcome")
-            names = self.data.terms[role]
-            values = own[:, : len(names)] @ self.data.to_raw[role].T
-            if role == "outcome":
-                values *= spread
-                # LL's scaled intercept lies midway between the arms.
-                values[:, 0] += self.centre - (self.effect(theta) / 2 if block == "LL" else 0)
-            elif role == "selection":
-                values[:, 0] -= self.spec.alphas[int(block[-1])] * self.centre
-            columns |= {f"{block}.{name}": v for name, v in zip(names, values.T, strict=True)}
-        return columns
+def scaled(sample: Sample) -> ScaledSample:
+    """Whiten each role's terms, by default the outcome's, with any propensity score among them."""
+    score, balancing = _propensity(sample.require_data())
+    designs = {
+        role: sample.designs.get(role, sample.designs["formula"]).join(score)
+        for role in ("outcome", "strata", "selection")
+    }
+    terms = {role: design.names for role, design in designs.items()}
+    return ScaledSample.of(replace(sample, designs=designs), terms, "normal", balancing=balancing)

@@ -14,7 +14,6 @@ from smcace.errors import DataError, IdentificationError, check_choice, warn
 from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
 from smcace.findings import AlwaysSurvivors, Trimmed
 from smcace.inference.bootstrap import Seed
-from smcace.inference.linearised import Linearised
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.frames import listing
 from smcace.inputs.reading import read_frame
@@ -221,10 +220,10 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
         group, weights, stand_ins = sample.indicators["by"], sample.weights, np.ones(sample.nobs)
         trim = Trimming(sample.y, *treated_and_alive(sample), group, spec.monotone, stand_ins)
         bounds = trim(weights)
-        own = Linearised(("lower", "upper"), bounds.values, lambda: bounds.influence)
-        estimates = own.inference(sample.sampling)
-        gains, fewest = np.diff(bounds.survival).ravel(), _tally(sample, group, sample.seen).min()
-        findings = AlwaysSurvivors(float(bounds.always)), Trimmed(tuple(gains), int(fewest))
+        estimates = bounds.inference(sample.sampling)
+        gains = tuple(np.diff(bounds.survival).ravel().tolist())
+        trimmed = Trimmed(gains, int(_tally(sample, group, sample.seen).min()))
+        findings = AlwaysSurvivors(float(bounds.always)), trimmed
         fit = Fit(settings.checked(sample), estimates, (), findings, Parameters(estimates))
         fit = with_covariance(fit, lambda own: np.tile(trim(weights * own).values, 2), sample)
         fits.warn_of_fit(fit)

@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 import smcace
 from smcace import DataError, IdentificationError, TrimmingBounds
 from smcace.analyses.trimming import Trimming
+from smcace.bayes import bounds as released
 from tests.helpers import close, public
 
 
@@ -113,3 +114,18 @@ def test_refusals(trial):
     few = trial.assign(y=trial.y.where(trial.x2 < 0), survived=trial.survived * (trial.x2 < 0))
     with pytest.raises(IdentificationError, match="nobody need be"):
         bounds(few, monotone=False).fit()
+
+
+def test_the_released_path_still_gives_the_classes(trial):
+    res = released.TrimmingBounds(trial.y, treatment=trial.d, survived=trial.survived).fit()
+    assert isinstance(res, released.BoundsResults)
+
+
+def test_notes_outlast_the_rows_and_are_saved_as_figures():
+    few = smcace.datasets.simulate_truncation(30, monotone=True, rng=0)
+    res = TrimmingBounds(few.y, treatment=few.d, survived=few.survived).fit()
+    notes, file = res.notes, io.BytesIO()
+    assert f"An arm has only {few.groupby('d').y.count().min()} outcomes" in notes[1]
+    res.save(file, remove_data=True)
+    assert b"Monotonicity" not in file.getvalue()
+    assert res.load(io.BytesIO(file.getvalue())).notes == notes

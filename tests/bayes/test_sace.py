@@ -12,11 +12,16 @@ from scipy.special import expit, softmax
 import smcace
 from smcace import BayesianSACE, DataError, IdentificationError
 from smcace.datasets import simulate_truncation
+from smcace.mcmc.mixture import Mixture
 from smcace.mcmc.sace_sampler import Mode, Sampler
-from smcace.mcmc.sace_specification import ScaledMixture
+from smcace.mcmc.sace_specification import scaled
 from tests.helpers import close
 
 SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")
+
+
+def mixture_of(model):
+    return Mixture(model._sample.y, scaled(model._sample), model._spec)
 
 
 def sace(frame, formula="y ~ x1 + x2", **options):
@@ -52,11 +57,10 @@ def test_density_gradient_and_membership(missingness, response):
     frame = simulate_truncation(60, nonresponse=True, rng=0)
     frame = frame.assign(y=10 + 3 * frame.y, x1=5 - 2 * frame.x1)
     model = sace(frame, "y ~ x1", missingness=missingness, fixed_alpha=(-0.2, 0.3))
-    scaled, gaps = ScaledMixture(model._sample, model._spec), []
-    mixture = scaled.mixture
+    mixture, gaps = mixture_of(model), []
     for theta in np.random.default_rng(0).normal(0, 0.5, (3, len(mixture.precision))):
-        p = {k: v[0] for k, v in scaled.parameters(theta[None]).items()}
-        terms = likelihood(frame, p | {"sace": scaled.effect(theta)}, (-0.2, 0.3), response)
+        p = {k: v[0] for k, v in mixture.parameters(theta[None]).items()}
+        terms = likelihood(frame, p | {"sace": mixture.effect(theta)}, (-0.2, 0.3), response)
         variances = np.array([p[f"{k}.sigma2"] for k in ("LL", "LD", "DL")])
         shape, scale = model._spec.prior["variance"]
         prior = (stats.invgamma.logpdf(variances, shape, scale=scale) + np.log(variances)).sum()
@@ -104,7 +108,7 @@ def test_a_tiny_trial_matches_importance_sampling():
 
 def test_jumps_weigh_distant_modes_by_their_mass():
     model = sace(simulate_truncation(60, rng=0), "y ~ 1")
-    mixture = ScaledMixture(model._sample, model._spec).mixture
+    mixture = mixture_of(model)
     state = mixture(np.zeros(len(mixture.precision)))._replace(theta=np.zeros(1), value=-np.inf)
 
     def density(theta):
@@ -225,3 +229,16 @@ def test_a_skewed_outcome_is_flagged():
 def test_refusals(change, options, error, message):
     with pytest.raises(error, match=message):
         sace(change(simulate_truncation(600, monotone=True, rng=0)), **options)
+
+
+@SHORT
+def test_signs_of_another_shape_are_saved_as_figures():
+    frame = simulate_truncation(300, monotone=True, rng=0)
+    heaped = sace(frame.assign(y=np.exp(frame.y.clip(lower=1))), "y ~ 1", monotone=True)
+    res, file = heaped.fit(chains=2, warmup=10, draws=10, rng=0), io.BytesIO()
+    res.save(file, remove_data=True)
+    assert b"residuals have" not in file.getvalue()
+    assert b"a heap" not in file.getvalue()
+    text = " ".join(str(res.load(io.BytesIO(file.getvalue()))).split())
+    assert f"{(frame.y <= 1).sum() / frame.y.count():.0%} of the outcomes equal 2.71828" in text
+    assert "their residuals have skewness" in text
