@@ -1,5 +1,5 @@
-"""The released path of the trimming bounds, which are not Bayesian."""
+"""The manual's path for the results of the trimming bounds, which are not Bayesian."""
 
-from smcace.survival.bounds import BoundsResults, TrimmingBounds
+from smcace.survival.bounds import BoundsResults
 
-__all__ = ["BoundsResults", "TrimmingBounds"]
+__all__ = ["BoundsResults"]

@@ -16,7 +16,7 @@ from smcace.inputs.encoder import is_flag
 from smcace.inputs.response import check_excluded, less_shadow, pair, shadow_terms, warn_if_complete
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import Alpha
-from smcace.missing.specification import Specification
+from smcace.missing.specification import PURE, Specification
 
 
 def specify(sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: Any) -> Specification:
@@ -40,7 +40,7 @@ def specify(sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: An
     # A class other than the compliers exists if anyone is seen to go against their assignment.
     strata = tuple(
         (pure, f"complier{d}") if counts[d, 1 - d].any() else (f"complier{d}",)
-        for d, pure in enumerate(("never", "always"))
+        for d, pure in enumerate(PURE)
     )
     terms = {role: design.columns for role, design in designs.items()}
     return Specification(family, terms, alphas, counts, strata, cell_is_shadow=assignment_is_shadow)

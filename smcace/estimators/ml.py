@@ -22,7 +22,9 @@ def fit_ml(strata: Strata, default: CompletedOutcomes, sample: Sample, settings:
     )
     if not is_blind:
         ranges = [alpha.allowed for alpha in alphas]
-        maximum = Maximum.search(strata.problem, ranges, settings.maxiter, settings.start)
+        # An alpha that only the outcome's shape identifies often has modes far from zero.
+        wide = any(alpha.estimated and not (alpha.sign or alpha.has_shadow) for alpha in alphas)
+        maximum = Maximum.search(strata.problem, ranges, settings.maxiter, settings.start, wide)
         fit = fit_at_maximum(strata, maximum, alphas, settings)
         if fit.failure:
             return finished(fit, strata, maximum, sample)

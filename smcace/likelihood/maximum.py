@@ -32,11 +32,16 @@ class Maximum:
 
     @classmethod
     def search(
-        cls, problem: Problem, ranges: Ranges, maxiter: int = MAXITER, start: Array | None = None
+        cls,
+        problem: Problem,
+        ranges: Ranges,
+        maxiter: int = MAXITER,
+        start: Array | None = None,
+        wide: bool = False,
     ) -> "Maximum":
         """Climb from several starts, and from any ``start`` in the user's units."""
         theta = None if start is None else problem.layout.theta(start)
-        return cls(problem, ranges, maxiter, problem.search(ranges, maxiter, theta))
+        return cls(problem, ranges, maxiter, problem.search(ranges, maxiter, theta, wide))
 
     def moved(self, ranges: Ranges) -> "Maximum":
         """Return the maximum under nearby limits, climbing from here if that converges."""

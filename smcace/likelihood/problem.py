@@ -21,6 +21,8 @@ Ranges = Sequence[tuple[float, float]]
 _FLAT = 1e-3
 # A rival this close in log-likelihood may win in a bootstrap replicate.
 RIVAL_GAP = 5.0
+# A start's alphas per SD: for one of unknown sign, and the size for one whose sign is stated.
+_STARTS, _FAR_STARTS = ((0, 0), (1, 0.75), (-1, 2)), ((2, 2), (-2, 2))
 
 
 class Curvature(NamedTuple):
@@ -71,11 +73,13 @@ class Problem:
                 lower[slot], upper[slot] = low * self.layout.spread, high * self.layout.spread
         return lower, upper
 
-    def search(self, ranges: Ranges, maxiter: int, start: Array | None = None) -> list[Optimum]:
+    def search(
+        self, ranges: Ranges, maxiter: int, start: Array | None = None, wide: bool = False
+    ) -> list[Optimum]:
         """
         Return every distinct mode, highest first, and then the searches that failed.
 
-        If the first entry has a failure, there is no estimate.
+        If the first entry has a failure, there is no estimate. A ``wide`` search has more starts.
         """
         lower, upper = self.bounds(ranges)
         found: list[Optimum] = []
@@ -86,10 +90,10 @@ class Problem:
             if optimum.failure != Failure.NEARBY and not any(self._same(optimum, m) for m in modes):
                 found.append(optimum)
 
-        for theta in [*([] if start is None else [start]), *self._starts(lower, upper, True)]:
+        for theta in [*([] if start is None else [start]), *self._starts(lower, upper, True, wide)]:
             climb(theta)
         if all(optimum.failure for optimum in found):
-            for theta in self._starts(lower, upper, False):
+            for theta in self._starts(lower, upper, False, wide):
                 climb(theta)
         for theta in self._crossings([optimum for optimum in found if not optimum.failure]):
             climb(theta)
@@ -216,10 +220,10 @@ class Problem:
         family, common = self.likelihood.family, self.shared_start[self.controls]
         return [GroupStart(family, g, self.weights[g.rows], common) for g in self.groups]
 
-    def _starts(self, lower: Array, upper: Array, separate: bool) -> list[Array]:
+    def _starts(self, lower: Array, upper: Array, separate: bool, wide: bool) -> list[Array]:
         """Starts with the free alphas at zero, and at each sign or, given a sign, two sizes."""
         starts: dict[tuple[float, ...], Array] = {}
-        for both_signs, one_sign in ((0, 0), (1, 0.75), (-1, 2)):
+        for both_signs, one_sign in _STARTS + _FAR_STARTS if wide else _STARTS:
             theta, alphas = self.shared_start.copy(), []
             for slot, start in zip(self.alphas, self._group_starts, strict=True):
                 alpha = 0.0

@@ -15,6 +15,7 @@ from smcace.likelihood.mixture import ABSENT, Group, Likelihood, Stratum
 from smcace.likelihood.plug_in import PlugIn
 from smcace.likelihood.problem import Problem
 from smcace.missing.completion import Completion
+from smcace.missing.specification import PURE
 
 
 class Strata:
@@ -49,7 +50,9 @@ class Strata:
     def loglike(self, raw: Array) -> float:
         """Return the log-likelihood at all the parameters, in the user's units."""
         problem = self.problem
-        value = problem.likelihood(problem.layout.theta(raw), 1)[0]
+        # Far out, the score overflows. It is not used.
+        with np.errstate(all="ignore"):
+            value = problem.likelihood(problem.layout.theta(raw), 1)[0]
         return value - problem.jacobian_term(problem.weights)
 
     @cached_property
@@ -84,9 +87,7 @@ class Strata:
 
         start = np.zeros(len(layout.names))
         if shares:
-            counted = dict(
-                zip(("never", "always"), counted_shares(data, data.weights), strict=True)
-            )
+            counted = dict(zip(PURE, counted_shares(data, data.weights), strict=True))
             for name, slots in shares.items():
                 start[slots[0]] = np.log(counted[name] / max(1 - sum(counted.values()), 0.02))
         if len(controls) and data.is_continuous:

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import special
 
 from smcace.core.linalg import Array
-from smcace.mcmc.late_specification import MISSING, PURE, LATESpecification
+from smcace.mcmc.late_specification import MISSING, LATESpecification
 from smcace.mcmc.slicing import Block, Flow, Point, along, slice_chain
+from smcace.missing.specification import PURE
 
 # A point holds log odds: of being a complier, and of being a never-taker if not one. Then for
 # each D: of y=1 for the pure class in its own cell, for it in the mixed cell and for compliers;

@@ -11,9 +11,8 @@ from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.response import pair, warn_if_complete
 from smcace.inputs.sample import Sample
 from smcace.mcmc.checks import Prior, difference_z, updated
+from smcace.missing.specification import PURE
 
-# PURE[d] is the class that takes treatment d whatever its assignment.
-PURE = ("never", "always")
 MISSING = 2
 STRATA = (*PURE, "complier0", "complier1")
 

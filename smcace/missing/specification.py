@@ -10,6 +10,9 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 
+# PURE[d] is the class that takes treatment d whatever its assignment.
+PURE = "never", "always"
+
 
 @dataclass(frozen=True)
 class Specification:

@@ -8,7 +8,8 @@ from smcace.inputs.frames import listing
 from smcace.inputs.sample import Sample
 from smcace.mcmc import late_specification as late
 from smcace.mcmc.checks import difference_z
-from smcace.mcmc.late_specification import MISSING, PURE, LATESpecification
+from smcace.mcmc.late_specification import MISSING, LATESpecification
+from smcace.missing.specification import PURE
 from smcace.report.cautions import Caution, WeakFirstStage
 from smcace.report.fits import Parts
 from smcace.report.posterior import PosteriorTables, listed
