@@ -44,7 +44,9 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
             "or the default estimator."
         )
     to_natural = np.diag(layout.jacobian(maximum.theta)) / np.diag(layout.matrix)
-    first_influence = maximum.influence(np.diag(to_natural))
+    # Where a search failed the scores may overflow, and no error is reported from them.
+    no_influence = np.zeros((sample.nobs, len(to_natural)))
+    first_influence = no_influence if maximum.failure else maximum.influence(np.diag(to_natural))
     natural, influence = second(layout.natural(maximum.theta), weights, first_influence)
     jacobian, direct = plug_in.derivatives(natural, weights)
     values = plug_in.values(natural, weights)
@@ -57,8 +59,8 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
     params = Linearised(layout.names, raw, lambda: influence @ layout.matrix.T).take(*names)
 
     def refit(factors: Array) -> Array:
-        start, no_influence = layout.natural(maximum.refit(factors)), np.zeros(influence.shape)
-        own = second(start, weights * factors, no_influence)[0]
+        start = layout.natural(maximum.refit(factors))
+        own = second(start, weights * factors, no_influence.copy())[0]
         effects = plug_in.values(own, weights * factors)
         return np.r_[effects, layout.from_natural(own)[np.isin(layout.names, names)]]
 

@@ -50,9 +50,7 @@ class Strata:
     def loglike(self, raw: Array) -> float:
         """Return the log-likelihood at all the parameters, in the user's units."""
         problem = self.problem
-        # Far out, the score overflows. It is not used.
-        with np.errstate(all="ignore"):
-            value = problem.likelihood(problem.layout.theta(raw), 1)[0]
+        value = problem.likelihood(problem.layout.theta(raw), 1)[0]
         return value - problem.jacobian_term(problem.weights)
 
     @cached_property

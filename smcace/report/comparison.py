@@ -95,7 +95,7 @@ class Comparison(Stored, kind="comparison"):
 
         label = f"Effect on {self._outcome}, with {self.level:.0%} interval"
         names = [
-            "MAR" + assumption.partition("MAR")[2] if name.startswith("pattern") else name
+            assumption.replace(", ", ",\n") if name.startswith("pattern") else name
             for name, assumption in self.frame["assumption"].items()
         ]
         ax = plots.forest(self.frame.set_axis(names), label, ax)
