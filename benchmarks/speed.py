@@ -61,15 +61,14 @@ def measure() -> dict[str, float]:
         iv=partial(baselines.complete_case_iv, FRAME),
         ml=lambda: model().fit(estimator="ml", cov_type="nonrobust").cace.bse,
         default=lambda: model().fit().cace.bse,
+        params=lambda: model().fit().bse,
         surface=lambda: model().sensitivity().frame,
     )
 
     def bootstrap(n_jobs: int) -> object:
         return model().fit(estimator="ml", rng=0, n_jobs=n_jobs, progress=False)
 
-    t |= timed(
-        1, cold=partial(bootstrap, 2), monte_carlo=partial(baselines.monte_carlo_alphas, FRAME)
-    )
+    t |= timed(1, cold=partial(bootstrap, 2), em=partial(baselines.monte_carlo_alphas, FRAME))
     plain = partial(baselines.plain_fit, FRAME, start)
     t |= timed(5, plain=plain, one=partial(bootstrap, 1), two=partial(bootstrap, 2))
     imports = {"smcace": "import smcace", "statsmodels": "import statsmodels.api"}
@@ -87,64 +86,29 @@ def main() -> None:
     def ratio(a: str, b: str, words: str) -> str:
         return f"{t[a] / t[b]:.3g} {words}"
 
-    faster = "times faster than plain"
+    def against_baselines(key: str) -> str:
+        return f"{ratio('plain', key, 'times faster than plain')}; {ratio(key, 'iv', 'times IV')}"
+
     rows = [
-        ("plain", "plain", "", "", ""),
-        ("IV", "iv", "", "", ""),
+        ("plain", "plain", ""),
+        ("IV", "iv", ""),
+        ("Monte Carlo EM, first step only", "em", ratio("em", "plain", "plain fits")),
+        ('`"ml"` with standard errors', "ml", against_baselines("ml")),
+        ("default effect, with a shadow variable", "default", against_baselines("default")),
+        ("the same with `params`", "params", against_baselines("params")),
+        ('999 `"ml"` refits, one core', "one", ratio("one", "plain", "plain fits")),
+        ("the same on two cores, workers running", "two", ratio("one", "two", "times one core")),
+        ("the same, starting the workers", "cold", ratio("one", "cold", "times one core")),
+        ("21 by 21 sensitivity surface", "surface", ratio("surface", "default", "default effects")),
+        ("default effect, n = 100,000, 10 covariates", "large", ""),
         (
-            "Monte Carlo EM, first step only",
-            "monte_carlo",
-            ratio("monte_carlo", "plain", "plain fits"),
-            "",
-            "",
-        ),
-        (
-            '`"ml"` with standard errors',
-            "ml",
-            f"{ratio('plain', 'ml', faster)}; {ratio('ml', 'iv', 'times IV')}",
-            "40 times faster",
-            "2 times IV",
-        ),
-        (
-            "default, with a shadow variable",
-            "default",
-            f"{ratio('plain', 'default', faster)}; {ratio('default', 'iv', 'times IV')}",
-            "25 times faster",
-            "3 times IV",
-        ),
-        ('999 `"ml"` refits, one core', "one", ratio("one", "plain", "plain fits"), "2", "1"),
-        (
-            "the same on two cores, workers running",
-            "two",
-            ratio("one", "two", "times one core"),
-            "1.6",
-            "1.9",
-        ),
-        ("the same, starting the workers", "cold", ratio("one", "cold", "times one core"), "", ""),
-        (
-            "21 by 21 sensitivity surface",
-            "surface",
-            ratio("surface", "default", "default fits"),
-            "3",
-            "1",
-        ),
-        ("n = 100,000, 10 covariates", "large", "", "", ""),
-        (
-            "n = 1,000,000, 10 covariates",
+            "the same, n = 1,000,000",
             "huge",
             f"{ratio('huge', 'large', 'times that')}; peak {t['memory']:.2f} GB",
-            "12; 2 GB",
-            "10; 1 GB",
         ),
-        (
-            "`import smcace`",
-            "smcace",
-            ratio("smcace", "statsmodels", "times `statsmodels.api`"),
-            "1.2",
-            "1",
-        ),
+        ("`import smcace`", "smcace", ratio("smcace", "statsmodels", "times `statsmodels.api`")),
     ]
-    table = pd.DataFrame(rows, columns=["Work", "Seconds", "Ratio", "Must reach", "Aim"])
+    table = pd.DataFrame(rows, columns=["Work", "Seconds", "Ratio"])
     table["Seconds"] = [f"{t[key]:.3g}" for key in table["Seconds"]]
     write_table("speed.md", "speed", table)
 

@@ -1,4 +1,4 @@
-"""The manual's path for the results of the trimming bounds, which are not Bayesian."""
+"""The public path of release 0.1 for the results of the trimming bounds, which are not Bayesian."""
 
 from smcace.survival.bounds import BoundsResults
 
