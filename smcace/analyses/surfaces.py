@@ -72,6 +72,8 @@ class LikelihoodSurface:
     """A plug-in effect, or a parameter, from the likelihood refitted at each point."""
 
     def __init__(self, strata: Strata, target: str) -> None:
+        if target not in (*strata.plug_in.names, *strata.problem.layout.names):
+            raise ValueError(f'The likelihood does not estimate {target}. Use estimator="robust".')
         self._strata, self._target = strata, target
 
     @cached_property

@@ -23,8 +23,8 @@ class _Point(NamedTuple):
 
 
 def is_needed(alphas: Sequence[Alpha]) -> bool:
-    """Tell whether a shadow variable was named, but is too weak for some free alpha."""
-    free = [alpha for alpha in alphas if alpha.is_free]
+    """Tell whether a shadow variable was named, but is too weak for an alpha that needs it."""
+    free = [a for a in alphas if a.source in ("shadow", "unidentified", "negligible")]
     return any(a.strength is not None for a in free) and not all(a.has_shadow for a in free)
 
 

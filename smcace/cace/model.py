@@ -239,6 +239,9 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         return cautions.limits_of(self._spec, target)
 
     def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
+        # Only the first two estimands concern compliers.
+        if any(target in own.names for own in self._default.estimands[2:]):
+            return super()._cautions(target, fit)
         if target != "ITT" and not self._compliers.has_compliers:
             raise IdentificationError(
                 f"{target} concerns compliers, and this sample shows none: its first stage is not "

@@ -1,9 +1,9 @@
 """The interface of an estimand, which knows nothing of missing outcomes."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from smcace.core.linalg import Array, beside, times
 from smcace.inference.linearised import Linearised
@@ -20,11 +20,12 @@ class Estimand:
     Attributes
     ----------
     names
-        The estimates. The first is the headline.
+        The estimates, under names that no other estimate of the model has.
     loadings
         One row for each row of the data, and one column for each sum.
     combination
-        One row an estimate, and one column a sum. By default each sum is one estimate.
+        One row an estimate, and one column a sum. By default each sum is one estimate. A row of
+        NaN marks an estimate that is undefined in this sample.
     """
 
     names: tuple[str, ...]
@@ -61,14 +62,17 @@ class Estimand:
         return Linearised(self.names, self.values(variable.values), influence)
 
 
-class Joined(Estimand):
-    """Several estimands as one, so that the completion is differentiated once for them all."""
+def apply_all(estimands: Sequence[Estimand], variable: Completed) -> Linearised:
+    """Return the estimates of several estimands; the completion is differentiated only once."""
 
-    def __init__(self, estimands: Sequence[Estimand]) -> None:
-        self._estimands, self.data = estimands, estimands[0].data
-        self.names = tuple(name for own in estimands for name in own.names)
-        self.loadings = beside(*(own.loadings for own in estimands))
-        self.combination = block_diag(*(own.combination for own in estimands))
+    @cache
+    def on_sums() -> list[Array]:
+        ends = np.cumsum([own.loadings.shape[1] for own in estimands])
+        return np.hsplit(
+            variable.influence(beside(*(own.loadings for own in estimands))), ends[:-1]
+        )
 
-    def influence(self, y: Array) -> Array:
-        return beside(*(own.influence(y) for own in self._estimands))
+    def shared(k: int) -> Completed:
+        return Completed(variable.values, lambda _: on_sums()[k])
+
+    return Linearised.join(*(own(shared(k)) for k, own in enumerate(estimands)))

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from smcace.core.linalg import Array
-from smcace.estimands.estimand import Estimand, Joined
+from smcace.estimands.estimand import Estimand, apply_all
 from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
 from smcace.findings import Extrapolation, Finding, InterceptOnly
 from smcace.inference.estimates import Inference
@@ -50,7 +50,7 @@ class CompletedOutcomes:
 
     def effects(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Linearised:
         """Return every estimate at these alphas, and then the alphas themselves."""
-        estimates = Joined(self.estimands)(self.completion.outcome(alphas, alpha_influence))
+        estimates = apply_all(self.estimands, self.completion.outcome(alphas, alpha_influence))
         return self._with_others(estimates, alphas, alpha_influence)
 
     def _with_others(
@@ -112,10 +112,10 @@ class CompletedOutcomes:
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
 
-        joined = Joined(self.estimands)
+        applied = partial(apply_all, self.estimands)
         # The groups separate, so each one's part is computed once for each of its alphas.
-        part = cache(lambda k, alpha: joined(self.completion.part(k, alpha, influence)))
-        centre = joined(self.completion.centre)
+        part = cache(lambda k, alpha: applied(self.completion.part(k, alpha, influence)))
+        centre = applied(self.completion.centre)
 
         def at(alphas: Sequence[float]) -> Inference:
             total = sum((part(k, alpha) for k, alpha in enumerate(alphas)), centre)

@@ -24,7 +24,7 @@ def _replicate(
 ) -> Array:
     try:
         return statistic(resampler(np.random.default_rng([seed, b])), b)
-    except IdentificationError:
+    except (IdentificationError, np.linalg.LinAlgError):
         return np.full(size, np.nan)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from smcace.core.linalg import Array
+from smcace.errors import NotAvailableError
 
 # With more failures than this, the surviving replicates say little about the spread.
 MAX_FAILED = 0.10
@@ -119,6 +120,8 @@ class Inference:
 
     def take(self, names: Sequence[str], labels: Sequence[str] | None = None) -> "Inference":
         """Return some of the estimates, under new labels if given."""
+        if absent := [name for name in names if name not in self.names]:
+            raise NotAvailableError(f"This fit has no estimate of {absent[0]}.")
         labels = names if labels is None else labels
         picked = np.eye(len(self.names))[np.array([self.names.index(n) for n in names], np.intp)]
         ratios = tuple(new for old, new in zip(names, labels, strict=True) if old in self.ratios)

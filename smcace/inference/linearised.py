@@ -24,8 +24,11 @@ class Linearised:
     @classmethod
     def join(cls, *parts: "Linearised") -> "Linearised":
         """Return several sets of estimates as one."""
+        names = [name for part in parts for name in part.names]
+        if len(set(names)) < len(names):
+            raise ValueError(f"Two estimates share a name, among {', '.join(names)}.")
         return cls(
-            [name for part in parts for name in part.names],
+            names,
             np.concatenate([part.values for part in parts]),
             lambda: beside(*(part.influence for part in parts)),
         )

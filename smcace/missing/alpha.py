@@ -33,7 +33,7 @@ class Alpha(Finding, tag="alpha"):
     sd
         The residual SD that makes "per SD".
     reasons
-        Why the sources that were tried did not apply, as keys of the report's `REASONS`.
+        Why the sources that were tried did not apply: keys of the report's `REASONS`, or text.
     strength, moments, statistic, roots, accepted
         The shadow terms' F and their number; the moment criterion at the estimate, its
         solutions, and the intervals of alpha that it does not reject.

@@ -98,6 +98,8 @@ def summary(
 
 
 def _evidence(alpha: Alpha) -> str:
+    if alpha.estimated and alpha.source != "shadow":
+        return f"The source of alpha: {wording.origin(alpha)}."
     if alpha.accepted is None or alpha.search is None:
         return ""
     accepted = accepted_set(alpha)

@@ -26,6 +26,7 @@ REASONS = {
     "weak shadow": f"its shadow variable is weak (F = {{strength:.1f}}, under {WEAK_SHADOW:g})",
     "no range": "too few respondents resemble the nonrespondents to estimate alpha",
     "rejected": "its shadow variable rejects every alpha {where}",
+    "out of range": "its estimate contradicts the stated sign or range",
     "binary": "the shape of a binary outcome says nothing of alpha",
     "far edge": "the likelihood rises up to the far edge of the search range",
     "flat in alpha": "the likelihood is flat in alpha",
@@ -155,7 +156,7 @@ def alpha_notes(alpha: Alpha) -> list[str]:
         elif len(alpha.roots) > 1:
             cause = f"has several solutions ({', '.join(f'{root:.3g}' for root in alpha.roots)})"
         notes.append(
-            f"{name} {cause}, so intervals span every alpha that the moments do not reject, "
+            f"{name} {cause}, so intervals span every alpha that the data do not reject, "
             f"{alpha.plausible[0]:.3g} to {alpha.plausible[-1]:.3g}."
         )
     if alpha.overidentification < 0.01:
@@ -183,8 +184,11 @@ def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
     lines = [f"The {target} is not identified. Response may depend on the missing outcome itself:"]
     for alpha in open_:
         where = "of the stated sign" if alpha.sign else "in the search range"
-        reasons = (REASONS.get(reason, reason) for reason in dict.fromkeys(alpha.reasons))
-        lines.append(f"- {alpha.label}: {'; '.join(reasons)}.".format(**vars(alpha), where=where))
+        reasons = (
+            REASONS[key].format(strength=alpha.strength, where=where) if key in REASONS else key
+            for key in dict.fromkeys(alpha.reasons)
+        )
+        lines.append(f"- {alpha.label}: {'; '.join(reasons)}.")
     lines.append("To go on, best first:")
     if any(alpha.strength is not None for alpha in open_):
         lines.append(

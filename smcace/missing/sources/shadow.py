@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from smcace.core import gmm
-from smcace.core.odds import Odds, leverage_factors
+from smcace.core.odds import Odds
 from smcace.errors import IdentificationError
 from smcace.missing.alpha import STRONG_SHADOW, Alpha
 from smcace.missing.group import ResponseGroup
@@ -56,7 +56,7 @@ def from_shadow(group: ResponseGroup, alpha: Alpha) -> AlphaEstimate:
             statistic=root.statistic,
             roots=root.roots,
         ),
-        influence * leverage_factors(group.v, group.odds(root.alpha).mass),
+        influence,
         partial(_refit, list(grid)),
     )
 
