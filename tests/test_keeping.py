@@ -99,7 +99,7 @@ def test_too_much_work_is_refused_before_it_starts(monkeypatch):
     res, one = MODEL.fit(), REGRESSION.fit(cov_type="sandwich")
     late = smcace.BayesianLATE.from_counts(smcace.datasets.load_vitamin_a(), outcome="survived")
     wide = np.linspace(-1, 1, 400)
-    monkeypatch.setattr("smcace.base.maximum.Maximum.search", None)
+    monkeypatch.setattr("smcace.likelihood.maximum.Maximum.search", None)
     for call, limit in [
         (lambda: MODEL.sensitivity(wide, wide), "100,000"),
         (lambda: res.sensitivity(wide, wide, estimator="ml"), "100,000"),

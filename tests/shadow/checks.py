@@ -1,8 +1,11 @@
 """Checks that hold for every shadow-variable model."""
 
+from functools import partial
+
 import numpy as np
 
 import smcace
+from smcace.missing.sources import estimate_alpha
 from tests.helpers import close
 
 
@@ -16,6 +19,14 @@ def mean_model(frame, formula="y ~ u", **options):
 
 def regression(frame, formula="y ~ u + s", **options):
     return smcace.ShadowRegression.from_formula(formula, frame, **({"shadow": "s"} | options))
+
+
+def linearised(model, res):
+    """Return a default fit's effects with their influence, and its bootstrap replicate."""
+    default, fit = model._with_odds(res._fit.settings.bandwidth), res._fit
+    sources = list(map(estimate_alpha, default.completion.groups, model._spec.alphas))
+    effects = default.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
+    return effects, partial(default._refit, sources)
 
 
 def check_influence(statistic, influence, rtol=1e-5):

@@ -8,9 +8,8 @@ import pytest
 from benchmarks.designs import Design
 from benchmarks.shadow import trial
 from smcace import DataError
-from smcace.estimators.completed import _influence, fit_robust
 from tests.helpers import cace, close
-from tests.shadow.checks import check_influence, rng
+from tests.shadow.checks import check_influence, linearised, rng
 
 METHODS = [({"augment": "I(x**2)"}, "logit"), ({}, "kernel")]
 
@@ -32,14 +31,11 @@ def test_influence_is_the_derivative_of_a_bootstrap_replicate(options, odds):
     # One moment an arm, so that the moments' weights play no part.
     frame["s"] = frame.z + rng(2).normal(0, 0.1, 1500)
     model = cace(frame, "y ~ x", shadow="s", weights="w", **options)
-    context = model._context.with_odds(odds)
-    solution = fit_robust(context, 200, None)
-    alphas = [alpha.value for alpha in solution.alphas]
-    influence = _influence(context.moments, alphas, solution.extras["rows_alpha_influence"])
-    size = influence.shape[1]
-    close(solution.replicate(np.ones(1500))[:size], solution.effects.values)
-    check_influence(lambda factors: solution.replicate(factors)[:size], influence, 1e-4)
-    close(model.fit(odds=odds).cace.bse["CACE"], np.linalg.norm(influence[:, 0]))
+    res = model.fit(odds=odds)
+    effects, replicate = linearised(model, res)
+    close(replicate(np.ones(1500)), res._fit.effects.values)
+    check_influence(replicate, effects.influence, 1e-4)
+    close(res.cace.bse["CACE"], np.linalg.norm(effects.take("CACE").influence))
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)

@@ -28,6 +28,8 @@ def test_odds_equal_those_from_all_pairs(terms, rtol):
     assert np.abs(binned - exact).sum() < rtol / 4 * exact.sum()
 
 
+# Leverage is measured on the linear terms, which the kernel and the saturated logit do not share.
+@pytest.mark.usefixtures("no_leverage")
 def test_discrete_terms_give_the_saturated_logit():
     frame = curved(rng(), axes=2).assign(k=lambda f: (f.u > 0) * 1 + (f.u > 1))
     kernel = mean_model(frame, "y ~ g + C(k)").fit(odds="kernel")
@@ -49,7 +51,8 @@ def test_kernel_odds_remove_the_bias_of_a_wrong_baseline():
 def test_functions_of_the_response_terms_add_no_axis_and_are_no_shadow():
     frame = curved(rng())
     plain, square = (
-        mean_model(frame, formula)._weighting(1.0).smoother for formula in ("y~u", "y~u+I(u**2)")
+        mean_model(frame, formula)._with_odds(1.0).completion.groups[0].smoother
+        for formula in ("y~u", "y~u+I(u**2)")
     )
     assert (plain.bins != square.bins).nnz == 0
     assert not mean_model(frame, shadow="I(u**2)").fit(odds="kernel").identified

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
-from smcace.shadow.moments import solve
 from statsmodels.tools.numdiff import approx_fprime
 
 import smcace
 from benchmarks.shadow import TWO_MODELS_MEAN, curved, linear, two_models
 from smcace import DataError, DataWarning, IdentificationError
+from smcace.estimators import response_model
 from tests.helpers import close, public, reference
-from tests.shadow.checks import check_influence, mean_model, regression, rng
+from tests.shadow.checks import check_influence, linearised, mean_model, regression, rng
 
 METHODS = [({}, "logit"), ({"augment": "I(u**2)"}, "logit"), ({}, "kernel")]
 
 
+@pytest.mark.usefixtures("no_leverage")
 def test_reference_values():
     res = mean_model(reference("shadow_mean"), "y ~ x1", shadow="x2").fit()
     close(res.params, [0.679142, 1.414118, 0.271597], 1e-5)
@@ -34,6 +35,7 @@ def test_binary_outcome_by_hand():
     close(model.sensitivity([0, np.log(2)]).frame["mean"], [0.7, 0.6354], 5e-5)
 
 
+@pytest.mark.usefixtures("no_leverage")
 def test_doubly_robust_fit_solves_the_stacked_equations():
     frame = two_models(rng())
     r, y, s = frame.y.notna().to_numpy(), frame.y.fillna(0).to_numpy(), frame.s.to_numpy()
@@ -65,15 +67,25 @@ def test_either_model_suffices_and_neither_fails():
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)
+@pytest.mark.usefixtures("no_leverage")
 def test_influence_is_the_derivative_in_the_weights(options, odds):
     frame = curved(rng(), axes=2).assign(w=rng(1).uniform(1, 3, 1000))
     model = mean_model(frame, "y ~ u + v + g", weights="w", **options)
-    sample = model._weighting(1.0 if odds == "kernel" else None)
-    found = sample.population.criterion(sample.population.search_grid(0)).estimate()
-    influence = sample.estimates(found.alpha, found.influence)[1]
-    replicate = solve(sample, ("Intercept", "u", "v", "g"), None, 0, None).replicate
-    check_influence(lambda factors: np.delete(replicate(factors), 1), influence, 1e-4)
-    close(model.fit(odds=odds).mean.bse, np.linalg.norm(influence[:, 0]))
+    res = model.fit(odds=odds)
+    effects, replicate = linearised(model, res)
+    assert effects.names == ("mean", "alpha")
+    check_influence(replicate, effects.influence, 1e-4)
+    close(res.mean.bse, np.linalg.norm(effects.take("mean").influence))
+
+    completion = model._with_odds(res._fit.settings.bandwidth).completion
+    alpha = effects.take("alpha")
+    params = response_model._linearised(completion, alpha["alpha"], alpha.influence)
+    check_influence(
+        lambda factors: response_model._refit(completion, factors, replicate(factors)[1:]),
+        params.influence,
+        1e-4,
+    )
+    close(res.bse, np.linalg.norm(params.influence, axis=0))
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)
@@ -123,10 +135,10 @@ def test_j_test_finds_an_invalid_shadow_variable():
 def test_the_set_ends_where_the_criterion_is_critical():
     model = mean_model(linear(rng()))
     ((low, high),) = model.fit().weak_identification_set.intervals
-    rows = model._logit.population
+    (rows,) = model._default.completion.groups
     criterion = rows.criterion(rows.search_grid(0))
     close(
-        [criterion.statistic(a * model._logit.spread) for a in (low, high)],
+        [criterion.statistic(a) for a in (low, high)],
         stats.chi2.isf(0.05, 1),
         1e-6,
     )
@@ -147,8 +159,8 @@ def test_weak_fits_list_every_root_and_widen_their_intervals():
         assert len(res.roots) or res.mean.bse["mean"] > 1.5 * at_fit
         assert res.roots["mean"].between(low, high).all()
         for alpha in res.roots["alpha"]:
-            rows = model._logit.population
-            close(rows.odds(alpha * model._logit.spread).rho @ rows.shadows, 0, 1e-6)
+            (rows,) = model._default.completion.groups
+            close(rows.odds(alpha).rho @ rows.shadows, 0, 1e-6)
         text = res.summary().as_text()
         assert text.index("95% set") < text.index("Mean of the outcome")
         assert ("equally well" in text, "no solution" in text) == (

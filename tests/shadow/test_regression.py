@@ -13,7 +13,7 @@ import smcace
 from benchmarks.shadow import linear, masked
 from smcace import DataError, DataWarning, IdentificationError
 from smcace.datasets import simulate_shadow
-from smcace.estimators.pseudo_likelihood import RegressionFit
+from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from tests.helpers import close
 from tests.shadow.checks import check_influence, regression, rng
 
@@ -68,8 +68,8 @@ def test_two_continuous_shadow_variables():
     order = ["Intercept", "u", "s", "t", "sigma2"]
     exact = unbinned(frame, "normal", ["s", "t"], res.params[order].to_numpy())
     close((res.params[order] - exact) / res.bse[order], 0, 0.02)
-    fit = RegressionFit(model._sample, model._spec, 200)
-    check_influence(fit._replicate, fit.influence()[1], 0.02)
+    fit = PseudoMaximum(model._sample, model._spec, 200)
+    check_influence(fit.refit, fit.influence()[1], 0.02)
 
 
 @pytest.mark.parametrize(("family", "shadow"), CASES)
@@ -77,9 +77,9 @@ def test_influence_includes_the_estimated_law(family, shadow):
     frame = simulate_shadow(500, family=family, shadow=shadow, rng=1)
     frame["w"] = rng().uniform(1, 3, 500)
     model = regression(frame, family=family, weights="w", shadow_on="I(u**2)")
-    fit = RegressionFit(model._sample, model._spec, 200)
+    fit = PseudoMaximum(model._sample, model._spec, 200)
     # The grid's error is left out of a continuous variable's influence function.
-    check_influence(fit._replicate, fit.influence()[1], 1e-3 if shadow == "discrete" else 0.02)
+    check_influence(fit.refit, fit.influence()[1], 1e-3 if shadow == "discrete" else 0.02)
 
 
 def test_a_sharp_density_gets_a_finer_grid():
