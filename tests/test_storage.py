@@ -93,21 +93,26 @@ def test_a_fit_that_is_not_identified_is_saved_too():
     assert str(type(res).load(file).summary()) == str(res.summary())
 
 
-def test_a_file_from_a_later_version_is_refused(monkeypatch):
-    monkeypatch.setattr(storage, "FORMAT_VERSION", 99)
+@pytest.mark.parametrize("version", [storage.FORMAT_VERSION + 1, 99])
+def test_a_file_from_a_later_version_is_refused(version, monkeypatch):
+    monkeypatch.setattr(storage, "FORMAT_VERSION", version)
     saved = pickle.dumps(cace(TRIAL))
     monkeypatch.undo()
-    with pytest.raises(pickle.UnpicklingError, match="version 99"):
+    with pytest.raises(pickle.UnpicklingError, match=f"version {version},"):
         pickle.loads(saved)
 
 
 @pytest.mark.parametrize("version", RELEASED_FORMATS)
-def test_files_of_every_released_format_open_whole(version):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_files_of_every_released_format_open_whole(version, saved_again):
     """Each file pairs objects with what they gave when they were saved; see saved/make.py."""
     path = SAVED / f"version{version}.pickle"
     for name, (stored, expected) in pickle.loads(path.read_bytes()).items():
+        summary = str(stored.summary())
+        stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
         assert type(stored).__module__.startswith(smcace.__name__)
-        assert str(stored.summary())
+        assert summary
+        assert str(stored.summary()) == summary
         for reading, value in zip(readings(name, stored), expected, strict=True):
             close(reading, value, 1e-6)
 

@@ -1,0 +1,118 @@
+"""A saved file is a record of plain values, whatever kind of object it holds."""
+
+import io
+import pickle
+import pickletools
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import smcace
+from smcace import datasets, storage
+from tests.helpers import cace
+
+TRIAL = datasets.simulate_attrition(800, rng=0)
+TRIAL["g"] = pd.Categorical.from_codes(TRIAL.index % 2, ["a", "b"])
+SURVEY = datasets.simulate_shadow(300, rng=0)
+DEATHS = datasets.simulate_truncation(200, monotone=True, rng=0)
+SURVIVAL = {"treatment": "d", "survived": "survived", "monotone": True}
+CHAINS = {"chains": 2, "draws": 40, "warmup": 20, "rng": 0}
+TERMS = "y ~ center(x1) + x2 + C(g, Sum)"
+
+MODELS = {
+    "CACE": lambda: cace(TRIAL, TERMS, fixed_alpha=0.3),
+    "CACE by formulaic": lambda: cace(TRIAL, TERMS, shadow="x2", engine="formulaic"),
+    "CACE, not identified": lambda: cace(TRIAL, "y ~ x1"),
+    "regression": lambda: smcace.NonignorableRegression.from_formula(TERMS, TRIAL, fixed_alpha=0.3),
+    "shadow mean": lambda: smcace.ShadowMean.from_formula("y ~ u", SURVEY, shadow="C(s)"),
+    "shadow regression": lambda: smcace.ShadowRegression.from_formula("y ~ u", SURVEY, shadow="s"),
+    "bounds": lambda: smcace.TrimmingBounds.from_formula("y ~ 1", DEATHS, **SURVIVAL),
+    "LATE": lambda: smcace.BayesianLATE.from_counts(
+        datasets.load_vitamin_a(), outcome="survived", model="wald"
+    ),
+    "SACE": lambda: smcace.BayesianSACE.from_formula("y ~ x1", DEATHS, **SURVIVAL),
+}
+DERIVED = {
+    "likelihood fit": lambda res: res.model.fit(estimator="ml"),
+    "bootstrap fit": lambda res: res.model.fit(cov_type="bootstrap", n_boot=3, rng=0),
+    "effect": lambda res: res.cace,
+    "subgroups": lambda res: res.cace_by("g"),
+    "curve": lambda res: res.cace_at(TRIAL.head(3)),
+    "comparison": lambda res: res.compare(),
+    "sensitivity": lambda res: res.sensitivity(0, [0, 0.5], transform=lambda y: np.arcsinh(y)),
+    "diagnostics": lambda res: res.diagnostics(),
+    "profile": lambda _: smcace.NonignorableRegression.from_formula(
+        "y ~ x1 + x2", TRIAL.head(300), shadow="x2"
+    ).profile_likelihood(),
+}
+
+# The fits are small and the chains short, which is beside the point here.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def fit(name, model):
+    return model.fit(**CHAINS) if name in ("LATE", "SACE") else model.fit()
+
+
+@cache
+def fitted(name):
+    return DERIVED[name](fitted("CACE")) if name in DERIVED else fit(name, MODELS[name]())
+
+
+class Recorder(pickle.Unpickler):
+    def __init__(self, content):
+        super().__init__(io.BytesIO(content))
+        self.named = set()
+
+    def find_class(self, module, name):
+        self.named.add(f"{module}.{name}")
+        return super().find_class(module, name)
+
+
+def reloaded(stored):
+    """Save and load, and check what the file names on the way."""
+    content = pickle.dumps(stored)
+    again = (recorder := Recorder(content)).load()
+    foreign = {name for name in recorder.named if not name.startswith(("numpy.", "builtins."))}
+    assert foreign == {"smcace.storage.restore"}
+    # A class could also be named in a string, or in a pickle inside the pickle.
+    words = [arg for _, arg, _ in pickletools.genops(content) if isinstance(arg, str | bytes)]
+    words = b" ".join(word.encode() if isinstance(word, str) else word for word in words)
+    counts = [words.count(package) for package in (b"smcace.", b"patsy.", b"formulaic.")]
+    assert counts == [1, 0, 0]
+    assert type(again) is type(stored)
+    return again
+
+
+def assert_same(again, own):
+    assert str(again.summary()) == str(own.summary())
+    if getattr(own, "identified", True):
+        frames = (x.frame if hasattr(x, "frame") else x.summary_frame() for x in (again, own))
+        pd.testing.assert_frame_equal(*frames, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_gives_the_same_fit(name):
+    assert_same(fit(name, reloaded(MODELS[name]())), fitted(name))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_results_are_saved_with_their_data_or_without(name):
+    again = reloaded(fitted(name))
+    assert_same(again, fitted(name))
+    again.remove_data()
+    assert_same(reloaded(again), fitted(name))
+
+
+@pytest.mark.parametrize("name", DERIVED)
+def test_what_results_lead_to_is_saved(name):
+    assert_same(reloaded(fitted(name)), fitted(name))
+
+
+def test_no_kind_of_record_is_left_untested():
+    kinds = {fitted(name)._kind for name in MODELS | DERIVED}
+    kinds |= {fitted(name).model._kind for name in MODELS}
+    # The sensitivity analysis holds its transform as a tabulated function.
+    assert kinds | {"tabulated function"} == set(storage.Stored._kinds)
