@@ -229,9 +229,9 @@ def test_a_fit_that_did_not_converge_never_looks_like_one_that_did(estimator):
 
 
 def test_the_default_drops_strata_that_did_not_converge():
+    res = cace(TRIAL, shadow="x2").fit(maxiter=1)
     with pytest.warns(ConvergenceWarning):
-        res = cace(TRIAL, shadow="x2").fit(maxiter=1)
-    assert not res.mle_retvals["converged"]
+        assert not res.mle_retvals["converged"]
     assert "iteration limit" in text(res)
     close(res.cace.params, cace(TRIAL, shadow="x2").fit().cace.params)
 
