@@ -60,15 +60,11 @@ def test_an_unknown_target_is_refused_with_the_known_ones():
 
 
 class TwiceTheMean(Estimand):
-    names = levels = ("twice",)
+    names = ("twice",)
 
     def __init__(self, data):
         super().__init__(data)
         self.loadings = np.full((len(data.y), 1), 2 / data.weights.sum())
-
-    @property
-    def origin(self):
-        return np.array([2 * self.data.centre])
 
     def influence(self, y):
         return (self.data.weights * (y - self.values(y) / 2))[:, None] * self.loadings

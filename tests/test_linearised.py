@@ -22,7 +22,7 @@ def derived(weights):
     """Use every operation."""
     joined = Linearised.join(means("a", weights), means("bc", weights))
     contrasts = joined.linear(np.array([[1.0, -1, 0], [0.5, 2, 3]]), ["gap", "index"])
-    return (contrasts + joined.take("c", "a")).shifted(np.array([10, 20]))
+    return contrasts + joined.take("c", "a")
 
 
 def test_joined_estimates_are_indexed_by_name():
@@ -42,7 +42,7 @@ def test_transformed_estimates_keep_the_derivative_in_the_weights():
     a, b, c = (np.average(own, weights=weights) for own in COLUMNS.values())
     found = derived(weights)
     assert found.names == ("gap", "index")
-    close(found.values, [a - b + c + 10, 1.5 * a + 2 * b + 3 * c + 20])
+    close(found.values, [a - b + c, 1.5 * a + 2 * b + 3 * c])
     check_influence(lambda factors: derived(weights * factors).values, found.influence)
 
 
@@ -62,9 +62,9 @@ def test_an_estimate_without_a_value_has_no_error_and_spoils_no_other():
 def test_the_influence_is_computed_on_first_use_and_only_then():
     calls = []
     own = Linearised(["one"], [1.0], lambda: calls.append(1) or np.ones((N, 1)))
-    total = Linearised.join(own + own, means("a")).shifted(np.ones(2)).take("one")
+    total = Linearised.join(own + own, means("a")).take("one")
     total = total.linear(np.array([[2.0]]), ["twice"])
-    assert (total["twice"], calls) == (6, [])
+    assert (total["twice"], calls) == (4, [])
     close(total.influence, 4)
     close(own.influence, 1)
     assert calls == [1]
