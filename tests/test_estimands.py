@@ -116,3 +116,31 @@ def test_a_new_estimand_follows_the_outcome(monkeypatch):
     monkeypatch.setattr(smcace.ShadowMean, "_ESTIMANDS", (Mean, TwiceTheMean))
     both = mean_model(SURVEY).fit()._fit.effects.take(["mean", "twice"])
     close([both.values[1], both.bse[1]], [2 * both.values[0], 2 * both.bse[0]])
+
+
+def add_to_the_cace(monkeypatch, estimand):
+    kinds = *smcace.NonignorableCACE._ESTIMANDS, estimand
+    monkeypatch.setattr(smcace.NonignorableCACE, "_ESTIMANDS", kinds)
+
+
+def test_an_undefined_estimand_leaves_the_others_alone(monkeypatch):
+    class Undefined(TwiceTheMean):
+        def __init__(self, data):
+            super().__init__(data)
+            self.loadings *= np.nan
+
+    expected = row(TRIAL, "CACE", shadow="x2")
+    add_to_the_cace(monkeypatch, Undefined)
+    close(row(TRIAL, "CACE", shadow="x2"), expected)
+
+
+def test_an_estimand_cannot_take_the_name_of_another_estimate(monkeypatch):
+    add_to_the_cace(monkeypatch, type("Clash", (TwiceTheMean,), {"names": ("never",)}))
+    with pytest.raises(ValueError, match="share a name"):
+        cace(TRIAL, fixed_alpha=0).fit()
+
+
+def test_the_likelihood_refuses_an_estimand_that_it_lacks(monkeypatch):
+    add_to_the_cace(monkeypatch, TwiceTheMean)
+    with pytest.raises(ValueError, match="does not estimate twice"):
+        cace(TRIAL).sensitivity(target="twice", estimator="ml")

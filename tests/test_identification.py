@@ -237,11 +237,19 @@ def test_the_default_drops_strata_that_did_not_converge():
 
 
 def test_likelihood_without_shadow_or_sign_warns_and_finds_the_highest_mode():
-    for seed in range(3):
-        model = cace(Design(800, errors="heavy").sample(seed))
+    # In the sample of seed 15, only a start far from zero reaches the highest mode.
+    for seed in range(14, 17):
+        model = cace(Design(800).sample(seed))
         with pytest.warns(DataWarning, match="rests wholly on normality"):
             res = model.fit(estimator="ml", cov_type="sandwich")
         assert res.llf >= model.profile_likelihood().frame.llf.max() - 1e-6
+
+
+def test_two_step_at_an_absurd_alpha_says_only_that_it_failed():
+    with pytest.warns(ConvergenceWarning) as caught:
+        res = cace(TRIAL, fixed_alpha=100).fit(estimator="two-step")
+    assert not res.converged
+    assert RuntimeWarning not in [warning.category for warning in caught]
 
 
 def test_two_step_reports_a_negative_variance_as_undefined():

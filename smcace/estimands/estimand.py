@@ -67,10 +67,9 @@ def apply_all(estimands: Sequence[Estimand], variable: Completed) -> Linearised:
 
     @cache
     def on_sums() -> list[Array]:
-        ends = np.cumsum([own.loadings.shape[1] for own in estimands])
-        return np.hsplit(
-            variable.influence(beside(*(own.loadings for own in estimands))), ends[:-1]
-        )
+        loadings = [own.loadings for own in estimands]
+        ends = np.cumsum([own.shape[1] for own in loadings])
+        return np.hsplit(variable.influence(beside(*loadings)), ends[:-1])
 
     def shared(k: int) -> Completed:
         return Completed(variable.values, lambda _: on_sums()[k])

@@ -48,8 +48,7 @@ def comparison(
         methods["latent ignorability"] = latent, "response follows class, not y"
     for i, shift in enumerate(shifts, 1):
         name = f"pattern mixture {i}" if len(shifts) > 1 else "pattern mixture"
-        untreated, treated = (f"{abs(s):g} {'lower' if s < 0 else 'higher'}" for s in shift)
-        assumption = f"missing untreated {untreated}, treated {treated}"
+        assumption = "missing untreated {:+g}, treated {:+g}".format(*shift)
         methods[name] = partial(general.shifted, shift), assumption
     rows = {name: _row(method, assumption, level) for name, (method, assumption) in methods.items()}
     if limits:
@@ -68,7 +67,7 @@ def comparison(
     rows["bounds"] = Row(np.nan, np.nan, ends[0], ends[1], assumption, ends[2], ends[3])
     notes = [
         f"The bounds are {number(ends[2])} to {number(ends[3])}; their interval covers both ends.",
-        "Pairs are for (D=0, D=1); higher and lower are against the MAR predictions.",
+        "Pairs are for (D=0, D=1). A pattern mixture shifts the MAR predictions.",
     ]
     if outcome_range is None and data.is_continuous:
         notes[0] += " Their range is that of the seen outcomes; state another with outcome_range=."

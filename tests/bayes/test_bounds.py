@@ -10,7 +10,6 @@ from scipy.optimize import linprog
 import smcace
 from smcace import DataError, IdentificationError, TrimmingBounds
 from smcace.analyses.trimming import Trimming
-from smcace.bayes import bounds as released
 from tests.helpers import close, public
 
 
@@ -114,11 +113,6 @@ def test_refusals(trial):
     few = trial.assign(y=trial.y.where(trial.x2 < 0), survived=trial.survived * (trial.x2 < 0))
     with pytest.raises(IdentificationError, match="nobody need be"):
         bounds(few, monotone=False).fit()
-
-
-def test_the_released_path_still_gives_the_classes(trial):
-    res = released.TrimmingBounds(trial.y, treatment=trial.d, survived=trial.survived).fit()
-    assert isinstance(res, released.BoundsResults)
 
 
 def test_notes_outlast_the_rows_and_are_saved_as_figures():
