@@ -41,7 +41,7 @@ class MissingCodes(Finding, tag="missing codes"):
 
     role: str
     column: str
-    codes: tuple[float, ...]
+    codes: tuple[float | str, ...]
     count: int
 
 

@@ -67,6 +67,15 @@ def test_leaving_out_a_level_without_a_comparison():
     recovers(res.cace)
 
 
+def test_leaving_out_rows_whose_missing_stratum_gives_their_arm_away():
+    lost = (TRIAL.index < 200) & (TRIAL.z == 0)
+    frame = TRIAL.assign(site=(TRIAL.index % 3).astype(float).where(~lost))
+    options = {"fixed_alpha": TRUE_ALPHAS, "propensity": "C(site)", "missing": "indicator"}
+    words = message(lambda: cace(frame, **options))
+    res = cace(frame, **options, **spelt(words, "subset=.*(?=;)", data=frame)).fit()
+    close(res.cace.params, cace(frame[~lost], **options).fit().cace.params)
+
+
 def test_nothing_advises_dropping_a_cell_or_guessing_which_label_to_reverse():
     silent = TRIAL.assign(y=TRIAL.y.mask((TRIAL.z == 0) & (TRIAL.d == 1)))
     assert "subset" not in message(lambda: cace(silent))

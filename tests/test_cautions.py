@@ -11,13 +11,15 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from maketables import ETable
+from matplotlib.figure import Figure
 from stargazer.stargazer import Stargazer
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smcace
+from benchmarks.designs import Design
 from smcace.report.summary import Summary, Table
-from tests.helpers import cace, close
+from tests.helpers import cace, close, text
 
 
 def people(cells):
@@ -220,3 +222,47 @@ def test_extra_text_is_in_every_export():
     for export, last in {"text": "R&D", "csv": "R&D", "html": "R&amp;D", "latex": r"R\&D"}.items():
         text = getattr(summary, f"as_{export}")()
         assert text.index("Covariance") < text.index("Source: wave 2") < text.index(last)
+
+
+def made_from(res):
+    return [res, res.cace, res.itt, res.complier_means, res.compare(), res.diagnostics()]
+
+
+def test_a_failed_normality_check_travels():
+    frame = Design(3000, errors="heavy").sample(0)
+    res = cace(frame, fixed_alpha=0).fit(estimator="ml")
+    for own in made_from(res):
+        assert [caution.label for caution in own.cautions] == ["outcome not normal"]
+    assert "outcome not normal" in str(summary_col([res.cace]))
+    assert res.compare().frame.assumption.iloc[0].startswith("likelihood")
+    assert not cace(frame, fixed_alpha=0).fit().cautions
+    one = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", frame, fixed_alpha=0).fit()
+    assert [caution.label for caution in one.mean.cautions] == ["outcome not normal"]
+
+
+def test_collapsed_odds_travel():
+    frame = Design(800).sample(0)
+    with pytest.warns(smcace.DataWarning, match="COLLAPSED ODDS"):
+        res = cace(frame, fixed_alpha=(0, 20)).fit()
+    with pytest.warns(smcace.DataWarning, match="COLLAPSED ODDS"):
+        mean = smcace.ShadowMean.from_formula("y ~ 1", frame, fixed_alpha=20).fit().mean
+    for own in [*made_from(res), mean]:
+        assert [caution.label for caution in own.cautions] == ["collapsed odds"]
+    assert not res.first_stage.cautions
+
+
+def test_plots_name_their_cautions():
+    gapped = {"weak": WEAK, "sound": SOUND}
+    for name, frame in gapped.items():
+        res = cace(frame.assign(y=frame.y.mask(frame.index % 9 == 0)), "y ~ g", fixed_alpha=0).fit()
+        for report in res.compare(), res.sensitivity(), res.cace_at({"g": [0, 1]}):
+            ax = report.plot(ax=Figure().subplots())
+            assert ("weak first stage" in ax.get_title("right")) == (name == "weak")
+
+
+def test_every_report_says_which_rows_were_dropped():
+    frame = Design(800).sample(0).assign(g=lambda f: f.index % 2)
+    with pytest.warns(smcace.DataWarning, match="dropped"):
+        res = cace(frame.assign(x1=frame.x1.mask(frame.index < 7)), fixed_alpha=0).fit()
+    for own in res.compare(), res.sensitivity(0, 0), res.diagnostics(), res.cace_by("g"):
+        assert "7 rows were dropped" in text(own)

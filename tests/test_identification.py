@@ -149,7 +149,7 @@ def test_a_likelihood_prints_its_own_normality_check(estimator):
     skewed = fit("skewed", 0)
     skewed.remove_data()
     assert "Normality check: FAILED" in text(skewed)
-    assert "not normal" in text(skewed.cace)
+    assert "NOT NORMAL" in text(skewed.cace)
     # At the 1% level, two false alarms in five samples have a chance of 1 in 1,000.
     assert sum("Normality check: passed" in text(fit("normal", i)) for i in range(5)) >= 4
 

@@ -136,3 +136,25 @@ def test_arrays_categories_screening_and_the_summary():
         smcace.screen_covariates(coded, outcome="y", shadow="s", covariates=["x", "age"])
     with pytest.warns(DataWarning, match="outcome 'y' is piled on 9"):
         cace(frame.assign(y=frame.site.mask(frame.y.isna(), 9).astype("category")), "y ~ x")
+
+
+@pytest.mark.parametrize("word", ["Refused", "NA", "don't know", "."])
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_words_for_no_answer_are_noticed_and_the_remedy_works(word, dtype):
+    clean = smcace.datasets.simulate_attrition(600, rng=0)
+    clean["y"] = (clean.y > 0.5).astype(float).where(clean.y.notna())
+    data = clean.assign(y=clean.y.map({0: "No", 1: "Yes"}).fillna(word).astype(dtype))
+    with pytest.warns(DataWarning, match="outcome 'y' is piled on") as caught:
+        cace(data, "y == 'Yes' ~ 1")
+    exec(str(caught[0].message).split("`")[1], {"data": data})
+    found, expected = (
+        cace(frame, formula, fixed_alpha=0).fit().cace.params.item()
+        for frame, formula in [(data, "y == 'Yes' ~ 1"), (clean, "y ~ 1")]
+    )
+    assert found == pytest.approx(expected)
+
+
+def test_a_code_under_a_logarithm_is_to_be_marked_as_missing():
+    frame = smcace.datasets.simulate_attrition(600, rng=0)
+    with pytest.raises(smcace.DataError, match=r"codes for a missing value.*set them to NaN"):
+        cace(frame.assign(y=np.exp(frame.y).fillna(-9)), "np.log1p(y) ~ 1")

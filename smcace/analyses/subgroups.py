@@ -46,8 +46,9 @@ def subgroup_effects(
     if (bad := (z == 0) | (z < -critical_value(0.05, df))).any():
         raise IdentificationError(
             f"cace_by: assignment does not raise treatment where {title!r} is "
-            f"{listing(np.array(labels, object)[bad])}, so that level has no compliers. Leave it "
-            "out with subset=, or group by another column."
+            f"{listing(np.array(labels, object)[bad])}, so that level has no compliers. If the "
+            "column preceded assignment, leave that level out with subset=. If not, do not group "
+            "by it."
         )
     effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))
     return replace(effects.take(names), df=df), title, z**2

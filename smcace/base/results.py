@@ -8,7 +8,7 @@ from smcace.errors import IdentificationError, NotAvailableError
 from smcace.estimators.fit import Fit, Parameters
 from smcace.inference.estimates import Inference
 from smcace.report import fits, wording
-from smcace.report.cautions import Caution, NotConverged
+from smcace.report.cautions import Caution, NotConverged, unreliable
 from smcace.report.estimates import Estimates
 from smcace.report.summary import Summary
 from smcace.storage import from_record, record_of
@@ -111,7 +111,7 @@ class Results(Estimates):
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         """Return the model's own cautions; ``level`` is the coverage of any set that they quote."""
-        return []
+        return unreliable(self._fit)
 
     def _labels_with(self, cautions: Sequence[Caution]) -> dict[str, Any]:
         """Return what derived estimates take from the fit. A failure concerns them all."""

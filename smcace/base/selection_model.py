@@ -24,6 +24,7 @@ from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.report.cautions import Caution, Limits, NotConverged
 from smcace.report.sensitivity import Sensitivity, Setting
+from smcace.report.wording import data_notes
 from smcace.storage.records import specification_from, specification_record
 
 # A probit coefficient times this is about the logit's.
@@ -129,6 +130,7 @@ class SelectionModel(Model[Specification]):
             () if likelihood else default.on(completion).findings(),
             cautions,
             self._limits(target),
+            data_notes(self._sample),
         )
         column, df = self._HEADLINE.lower(), self._sample.sampling.df
         return Sensitivity(setting, surface, axes, grids, scale, column, df, level)

@@ -92,10 +92,11 @@ class EffectCurve(Estimates, kind="effect curve"):
         values, table = frames.column(rows, x, "x"), self.summary_frame()
         label = f"CACE({x}) on {self._outcome}"
         if frames.is_factor(values):
-            return plots.forest(table.set_axis(values.tolist()), label, ax)
+            ax = plots.forest(table.set_axis(values.tolist()), label, ax)
+            return plots.cautioned(ax, self.cautions)
         position = coding.numbers(values, "x")
         table, ax = table.iloc[position.argsort()], plots.canvas(ax, str(x), label)
         limits = table["estimate"], table["lower"], table["upper"]
         plots.band(ax, np.sort(position), *limits, "Estimate, with pointwise 95% band", 0)
         ax.axhline(0, color="0.5", linewidth=0.6)
-        return plots.legend(ax)
+        return plots.cautioned(plots.legend(ax), self.cautions)

@@ -31,7 +31,7 @@ from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
 from smcace.likelihood.strata import Strata
 from smcace.report import cace as report
-from smcace.report.cautions import Caution, Limits
+from smcace.report.cautions import Caution, Limits, unreliable
 from smcace.report.comparison import Comparison
 from smcace.report.rivals import comparison
 from smcace.report.sensitivity import Sensitivity
@@ -472,13 +472,14 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
 
     def _compare(self, fit: Fit | None, target: str, *options: Any) -> Comparison:
         check_choice("target", target := self._target(target), self._default.targets)
-        own = None
+        own, found = None, self._cautions(target, fit)
         if fit and fit.identified and not fit.failure and target in fit.effects.names:
-            own = fit.effects.take([target]), report.assumption(fit.alphas)
+            own = fit.effects.take([target]), report.assumption(fit)
+            found += unreliable(fit)
         with one_thread():
             default = self._with_odds(fit.settings.bandwidth if fit else None)
-            found = self._cautions(target, fit), self._limits(target)
-            return comparison(self._sample, default, target, own, *found, *options)
+            limits = self._limits(target)
+            return comparison(self._sample, default, target, own, found, limits, *options)
 
     def diagnostics(self) -> Diagnostics:
         """

@@ -26,6 +26,7 @@ from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts
 from smcace.report.sensitivity import Sensitivity
+from smcace.report.wording import data_notes
 from smcace.storage.recipes import recorded
 
 
@@ -72,7 +73,8 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         return report.summary(self.model._sample, self.model._spec, fit, notes, self._advice, alpha)
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        return cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._spec)
+        own = cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._spec)
+        return own + super()._own_cautions()
 
     def _require_convergence(self) -> None:
         if self._fit.failure:
@@ -94,7 +96,7 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
     @property
     def itt(self) -> Estimates:
         """The intention-to-treat effect: that of assignment on the outcome."""
-        found = cautions.impossible(self._fit, self.model._spec, ["ITT"])
+        found = cautions.impossible(self._fit, self.model._spec, ["ITT"]) + super()._own_cautions()
         return self._estimates(self._effects.take(["ITT"]), "Intention-to-treat effect", (), found)
 
     @property
@@ -197,7 +199,9 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
             found += out_of_range(subjects, own.values, RISK_DIFFERENCE)
         labels = self._labels_with(found)
         labels["cov_type"] = "sandwich" if own.draws is None else "bootstrap"
-        notes = [f"{own.failed} bootstrap replicates failed."] if own.failed else []
+        notes = data_notes(self.model._sample)
+        if own.failed:
+            notes.append(f"{own.failed} bootstrap replicates failed.")
         return SubgroupEffects(own, f"CACE by {title}", notes=notes, **labels)
 
     def predict(self, exog: Any = None, *, which: str = "mean") -> pd.DataFrame | pd.Series:

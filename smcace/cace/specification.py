@@ -62,7 +62,8 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
     # What drives assignment must be adjusted for everywhere.
     adjusted = x.join(stated, propensity)
     if adjusted is not x:
-        adjusted.check("formula and controls", sample.seen, " among those whose outcome is seen")
+        roles = "formula and controls" if len(stated.columns) > 1 else "formula and propensity"
+        adjusted.check(roles, sample.seen, " among those whose outcome is seen")
     controls = adjusted.take([0, *range(len(x.columns), len(adjusted.columns))])
     is_z = [bool((column == z).all() or (column == 1 - z).all()) for column in shadow.values.T]
     shadow = shadow.take(j for j, same in enumerate(is_z) if not same)
@@ -129,7 +130,10 @@ def no_comparison(sample: Sample, spec: Specification, rows: Mask) -> Identifica
         values = frames.column(sample.frame, name, "propensity").iloc[sample.rows]
         if not values[~rows].isin(found := frames.levels(values[rows])).any():
             where = f"in which {name!r} is {frames.listing(found) or 'missing'}"
-            mask = f"~data[{name!r}].isin({found!r})" if 0 < len(found) <= 20 else mask
+            tests = [f"~data[{name!r}].isin({found!r})"] if found else []
+            if values[rows].isna().any():
+                tests.append(f"data[{name!r}].notna()")
+            mask = " & ".join(tests) if len(found) <= 20 else mask
             break
     return IdentificationError(
         f"propensity: the {rows.sum()} rows {where} could have had only one value of "

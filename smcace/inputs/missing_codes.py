@@ -1,14 +1,19 @@
-"""Noticing numbers that stand for "no answer", such as -9 or 99, among real values."""
+"""Noticing what stands for "no answer", such as -9, 99 or "Refused", among real values."""
 
 import re
 
 import numpy as np
+import pandas as pd
 
 from smcace.core.linalg import Array
 from smcace.findings import Finding, MissingCodes
 
 # What codebooks use, with either sign: 7 to 9, 77, 888, 95 to 99, 9998, 99.9 and the like.
 _CODE = re.compile(r"[789]|([5-8])\1+|9+[4-9]|9{2,}\d|9+\.9+")
+_WORDS = re.compile(
+    r"\W+|n/?a|nan|null|missing|unknown|refused|declined|d/?k|do ?n.?t know|no (answer|response)",
+    re.IGNORECASE,
+)
 _LONGEST_RUN = 10
 _SHORT_SCALE = 11
 _FEWEST_ROWS = 3
@@ -19,6 +24,14 @@ def missing_codes(values: Array, name: str, role: str, *, complete: bool) -> lis
     codes = find_codes(values, is_outcome=role == "outcome", complete=complete)
     count = int(np.isin(values, codes).sum()) if codes else 0
     return [MissingCodes(role, name, tuple(codes), count)] if codes else []
+
+
+def missing_labels(values: pd.Series, name: str) -> list[Finding]:
+    """Find the labels of a text outcome that look like codes."""
+    labels = values.dropna().unique().tolist()
+    codes = sorted(own for own in labels if isinstance(own, str) and _WORDS.fullmatch(own.strip()))
+    count = int(values.isin(codes).sum())
+    return [MissingCodes("outcome", name, tuple(codes), count)] if codes else []
 
 
 def find_codes(values: Array, *, is_outcome: bool, complete: bool) -> list[float]:

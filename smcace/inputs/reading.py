@@ -15,7 +15,7 @@ from smcace.inputs.design import Design
 from smcace.inputs.encoder import Builder, with_flags
 from smcace.inputs.engines import ENGINES
 from smcace.inputs.formulas import Side
-from smcace.inputs.missing_codes import missing_codes
+from smcace.inputs.missing_codes import missing_codes, missing_labels
 from smcace.inputs.sample import Sample
 from smcace.inputs.units import sampling_design
 
@@ -152,6 +152,8 @@ def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
             numbers = values.to_numpy(float, na_value=np.nan)[keep]
             complete = role == "outcome" and bool(seen[keep].all())
             findings += missing_codes(numbers, name, role, complete=complete)
+        elif role == "outcome":
+            findings += missing_labels(values[keep], name)
     return findings
 
 
@@ -246,7 +248,8 @@ def _outcome(left: Side, keep: Mask, seen: Mask, builder: Builder) -> tuple[str,
         if undefined := np.count_nonzero(~np.isfinite(y[used])):
             raise DataError(
                 f"outcome: {left.text!r} is infinite or undefined for {undefined} observed "
-                "outcomes. Use a transform that is defined for every value, such as np.log1p "
-                "where there are zeros. Leaving those rows out would select on the outcome."
+                "outcomes. If they are codes for a missing value, like -9, set them to NaN. "
+                "Otherwise use a transform that is defined for every value, such as np.log1p "
+                "where there are zeros: leaving real values out would select on the outcome."
             )
     return left.text, y[keep]

@@ -29,7 +29,8 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
     @property
     def mean(self) -> Estimates:
         """The outcome's mean over everyone, respondent or not."""
-        return self._estimates(self._effects.take(["mean"]), "Population mean", self.notes)
+        own = self._effects.take(["mean"])
+        return self._estimates(own, "Population mean", self.notes, self._own_cautions())
 
     def predict(
         self, exog: Any = None, *, which: Literal["mean", "response"] = "mean"

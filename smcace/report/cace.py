@@ -11,9 +11,9 @@ from smcace.estimators.fit import Fit, Parameters
 from smcace.findings import ComplierTerms, OtherEstimate, WeakShadowSet, first
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
-from smcace.missing.alpha import Alpha
 from smcace.missing.specification import Specification
 from smcace.report import fits, wording
+from smcace.report.cautions import collapsed_odds
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
@@ -58,7 +58,7 @@ def slope_names(spec: Specification) -> list[str]:
 
 def alarms(fit: Fit, spec: Specification) -> list[str]:
     """Return the warnings of a new fit that concern its alphas."""
-    found = wording.collapse_notes(alpha for alpha in fit.alphas if alpha.source == "fixed")
+    found = list(map(str, collapsed_odds(fit)))
     unguided = [
         alpha.label
         for k, alpha in enumerate(fit.alphas)
@@ -76,7 +76,6 @@ def alarms(fit: Fit, spec: Specification) -> list[str]:
 def notes(fit: Fit, spec: Specification) -> list[str]:
     """Return the notes that follow from the alphas and from the first stage."""
     found = [note for alpha in fit.alphas for note in wording.alpha_notes(alpha)]
-    found += wording.collapse_notes(alpha for alpha in fit.alphas if alpha.source == "fixed")
     if fit.effects.take(["first_stage"]).values[0] <= NO_FIRST_STAGE:
         found.append(
             "Assignment did not raise treatment in this sample, which chance can explain. The "
@@ -103,10 +102,11 @@ def ratio_notes(means: Inference) -> list[str]:
     return []
 
 
-def assumption(alphas: Sequence[Alpha]) -> str:
+def assumption(fit: Fit) -> str:
     """Say what a fit assumes, for its row among the rivals."""
-    values = ("-" if alpha.source == "complete" else f"{alpha.value:.3g}" for alpha in alphas)
-    return f"selection: alpha = ({', '.join(values)})"
+    values = ("-" if alpha.source == "complete" else f"{alpha.value:.3g}" for alpha in fit.alphas)
+    model = "selection" if fit.settings.estimator == "robust" else "likelihood"
+    return f"{model}: alpha = ({', '.join(values)})"
 
 
 def pooled_variance(parameters: Parameters, spec: Specification) -> Inference:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from smcace.findings import Finding
+from smcace.estimators.fit import Fit
+from smcace.findings import Finding, Normality, first
 from smcace.report.confidence_set import ConfidenceSet
-from smcace.report.summary import number
-from smcace.report.wording import FAILURES
+from smcace.report.summary import number, p_value
+from smcace.report.wording import FAILURES, NORMALITY_LEVEL
 
 Limits = tuple[float, float]
 
@@ -91,6 +92,36 @@ class NotConverged(Caution, tag="not converged"):
         return f"NOT CONVERGED: {FAILURES.get(self.reason, self.reason)}. {consequence}"
 
 
+class NotNormal(Caution, tag="not normal"):
+    """``pvalue`` is that of the normality check, for an estimate from the likelihood."""
+
+    label = "outcome not normal"
+    pvalue: float
+
+    def __str__(self) -> str:
+        return (
+            f"NOT NORMAL ({p_value(self.pvalue)}). The likelihood can mistake the outcome's shape "
+            "for a compliance class or for selective response."
+        )
+
+
+class CollapsedOdds(Caution, tag="collapsed odds"):
+    """At a group's ``alpha``, only ``ess`` respondents in effect carry the weight."""
+
+    label = "collapsed odds"
+    group: str
+    ess: float
+    alpha: float
+    per_sd: float
+
+    def __str__(self) -> str:
+        return (
+            f"COLLAPSED ODDS. At this alpha ({self.group}), {self.ess:.1f} respondents in effect "
+            "stand in for all nonrespondents, so the interval is unreliable. Alpha is in the "
+            f"outcome's units: {self.alpha:g} is {self.per_sd:.3g} per SD."
+        )
+
+
 class OutOfRange(Caution, tag="out of range"):
     """``value`` is the furthest from the ``limits`` of ``count`` estimates that are beyond them."""
 
@@ -119,6 +150,20 @@ def out_of_range(subjects: str | Sequence[str], values: ArrayLike, limits: Limit
     worst = int(excess.argmax())
     subject = subjects if isinstance(subjects, str) else subjects[worst]
     return [OutOfRange(subject, float(values[worst]), limits, count)]
+
+
+def collapsed_odds(fit: Fit) -> list[Caution]:
+    """Return a caution for each alpha at which a few respondents carry all the weight."""
+    alphas = (alpha for alpha in fit.alphas if alpha.collapsed)
+    return [CollapsedOdds(a.label, a.ess or 0, a.value, a.value * a.sd) for a in alphas]
+
+
+def unreliable(fit: Fit) -> list[Caution]:
+    """Return the cautions that concern every estimate which a fit made from the outcome."""
+    check = first(Normality, fit.findings)
+    if check and check.pvalue < NORMALITY_LEVEL:
+        return [NotNormal(check.pvalue), *collapsed_odds(fit)]
+    return collapsed_odds(fit)
 
 
 def labels(cautions: Iterable[Caution]) -> str:

@@ -115,7 +115,7 @@ class Comparison(Stored, kind="comparison"):
                 bbox=box,
                 size="small",
             )
-        return ax
+        return plots.cautioned(ax, self.cautions)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

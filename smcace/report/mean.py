@@ -49,7 +49,7 @@ def alarms(fit: Fit) -> list[str]:
         cause = "no solution inside" if alpha.on_edge else f"{len(alpha.roots)} solutions in"
         shown = "closest fit" if alpha.on_edge else "one nearest to missing at random"
         found.append(f"The moments have {cause} the search range; the estimate is the {shown}.")
-    return found + wording.collapse_notes([alpha])
+    return found
 
 
 def notes(fit: Fit, spec: Specification) -> list[str]:

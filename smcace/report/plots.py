@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from smcace.report import cautions
+
 try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
@@ -22,6 +24,13 @@ def canvas(ax: Axes | None, x: str = "", y: str = "", height: float = 4.2) -> Ax
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
+    return ax
+
+
+def cautioned(ax: Axes, found: Sequence[cautions.Caution]) -> Axes:
+    """Name any cautions above the plot."""
+    if found:
+        ax.set_title(f"Caution: {cautions.labels(found)}", loc="right", size="small")
     return ax
 
 

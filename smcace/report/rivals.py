@@ -14,6 +14,7 @@ from smcace.inputs.sample import Sample
 from smcace.report.cautions import Caution, Limits, out_of_range
 from smcace.report.comparison import Comparison, Row
 from smcace.report.summary import number
+from smcace.report.wording import data_notes
 
 
 def comparison(
@@ -73,14 +74,13 @@ def comparison(
         notes[0] += " Their range is that of the seen outcomes; state another with outcome_range=."
     if target == "CACE":
         notes[1] += " As-treated and per-protocol concern others than compliers."
-    else:
-        notes.insert(0, f"Every row estimates {target}.")
     if not data.is_continuous:
         notes.append(
             "A pattern mixture adds delta to each nonrespondent's risk, and cuts that to [0, 1]. "
             "For a log odds ratio, fit with fixed_alpha at minus that ratio."
         )
-    return Comparison(rows, sample.outcome, level, notes, cautions)
+    outcome = sample.outcome if target == "CACE" else f"{sample.outcome} ({target})"
+    return Comparison(rows, outcome, level, notes + data_notes(sample), cautions)
 
 
 def _row(method: rivals.Rival, assumption: str, level: float) -> Row:

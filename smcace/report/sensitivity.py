@@ -44,6 +44,7 @@ class Setting(NamedTuple):
     findings: Sequence[Finding] = ()
     cautions: Sequence[Caution] = ()
     limits: Limits | None = None
+    data_notes: Sequence[str] = ()
 
 
 class Sensitivity(Grid, Rebuilt):
@@ -121,7 +122,7 @@ class Sensitivity(Grid, Rebuilt):
             for finding in own.findings
             if isinstance(finding, InterceptOnly)
         ]
-        return tuple(notes)
+        return (*notes, *own.data_notes)
 
     def _title(self, along: str) -> str:
         return _SLICES[along].format(*self.populations)
@@ -284,7 +285,8 @@ class Sensitivity(Grid, Rebuilt):
                     'A contour needs several alphas in both groups; use kind="slices".'
                 )
             labels = [f"alpha, {axis.label} ({unit})" for axis in self._axes]
-            return plots.contour(self.frame, labels, self.target, threshold, self.level, fit, ax)
+            ax = plots.contour(self.frame, labels, self.target, threshold, self.level, fit, ax)
+            return plots.cautioned(ax, self.cautions)
         names = [along] if isinstance(along, str) else along or list(self._slices)[:2]
         if not names:
             raise ValueError("There is nothing to plot: no alpha that matters varies on this grid.")
@@ -293,7 +295,8 @@ class Sensitivity(Grid, Rebuilt):
         marks = [(tip.position, tip.estimate, tip.kind) for tip in tips if tip]
         level = None if fit is None else float(fit[self._column])
         labels = [f"alpha ({unit})", f"{self.target}, with {self.level:.0%} interval"]
-        return plots.slices(curves, self._column, labels, threshold, marks, level, ax)
+        ax = plots.slices(curves, self._column, labels, threshold, marks, level, ax)
+        return plots.cautioned(ax, self.cautions)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from smcace import findings as f
 from smcace.errors import warn
+from smcace.inputs.sample import Sample
 from smcace.inputs.units import numbering_remedy
 from smcace.missing.alpha import WEAK_SHADOW, Alpha
 from smcace.missing.specification import Specification
@@ -73,11 +74,6 @@ def note(finding: f.Finding) -> str:
             )
         case f.IdleAugment():
             return "The formula's terms span those of augment, so augment changes nothing."
-        case f.Normality(pvalue) if pvalue < NORMALITY_LEVEL:
-            return (
-                f"The outcome is not normal ({p_value(pvalue)}), and the likelihood can mistake "
-                "its shape for a compliance class or for selective response."
-            )
         case f.Undetermined(names):
             return (
                 f"No standard error for {', '.join(names[:4])}{', ...' if names[4:] else ''}: a "
@@ -89,6 +85,11 @@ def note(finding: f.Finding) -> str:
                 f'would make it, which leaves {value:.3g}. "ml" keeps variances positive.'
             )
     return ""
+
+
+def data_notes(sample: Sample) -> list[str]:
+    """Return the notes on how the data were read, which every report from them repeats."""
+    return list(filter(None, map(note, sample.findings)))
 
 
 def warn_of(findings: Iterable[f.Finding]) -> None:
@@ -110,8 +111,8 @@ def warn_of(findings: Iterable[f.Finding]) -> None:
                 warn(note(finding))
 
 
-def _codes(codes: Sequence[float]) -> str:
-    return ", ".join(f"{code:.15g}" for code in codes)
+def _codes(codes: Sequence[float | str]) -> str:
+    return ", ".join(f"{code:.15g}" if isinstance(code, float) else repr(code) for code in codes)
 
 
 def obstacle(finding: f.Finding) -> str:
@@ -165,17 +166,6 @@ def alpha_notes(alpha: Alpha) -> list[str]:
             f"{p_value(alpha.overidentification)}): one of them may affect response."
         )
     return notes
-
-
-def collapse_notes(alphas: Iterable[Alpha]) -> list[str]:
-    """Say where the odds have collapsed, and remind the user of alpha's units."""
-    return [
-        f"At this alpha ({alpha.label}), {alpha.ess:.1f} respondents in effect stand in for all "
-        "nonrespondents, so the interval is unreliable. Alpha is in the outcome's units: "
-        f"{alpha.value:g} is {alpha.value * alpha.sd:.3g} per SD."
-        for alpha in alphas
-        if alpha.collapsed
-    ]
 
 
 def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:

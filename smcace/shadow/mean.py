@@ -25,7 +25,7 @@ from smcace.inputs.terms import sources
 from smcace.missing.alpha import PLAUSIBLE
 from smcace.missing.specification import Specification
 from smcace.report import mean as report
-from smcace.report.cautions import RISK, Limits
+from smcace.report.cautions import RISK, Limits, collapsed_odds
 from smcace.report.fits import warn_of_fit
 from smcace.report.sensitivity import Sensitivity
 from smcace.shadow.mean_results import ShadowMeanResults
@@ -256,7 +256,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             fit = replace(
                 fit, parameters=response_parameters(default.completion, fit, self._sample)
             )
-        for alarm in report.alarms(fit):
+        for alarm in [*report.alarms(fit), *map(str, collapsed_odds(fit))]:
             warn(alarm)
         warn_of_fit(fit)
         return ShadowMeanResults(self, fit)

@@ -49,7 +49,7 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
         return self._fit.alphas[0]
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        cautions: list[Caution] = []
+        cautions = super()._own_cautions()
         if self._alpha.source == "shadow" and not self._alpha.has_shadow:
             cautions.append(WeakShadow(self.strength))
         if self.identified and self.model._spec.family == "binomial":

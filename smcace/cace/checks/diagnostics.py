@@ -17,7 +17,9 @@ from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.report import checks as report
 from smcace.report import wording
-from smcace.report.summary import Summary
+from smcace.report.cautions import unreliable
+from smcace.report.summary import Summary, bullets
+from smcace.report.wording import data_notes
 from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class Diagnostics(Rebuilt):
             "rival modes": self._shape.modes(),
         }
         self.frame = report.check_frame(checks)
-        self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, spec))
+        self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, spec), *unreliable(fit))
         self.flow, self.classes = _flow(spec), arms.classes(table)
         self.response_rates = self._response.rates(table)
 
@@ -94,6 +96,7 @@ class Diagnostics(Rebuilt):
         """Return each check in a line, then the flow, balance and the classes' covariates."""
         tables = self.frame, self.flow, self.response_rates, self.balance, self.classes
         parts = [*map(str, self.cautions), *report.summary(self._at_zero, *tables)]
+        parts.append(bullets("Notes", data_notes(self._sample)))
         return Summary(f"Diagnostics: {self._sample.outcome}", parts)
 
     def plot(
