@@ -45,6 +45,9 @@ class CompletedSurface:
     def _solve(self, k: int, alpha: float) -> tuple[float, Array]:
         """Return a group's part of the estimate, and of each sampling unit's influence."""
         outcome = self._completion.part(k, alpha)
+        if (group := self._completion.groups[k]).is_incomplete:
+            # The grid will ask for these, and the odds are still at hand.
+            group.odds_diagnostics(alpha)
         if k == 0:
             outcome = outcome.plus(self._offset)
         part = self._estimand(outcome).take(self._target)

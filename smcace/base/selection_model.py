@@ -1,7 +1,7 @@
 """What the models with an alpha share: their completion, and their sensitivity to alpha."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -137,7 +137,7 @@ class SelectionModel(Model[Specification]):
 
 
 def _diagnostics(at_log_odds: Callable[[float], Any], link: str) -> Callable[[float], Any]:
-    return cache(lambda alpha: at_log_odds(alpha * _LOG_ODDS[link]))
+    return lambda alpha: at_log_odds(alpha * _LOG_ODDS[link])
 
 
 def one_group(

@@ -11,7 +11,8 @@ from smcace.core.linalg import Array, Mask, pseudo_inverse
 from smcace.core.odds import AugmentedSum, Basis, NoOverlapError, Odds, Response, augmented_sum
 from smcace.core.sampling import Sampling
 
-STEP, REACH = 0.25, 3.0  # of the search, in log odds per residual SD
+# The search moves in log odds per residual SD.
+STEP, REACH = 0.25, 3.0
 
 
 def has_collapsed(ess: Array | float, ess_at_zero: float) -> Mask:

@@ -137,7 +137,8 @@ class KernelResponse:
 
     def __init__(self, tilt: Array, seen: Mask, weights: Array, smoother: Smoother) -> None:
         self.tilt, self.seen, self.weights, self._smooth = tilt, seen, weights, smoother
-        smoother.stranded(seen, weights)  # raises if some nonrespondent is out of reach
+        # This raises if some nonrespondent is out of reach.
+        smoother.stranded(seen, weights)
         self._absent = smoother(weights * ~seen)
 
     def odds(self, alpha: float) -> Odds:

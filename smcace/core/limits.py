@@ -6,7 +6,8 @@ MAX_GRID_POINTS = 100_000
 MAX_IMPUTATIONS = 10_000
 MAX_REPLICATES = 1_000_000
 MAX_CHAINS = 1_000
-MAX_DRAWS = 10_000_000  # over all chains, warm-up included
+# Draws are counted over all chains, with the warm-up.
+MAX_DRAWS = 10_000_000
 
 
 def check_count(name: str, value: object, least: int, most: int | None = None) -> None:

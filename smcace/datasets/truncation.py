@@ -55,7 +55,7 @@ def simulate_truncation(
     utility = x @ _LOGITS.T + rng.gumbel(size=(n, 4))
     stratum = np.where(monotone & (_STRATA == "DL"), -np.inf, utility).argmax(axis=1)
     survived = (stratum == 0) | (stratum == 2 - d)
-    mean = (x * _OUTCOMES[stratum]).sum(axis=1) + SACE * d * (stratum == 0)
+    mean = (x * _OUTCOMES[stratum]).sum(axis=1) + np.where(stratum == 0, SACE * d, 0)
     y = np.where(survived, mean + _SD[stratum] * rng.standard_normal(n), np.nan)
     hidden = nonresponse & (rng.random(n) > expit(_RESPONSE[stratum]))
     columns = {"y": np.where(hidden, np.nan, y), "d": d, "survived": survived.astype(int)}

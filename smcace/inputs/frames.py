@@ -27,7 +27,7 @@ def as_frame(data: Any) -> pd.DataFrame:
             return pd.DataFrame([data])
         return pd.DataFrame({name: _values(values) for name, values in data.items()})
     if nw.dependencies.is_pyarrow_table(data):
-        # By position, because Arrow lets names repeat.
+        # Columns are taken by position, because Arrow lets names repeat.
         columns = dict(enumerate(map(foreign.from_arrow, data.columns)))
         return pd.DataFrame(columns).set_axis(data.column_names, axis=1)
     try:
@@ -105,11 +105,13 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         kind = "b" if inferred == "boolean" else "f" if inferred in _NUMERIC_KINDS else "O"
         kind = {"integer": "i", "date": "M", "datetime": "M"}.get(inferred, kind)
         if inferred == "decimal" and values.dropna().abs().max() >= foreign.EXACT_INTEGERS:
-            kind = "O"  # a database's identifiers
+            # Such values are a database's identifiers.
+            kind = "O"
     if kind == "f":
         return pd.Series(values.to_numpy(float, na_value=np.nan), name=name)
     if kind in "iu" and values.astype(float).abs().max() >= 2.0**63:
-        kind = "O"  # hashes, which can only be labels
+        # Hashes can only be labels.
+        kind = "O"
     if kind in "iub":
         return values.astype("boolean" if kind == "b" else "Int64")
     if kind == "O":

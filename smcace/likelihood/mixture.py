@@ -193,7 +193,8 @@ class Likelihood:
         design, parts = block.design, block.parts
         index = np.dot(coefficients[:, parts[MEAN]], design[parts[MEAN]])
         log_scale = coefficients[:, parts[SCALE]]
-        response = coefficients[:1]  # the strata share it
+        # The strata share their response model.
+        response = coefficients[:1]
         alpha = response[:, parts[ALPHA]]
         baseline = np.dot(response[:, parts[BASELINE]], design[parts[BASELINE]])
         if block.y is None:

@@ -99,7 +99,7 @@ class Problem:
             climb(theta)
         # A search that was still rising above every mode leaves the maximum unknown.
         spurious = (Failure.DIVERGED, Failure.COLLAPSED)
-        found.sort(key=lambda o: (o.failure in spurious, -o.value + 1e-4 * bool(o.failure)))
+        found.sort(key=lambda o: (o.failure in spurious, 1e-4 - o.value if o.failure else -o.value))
         return found[:1] + sorted(found[1:], key=lambda optimum: bool(optimum.failure))
 
     def climb(

@@ -97,6 +97,7 @@ class ResponseGroup:
         self.cell, self.is_incomplete = data.labels["cell"][rows], not self.seen.all()
         self.smoother = kernel.smoother if kernel else None
         self._odds: dict[float, Odds] = {}
+        self._diagnosed: dict[float, OddsDiagnostics] = {}
         if not len(rows) or len(np.unique(self.cell[self.seen])) < len(np.unique(self.cell)):
             raise IdentificationError("A cell has no respondents.")
 
@@ -196,11 +197,14 @@ class ResponseGroup:
         return gmm.MomentCriterion(self.response, self.basis, self.shadows, self.sampling, grid)
 
     def odds_diagnostics(self, alpha: float) -> OddsDiagnostics:
+        if alpha in self._diagnosed:
+            return self._diagnosed[alpha]
         odds, at_zero = self.odds(alpha), self.odds(0.0)
         # Missing at random is the reference: however few respond, nothing has collapsed there.
         collapsed = bool(gmm.has_collapsed(odds.ess, at_zero.ess)) and odds.ess < 0.5 * at_zero.ess
         shift = at_zero.mass / at_zero.mass.sum() - odds.mass / odds.mass.sum()
-        return OddsDiagnostics(odds.ess, collapsed, float(shift @ self.y))
+        self._diagnosed[alpha] = OddsDiagnostics(odds.ess, collapsed, float(shift @ self.y))
+        return self._diagnosed[alpha]
 
     def baseline(self, alpha: float) -> tuple[Array, Array, Array]:
         """Return logit odds' phi on the user's terms, its influence, and its slope in alpha."""

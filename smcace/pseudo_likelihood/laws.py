@@ -34,7 +34,7 @@ class Atoms(NamedTuple):
     width: float = 0.0
 
 
-class Pull(NamedTuple):
+class ScoreDerivatives(NamedTuple):
     """
     What a law needs to know of how the pseudo-score moves with it.
 
@@ -85,9 +85,9 @@ class DiscreteLaw:
             lambda values: values[self._level],
         )
 
-    def influence(self, beta: Array, pull: Pull) -> Array:
+    def influence(self, beta: Array, derivatives: ScoreDerivatives) -> Array:
         """Return each row's influence on the pseudo-score through the fitted chances."""
-        slopes = pull.slopes[1:]
+        slopes = derivatives.slopes[1:]
         lever = pseudo_inverse(self._fitted.information) @ slopes.reshape(-1, slopes.shape[-1])
         surprise = self._weights[:, None] * (self._is_level - np.exp(self._log_share[:, 1:]))
         pairs = zip(surprise.T, lever.reshape(slopes.shape), strict=True)
@@ -133,16 +133,16 @@ class ContinuousLaw:
             width,
         )
 
-    def influence(self, beta: Array, pull: Pull) -> Array:
+    def influence(self, beta: Array, derivatives: ScoreDerivatives) -> Array:
         """Return each row's influence on the pseudo-score as a residual, and through the fit."""
         atoms, size = self.atoms(beta), len(beta)
         extra, own = slice(size, self.base.shape[1]), slice(size - self._shadows, size)
         # A row's residual stands in for its node's mean residual.
-        centred = pull.slopes[:, 0].copy()
-        centred[:, own] -= pull.mean_slope[:, None] * atoms.terms[:, own]
+        centred = derivatives.slopes[:, 0].copy()
+        centred[:, own] -= derivatives.mean_slope[:, None] * atoms.terms[:, own]
         result = atoms.spread(centred)
-        result[:, own] += atoms.spread(pull.mean_slope[:, None]) * self._rest[:, own]
+        result[:, own] += atoms.spread(derivatives.mean_slope[:, None]) * self._rest[:, own]
         lever = (self._design * self._weights[:, None]) @ self._inverse
-        result += (self._rest @ beta)[:, None] * (lever @ pull.hessian[extra])
-        result[:, own] += (lever @ pull.score[extra])[:, None] * self._rest[:, own]
+        result += (self._rest @ beta)[:, None] * (lever @ derivatives.hessian[extra])
+        result[:, own] += (lever @ derivatives.score[extra])[:, None] * self._rest[:, own]
         return result

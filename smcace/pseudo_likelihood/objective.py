@@ -10,12 +10,13 @@ from scipy.linalg.lapack import dposv
 from smcace.core.linalg import Array, Index, Mask, gram
 from smcace.core.newton import TOLERANCE, Failure, Optimum, maximize
 from smcace.likelihood.families import FAMILIES, MEAN, SCALE, Terms
-from smcace.pseudo_likelihood.laws import Atoms, ContinuousLaw, DiscreteLaw, Pull
+from smcace.pseudo_likelihood.laws import Atoms, ContinuousLaw, DiscreteLaw, ScoreDerivatives
 
 _BLOCK = 16_000  # cells of rows by atoms at a time, so that they stay in the cache
 # In whitened terms: log odds, log rates, or residual SDs of the outcome, per SD.
 _DIVERGED = {"binomial": 15.0, "poisson": 30.0, "normal": np.inf}
-_FLAT = 1e-7  # the least ratio of the information's eigenvalues
+# Below this ratio of its eigenvalues, the information is singular.
+_FLAT = 1e-7
 
 
 class Poisson:
@@ -90,7 +91,7 @@ class PseudoLikelihood:
         self.regression, self.law = regression, law
         width, size = law.base.shape[1], regression.size
         # Theta's places among the derivatives, which cover the law's further terms too.
-        self._own = np.r_[np.arange(size), [width] * regression.family.has_scale].astype(np.intp)
+        self._own = np.array([*range(size), width] if regression.family.has_scale else range(size))
 
     def blocks(self, theta: Array, atoms: Atoms) -> Iterator[Block]:
         """Go through the respondents; the cost is their number times that of the atoms."""
@@ -195,8 +196,11 @@ class PseudoLikelihood:
                 slopes[:, j, :width] += slope.sum(axis=0)[:, None] * atoms.terms
                 if model.family.has_scale:
                     slopes[:, j, -1] += (mass * block.terms.first[SCALE]).sum(axis=0)
-                mean_slope += slope.sum(axis=0) * (j == 0)
-        result += law.influence(theta[: model.size], Pull(slopes, mean_slope, score, hessian))
+                if j == 0:
+                    mean_slope += slope.sum(axis=0)
+        result += law.influence(
+            theta[: model.size], ScoreDerivatives(slopes, mean_slope, score, hessian)
+        )
         result = -result[:, self._own]
         result[model.rows] += model.scores(theta)
         return result

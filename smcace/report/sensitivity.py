@@ -190,7 +190,7 @@ class Sensitivity(Grid, Rebuilt):
 
     def summary(self, threshold: float = 0.0) -> Summary:
         """Return each slice at five alphas, what those alphas mean, and the tipping points."""
-        low, high = self.frame[self._column].agg(["min", "max"])
+        low, high = self.estimates.agg(["min", "max"])
         lower, upper = self.interval()
         parts: list[Table | str] = [
             *map(str, self.cautions),

@@ -14,7 +14,8 @@ from statsmodels.iolib.table import SimpleTable
 from smcace.report import spreadsheet
 
 WIDTH = 88
-_LATEX_WIDTH = 78  # characters that fit the text block of the article class
+# This many characters fit the text block of LaTeX's article class.
+_LATEX_WIDTH = 78
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
