@@ -15,6 +15,8 @@ MAX_SPREAD = 20.0
 class Link(Protocol):
     """A symmetric distribution function F, with ``P(R=1) = F(alpha * y + phi'u)``."""
 
+    cdf: np.ufunc
+
     def log_cdf(self, x: Array) -> tuple[Array, Array, Array]:
         """Return log F and its first two derivatives."""
 
@@ -44,6 +46,8 @@ def _normal_rule(tenths: int) -> tuple[Array, Array]:
 
 class Logit:
     """The logistic link."""
+
+    cdf = special.expit
 
     def log_cdf(self, x: Array) -> tuple[Array, Array, Array]:
         # Several times faster than scipy's log_expit and expit, which this loop would feel.
@@ -80,6 +84,8 @@ class Logit:
 
 class Probit:
     """The normal link, under which the model is Heckman's, reparametrised."""
+
+    cdf = special.ndtr
 
     def log_cdf(self, x: Array) -> tuple[Array, Array, Array]:
         mills = np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))

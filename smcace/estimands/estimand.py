@@ -1,11 +1,8 @@
 """The interface of an estimand, which knows nothing of missing outcomes."""
 
-from collections.abc import Sequence
-from functools import cache
-
 import numpy as np
 
-from smcace.core.linalg import Array, beside, times
+from smcace.core.linalg import Array, times
 from smcace.inference.linearised import Linearised
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completed
@@ -60,18 +57,3 @@ class Estimand:
             return total
 
         return Linearised(self.names, self.values(variable.values), influence)
-
-
-def apply_all(estimands: Sequence[Estimand], variable: Completed) -> Linearised:
-    """Return the estimates of several estimands; the completion is differentiated only once."""
-
-    @cache
-    def on_sums() -> list[Array]:
-        loadings = [own.loadings for own in estimands]
-        ends = np.cumsum([own.shape[1] for own in loadings])
-        return np.hsplit(variable.influence(beside(*loadings)), ends[:-1])
-
-    def shared(k: int) -> Completed:
-        return Completed(variable.values, lambda _: on_sums()[k])
-
-    return Linearised.join(*(own(shared(k)) for k, own in enumerate(estimands)))

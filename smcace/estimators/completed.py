@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from smcace.core.linalg import Array
-from smcace.estimands.estimand import Estimand, apply_all
+from smcace.estimands.estimand import Estimand
 from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
 from smcace.findings import Extrapolation, Finding, InterceptOnly
 from smcace.inference.estimates import Inference
@@ -16,7 +16,7 @@ from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
-from smcace.missing.completion import Completion
+from smcace.missing.completion import Completed, Completion
 from smcace.missing.sources import estimate_alpha
 from smcace.missing.sources.source import AlphaEstimate
 
@@ -50,8 +50,11 @@ class CompletedOutcomes:
 
     def effects(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Linearised:
         """Return every estimate at these alphas, and then the alphas themselves."""
-        estimates = apply_all(self.estimands, self.completion.outcome(alphas, alpha_influence))
+        estimates = self._applied(self.completion.outcome(alphas, alpha_influence))
         return self._with_others(estimates, alphas, alpha_influence)
+
+    def _applied(self, variable: Completed) -> Linearised:
+        return Linearised.join(*(estimand(variable) for estimand in self.estimands))
 
     def _with_others(
         self, estimates: Linearised, alphas: Sequence[float], influence: Array | None
@@ -112,10 +115,9 @@ class CompletedOutcomes:
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
 
-        applied = partial(apply_all, self.estimands)
         # The groups separate, so each one's part is computed once for each of its alphas.
-        part = cache(lambda k, alpha: applied(self.completion.part(k, alpha, influence)))
-        centre = applied(self.completion.centre)
+        part = cache(lambda k, alpha: self._applied(self.completion.part(k, alpha, influence)))
+        centre = self._applied(self.completion.centre)
 
         def at(alphas: Sequence[float]) -> Inference:
             total = sum((part(k, alpha) for k, alpha in enumerate(alphas)), centre)

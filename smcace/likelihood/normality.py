@@ -36,19 +36,27 @@ class CellLaw(NamedTuple):
 
     def responding(self, y: Array | float) -> Array:
         """Return the chance of response at outcomes whose last axis runs over the rows."""
-        return np.exp(self.link.log_cdf(self.alpha * y + self.baseline)[0])
+        return self.link.cdf(self.alpha * y + self.baseline)
 
     def below(self, y: Array | float) -> Array:
         """Return each row's chance of responding with an outcome of at most y."""
-        reach, total = special.ndtr((y - self.means) / self.sigmas), np.zeros(self.means.shape)
+        return self._up_to(special.ndtr((y - self.means) / self.sigmas))
+
+    def _up_to(self, reach: Array | float) -> Array:
+        """The same, given the chance in each stratum of an outcome that low."""
+        total = np.zeros(self.means.shape)
         for node, weight in zip((_NODES + 1) / 2, _WEIGHTS / 2, strict=True):
-            t = special.ndtri((node * reach).clip(1e-300))
+            t = special.ndtri(np.maximum(node * reach, 1e-300))
             total += weight * self.responding(self.means + self.sigmas * t)
         return (self.shares * reach * total).sum(axis=0)
 
     def quantiles(self) -> Array:
         """Return each respondent's place in its own law, which is uniform if the law is right."""
-        return (self.below(self.y) / self.below(np.inf).clip(1e-300)).clip(0, 1)[self.seen]
+        seen = self.seen
+        own = self._replace(
+            shares=self.shares[:, seen], means=self.means[:, seen], baseline=self.baseline[seen]
+        )
+        return (own.below(self.y[seen]) / own._up_to(1.0).clip(1e-300)).clip(0, 1)
 
 
 def cell_laws(problem: Problem, theta: Array) -> list[CellLaw]:

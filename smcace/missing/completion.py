@@ -6,7 +6,7 @@ where the outcome is missing and ``y + o (y - P)`` where it is seen.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -92,12 +92,13 @@ class Completion:
         projection = regression(design, own.smoother)(odds.mass)
         # A cell in which nothing is missing keeps its outcomes.
         added = own.in_gapped_cell * odds.rho * (y - projection.fitted(y))[:, 0]
+        leverage = cache(lambda: leverage_factors(design, odds.mass)[:, None])
 
         def influence(load: Array) -> Array:
             load = take_rows(load, group.rows) * own.in_gapped_cell[:, None]
             total = augmented_sum(odds, projection, y, load)
             through = total.influence
-            through *= leverage_factors(design, odds.mass)[:, None]
+            through *= leverage()
             # The estimand counts each row's own Y* itself.
             through -= load * (group.weights * added)[:, None]
             through = self._placed(group, through)
