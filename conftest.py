@@ -15,9 +15,3 @@ def _examples(doctest_namespace):
     doctest_namespace.update(smcace=smcace, np=np)
     yield
     pyplot.close("all")
-
-
-@pytest.fixture
-def no_leverage(monkeypatch):
-    """Without its leverage correction, the sandwich is an exact derivative."""
-    monkeypatch.setattr("smcace.core.odds.MAX_LEVERAGE", 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 
 @dataclass_transform()
@@ -72,11 +72,60 @@ class NestedUnits(Finding, tag="nested units"):
     doubtful: bool
 
 
-class InterceptOnly(Finding, tag="intercept only"):
-    """No odds balance a response group's terms, so only their total was calibrated."""
+class Imbalance(Finding, tag="imbalance"):
+    """
+    No odds balance these terms in a response group, of which ``missing`` is the share missing.
+
+    ``largest`` is the worst gap between the nonrespondents and their stand-ins, in SDs.
+    """
 
     group: str
     terms: tuple[str, ...]
+    largest: float
+    missing: float
+
+    @property
+    def is_severe(self) -> bool:
+        """Whether the gap shifts the whole group's mean of a term by a fifth of its SD."""
+        return self.largest * self.missing > 0.2
+
+
+class BorrowedLevels(Finding, tag="borrowed levels"):
+    """
+    So many levels of a term take its average effect in a group, for want of respondents.
+
+    They hold ``count`` of the group's ``missing`` nonrespondents.
+    """
+
+    group: str
+    term: str
+    levels: int
+    count: int
+    missing: int
+
+
+class ClassModel(Finding, tag="class model"):
+    """
+    The cells of these groups respond differently, as they would if response went by class.
+
+    The CACE under that model has this value and error; NaN if the data reject the model.
+    ``groups`` are the treatment groups in which its compliers have odds of their own.
+    """
+
+    differing: tuple[str, ...]
+    pvalue: float
+    groups: tuple[int, ...] = ()
+    value: float = float("nan")
+    se: float = float("nan")
+
+
+class FailedCheck(Finding, tag="failed check"):
+    """One of the diagnostics that warns, with the case and the figures of its `Check`."""
+
+    name: str
+    case: str
+    figures: tuple[tuple[str, Any], ...]
+    pvalue: float
 
 
 class Extrapolation(Finding, tag="extrapolation"):
@@ -131,6 +180,12 @@ class ThinCell(Finding, tag="thin cell"):
 
 class NoCompliers(Finding, tag="no compliers"):
     """The first stage is not positive, so the strata cannot be fitted."""
+
+
+class NoLikelihood(Finding, tag="no likelihood"):
+    """The likelihood has no place for a "transform" or "arm alphas", or has "no alpha"."""
+
+    cause: str
 
 
 class Search(Finding, tag="search"):

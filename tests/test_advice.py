@@ -204,14 +204,3 @@ def test_more_iterations_for_a_search_that_ran_out():
     with pytest.warns(UserWarning, match="iteration limit"):
         model.fit(estimator="ml", maxiter=1)
     recovers(model.fit(estimator="ml", maxiter=50, cov_type="sandwich").cace)
-
-
-def test_merging_a_level_without_respondents():
-    frame = TRIAL.assign(language="main")
-    lone = frame.index[(frame.d == 1) & frame.y.isna()][0]
-    frame.loc[[lone, *frame.dropna().query("d == 0").index[:3]], "language"] = "rare"
-    frame.loc[(frame.language == "main") & (frame.index % 2 == 0), "language"] = "second"
-    options = {"selection": "x1 + language", "fixed_alpha": TRUE_ALPHAS}
-    with pytest.warns(DataWarning, match="calibrated on the intercept alone"):
-        cace(frame, **options).fit()
-    recovers(cace(frame.replace("rare", "second"), **options).fit().cace)

@@ -162,7 +162,9 @@ def test_keywords_of_wald_test_terms():
 
 
 def test_degrees_of_freedom_follow_the_design():
-    simple, clustered = (cace(TRIAL, shadow="x2", cluster=own).fit() for own in (None, "unit"))
+    simple, clustered = (
+        cace(TRIAL, shadow="x2", cluster=own).fit(cov_type="HC0") for own in (None, "unit")
+    )
     assert simple.df_resid_inference == simple.cace.df_resid_inference == simple.df_resid
     assert clustered.df_resid_inference == clustered.cace.df_resid_inference == 19
     z = clustered.cace.tvalues["CACE.x1"]

@@ -82,7 +82,11 @@ DATA_ERRORS = {
     "negative weight": ({"w": F.w.mask(FIRST, -1)}, {"weights": "w"}, r"'w' is negative in 1"),
     "missing weight": ({"w": F.w.where(F.y.notna())}, {"weights": "w"}, r"'w' is missing"),
     "nonresponse weights": ({"w": F.y.notna() * 1.0}, {"weights": "w"}, "already adjust"),
-    "few clusters": ({}, {"cluster": "site"}, r"'site' has 3 clusters, too few"),
+    "one cluster in an arm": (
+        {"cluster": F.cluster * F.z},
+        {"cluster": "cluster"},
+        "arm 0 lie in a single cluster of 'cluster'",
+    ),
     "missing cluster": ({"cluster": F.cluster.mask(FIRST)}, {"cluster": "cluster"}, "is missing"),
     "lonely stratum": ({"site": F.site + 9 * FIRST}, {"sampling_strata": "site"}, "single row"),
     "clusters across strata": (

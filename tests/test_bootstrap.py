@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from benchmarks.designs import Design
@@ -21,7 +22,7 @@ def test_a_replicate_is_a_converged_fit_under_other_weights(estimator):
     model = cace(trial, shadow="x2", weights="w")
     res = model.fit(estimator=estimator, cov_type="bootstrap", n_boot=3, rng=5)
     for b in range(3):
-        factors = model._sample.resampler()(np.random.default_rng([res._fit.settings.rng, b]))
+        factors = model._sample.resampler()(np.random.default_rng([res._fit.settings.seed, b]))
         frame = trial.assign(w=trial.w * factors)[factors > 0]
         again = cace(frame, shadow="x2", weights="w").fit(estimator=estimator, cov_type="sandwich")
         close(res.cace.draws.iloc[b], again.cace.params, 2e-4)
@@ -34,7 +35,7 @@ def test_the_bootstrap_agrees_with_the_sandwich_and_offers_both_intervals():
     close(res.cace.bse, MODEL.fit(estimator="ml", cov_type="HC0").cace.bse, 0, 0.2)
     close(res.bse, res.draws.std())
     close(res.cace.conf_int(), res.cace.draws.quantile([0.025, 0.975]).T, 0.05)
-    close(res.conf_int(method="wald")[1], res.params + 1.959964 * res.bse, 1e-6)
+    close(res.conf_int(method="wald")[1], res.params + stats.t.isf(0.025, res.df) * res.bse, 1e-6)
     close(res.cace.t_test("CACE = 0").conf_int(), res.cace.conf_int().iloc[:1])
     assert "bootstrap percentile" in text(res)
 

@@ -139,7 +139,7 @@ def test_a_search_that_did_not_converge_is_told_everywhere():
     survey = smcace.datasets.simulate_shadow(400, rng=0)
     for model in (treated, smcace.ShadowRegression.from_formula("y ~ u", survey, shadow="s")):
         with pytest.warns(ConvergenceWarning):
-            own = model.fit(maxiter=0)
+            own = model.fit(maxiter=0, **({"estimator": "ml"} if model is treated else {}))
         reports += [own, own.mean] + ([own.sensitivity(0)] if model is treated else [])
     for report in reports:
         assert labels(report) == {"not converged"}
@@ -236,8 +236,10 @@ def test_a_failed_normality_check_travels():
     assert "outcome not normal" in str(summary_col([res.cace]))
     assert res.compare().frame.assumption.iloc[0].startswith("likelihood")
     assert not cace(frame, fixed_alpha=0).fit().cautions
-    one = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", frame, fixed_alpha=0).fit()
-    assert [caution.label for caution in one.mean.cautions] == ["outcome not normal"]
+    one = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", frame, fixed_alpha=0)
+    assert [caution.label for caution in one.fit(estimator="ml").mean.cautions] == [
+        "outcome not normal"
+    ]
 
 
 def test_collapsed_odds_travel():

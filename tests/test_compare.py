@@ -11,7 +11,7 @@ from tests.helpers import cace, close, text
 
 TRIAL = Design(weighted=True, cluster_size=5).sample(9)
 DESIGN = {"weights": "w", "cluster": "cluster"}
-RES = cace(TRIAL, shadow="x2", **DESIGN).fit()
+RES = cace(TRIAL, shadow="x2", **DESIGN).fit(cov_type="HC0")
 TABLE = RES.compare(delta=(0.3, -0.2), outcome_range=(-9, 9)).frame
 SEEN = TRIAL.dropna()
 
@@ -104,7 +104,7 @@ def test_latent_ignorabilitys_error_is_its_derivative_in_the_weights():
 
     def row(weights):
         model = cace(frame.assign(w=weights), weights="w", cluster="g")
-        return model.compare().frame.loc["latent ignorability"]
+        return model.fit(cov_type="HC0").compare().frame.loc["latent ignorability"]
 
     base = row(frame.w)
     slopes = [
@@ -138,11 +138,10 @@ def test_a_shift_that_leaves_every_risk_in_range_is_not_cut():
     close(shifted(), shifted(family="normal"))
 
 
-@pytest.mark.usefixtures("no_leverage")
 def test_a_cut_shifts_error_is_its_derivative_in_the_weights():
     def row(weights):
         model = cace(RISKS.assign(w=weights), weights="w", cluster="g")
-        return model.compare(delta=(-0.4, 0.4)).frame.loc["pattern mixture"]
+        return model.fit(cov_type="HC0").compare(delta=(-0.4, 0.4)).frame.loc["pattern mixture"]
 
     base = row(RISKS.w)
     slopes = [

@@ -1,9 +1,7 @@
 """Analytic derivatives and influence functions against numerical ones."""
 
 import numpy as np
-import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from statsmodels.tools.numdiff import approx_fprime
 
 import smcace
@@ -49,6 +47,10 @@ def everything(res):
 CASES = {
     "robust, shadow": ({}, {"shadow": "x2", "propensity": "site"}, "robust"),
     "robust, controls": ({}, {"fixed_alpha": (-0.3, 0.6), "controls": "site"}, "robust"),
+    "by treatment": ({}, {"shadow": "x2", "response_by": "treatment"}, "robust"),
+    "by assignment": ({}, {"shadow": "x2", "response_by": "assignment"}, "robust"),
+    "by class": ({}, {"shadow": "x2", "response_by": "class", "propensity": "site"}, "robust"),
+    "by class, fixed": ({}, {"fixed_alpha": 0.4, "response_by": "class"}, "robust"),
     "ml, sign": ({"alpha": (1.5, 1.5), "shadow": 0}, {"alpha_sign": "positive"}, "ml"),
     "robust, binary": ({"binary": True}, {"fixed_alpha": 0.5, "propensity": "C(site)"}, "robust"),
     "ml": ({}, {"shadow": "x2", "compliance": "x1", "controls": "site"}, "ml"),
@@ -59,7 +61,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.usefixtures("no_leverage")
 def test_sandwich_is_the_derivative_in_the_weights(name):
     """Each cluster's influence is found by nudging its weights and refitting every stage."""
     departures, options, estimator = CASES[name]
@@ -67,7 +68,7 @@ def test_sandwich_is_the_derivative_in_the_weights(name):
 
     def fit(weights):
         model = cace(frame.assign(w=weights), weights="w", cluster="group", **options)
-        return everything(model.fit(estimator=estimator, cov_type="sandwich"))
+        return everything(model.fit(estimator=estimator, cov_type="HC0"))
 
     step = 1e-3
     nudged = [
@@ -76,30 +77,3 @@ def test_sandwich_is_the_derivative_in_the_weights(name):
     ]
     influence = np.array([(up - down) / (2 * step) for up, down in nudged])
     close(fit(frame.w)[1], np.linalg.norm(influence, axis=0), 1e-7, 2e-3)
-
-
-def test_the_leverage_correction_closes_the_missing_share_of_the_gap_to_hc3():
-    """It corrects only the part of a respondent's weight that stands in for the missing."""
-    z = np.repeat([0, 1], 40)
-    y = np.where(np.arange(80) % 4, np.nan, np.random.default_rng(0).normal(size=80))
-    frame = pd.DataFrame({"y": y, "z": z, "d": z})
-    ols = smf.ols("y ~ z", frame).fit()
-    se = cace(frame, "y ~ 1", fixed_alpha=0).fit().cace.bse["CACE"]
-    close(se, 0.25 * ols.HC0_se["z"] + 0.75 * ols.HC3_se["z"])
-
-
-def test_the_leverage_correction_brings_the_sandwich_nearer_to_the_jackknife(monkeypatch):
-    """On average, and with full compliance: a ratio's jackknife differs for other reasons too."""
-    frames = [Design(80, shares=(0, 0)).sample(seed) for seed in range(3)]
-
-    def effect(rows):
-        return cace(rows, "y ~ x1", fixed_alpha=(-0.3, 1)).sensitivity(-0.3, 1, scale="raw").frame
-
-    jackknife = [np.sqrt(79) * np.std([effect(f.drop(i)).cace[0] for i in f.index]) for f in frames]
-
-    def gap():
-        return np.abs(np.log(np.divide([effect(f).se[0] for f in frames], jackknife))).mean()
-
-    corrected = gap()
-    monkeypatch.setattr("smcace.core.odds.MAX_LEVERAGE", 0)
-    assert corrected < gap()

@@ -19,7 +19,8 @@ RES = cace(TRIAL, shadow="x2").fit()
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cluster", [None, "cluster"])
 def test_with_nothing_missing_it_is_two_stage_least_squares(weights, cluster):
-    res = cace(COMPLETE, "y ~ x1", controls="x2 + C(site)", weights=weights, cluster=cluster).fit()
+    model = cace(COMPLETE, "y ~ x1", controls="x2 + C(site)", weights=weights, cluster=cluster)
+    res = model.fit(cov_type="HC0")
     iv = IV2SLS.from_formula(
         "y ~ 1 + x1 + x2 + C(site) + [d ~ z]", COMPLETE, weights=weights and COMPLETE[weights]
     ).fit(**({"cov_type": "clustered", "clusters": COMPLETE.cluster} if cluster else {}))
@@ -31,7 +32,7 @@ def test_with_nothing_missing_it_is_two_stage_least_squares(weights, cluster):
 
 def test_cace_of_x_is_the_interacted_iv_regression():
     iv = IV2SLS.from_formula("y ~ 1 + x1 + [d + d:x1 ~ z + z:x1]", COMPLETE).fit()
-    effect = cace(COMPLETE, "y ~ x1").fit().cace
+    effect = cace(COMPLETE, "y ~ x1").fit(cov_type="HC0").cace
     close(effect.params.iloc[1:], iv.params[["d", "d:x1"]])
     close(effect.bse.iloc[1:], iv.std_errors[["d", "d:x1"]])
 
@@ -68,7 +69,7 @@ def test_an_arm_with_nothing_missing_has_no_response_model(estimator):
     frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.d == 1, TRIAL.y_full))
     res = cace(frame, shadow="x2").fit(estimator=estimator, cov_type="bootstrap", n_boot=5, rng=0)
     assert not res.params.index.str.startswith("selection0").any()
-    assert list(res.alpha.params.index) == ["selection1.alpha"]
+    assert {name.partition("[")[0] for name in res.alpha.params.index} == {"selection1.alpha"}
     assert "nothing is missing" in text(res)
     assert len(res.sensitivity().frame) == 21
 
@@ -76,7 +77,7 @@ def test_an_arm_with_nothing_missing_has_no_response_model(estimator):
 @pytest.mark.parametrize("estimator", ["robust", "ml"])
 def test_ratios_of_a_binary_outcome_match_the_two_by_two_table(estimator):
     frame = Design(800, binary=True, shares=(0, 0)).sample(0).assign(y=lambda f: f.y_full)
-    means = cace(frame, "y ~ 1").fit(estimator=estimator).complier_means
+    means = cace(frame, "y ~ 1").fit(estimator=estimator, cov_type="HC0").complier_means
     logit = smf.logit("y ~ d", frame).fit(disp=0)
     poisson = smf.poisson("y ~ d", frame).fit(disp=0, cov_type="HC0")
     for name, fit in (("odds_ratio", logit), ("risk_ratio", poisson)):
@@ -98,7 +99,7 @@ def test_a_risk_on_the_boundary():
 
 
 def test_the_anderson_rubin_set_inverts_a_regression():
-    accepted = cace(COMPLETE, "y ~ x1").fit().anderson_rubin
+    accepted = cace(COMPLETE, "y ~ x1").fit(cov_type="HC0").anderson_rubin
     for end in (accepted.lower, accepted.upper):
         test = smf.ols("I(y - end * d) ~ z + x1", COMPLETE.assign(end=end)).fit(cov_type="HC0")
         close(test.pvalues["z"], 0.05)
@@ -122,7 +123,7 @@ def test_subgroups_are_separate_wald_ratios():
     close(by.bse, [own.bse["CACE"] for own in alone])
     precision = 1 / by.bse**2
     heterogeneity = precision @ (by.params - precision @ by.params / precision.sum()) ** 2
-    close(by.equality.pvalue, stats.chi2.sf(heterogeneity, 2))
+    close(by.equality.pvalue, stats.f.sf(heterogeneity / 2, 2, by.df.min()))
     assert "effects are equal" in text(by)
 
 
@@ -243,10 +244,11 @@ def test_cace_at_takes_one_row_or_very_many():
 def test_subgroups_need_clusters_of_their_own():
     frame = TRIAL.assign(region=TRIAL.index % 24, half=TRIAL.index % 2)
     res = cace(frame, shadow="x2", cluster="region").fit()
-    with pytest.raises(DataError, match="fewer than 10 clusters"):
+    with pytest.raises(DataError, match="an arm lies in a single cluster"):
         res.cace_by("region")
     by = res.cace_by("half")
-    close(by.conf_int()[1], by.params + stats.t.isf(0.025, 11) * by.bse)
+    close(by.conf_int()[1], by.params + stats.t.isf(0.025, by.df) * by.bse)
+    assert by.df.between(9, 11).all()
 
 
 @pytest.mark.parametrize("formula", ["y ~ x1 + x2", "y ~ x1"])
@@ -258,6 +260,6 @@ def test_a_flag_for_a_missing_covariate_is_never_a_shadow_term(formula, selectio
     options = {"shadow": "x2", "controls": "w", "selection": selection, "missing": "indicator"}
     res = cace(frame, formula, **options).fit()
     assert res.params.index.str.startswith("selection0.missing(").sum() == 1
-    assert [alpha.moments for alpha in res._fit.alphas] == [1, 1]
+    assert {alpha.moments for alpha in res._fit.alphas} == {1}
     new = {"x1": pd.array([0, None if "x1" in skipped else 1]), "x2": pd.array([None, 1], "Int64")}
     assert np.isfinite(res.cace_at(new).params).all()

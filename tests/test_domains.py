@@ -53,7 +53,7 @@ def test_the_sandwich_is_that_of_r_survey():
 @pytest.mark.parametrize("cluster", ["unit", None])
 def test_the_sandwich_and_the_bootstrap_count_the_units_outside(cluster):
     ratio, se = linearised(S, S.unit if cluster else S.index)
-    found = effect(S, subset=S.inside, cluster=cluster)
+    found = effect(S, {"cov_type": "HC0"}, subset=S.inside, cluster=cluster)
     close([found.params["CACE"], found.bse["CACE"]], [ratio, se])
     fit = {"cov_type": "bootstrap", "n_boot": 600, "rng": 0}
     close(effect(S, fit, subset=S.inside, cluster=cluster).bse["CACE"], se, 0, 0.15)
@@ -85,25 +85,14 @@ def test_rows_without_weight_are_outside_the_domain_too():
 def test_clusters_outside_the_subset_lend_no_confidence():
     frame = survey(strata=2, units=100)
     few = frame.psu <= 6
-    res = cace(frame, "y ~ 1", subset=few, **DESIGN).fit()
-    assert "fewer than 30 clusters" in text(res)
-    # This is the 97.5% point of t on 12 - 2 degrees of freedom.
-    close(res.cace.conf_int().loc["CACE"].diff()[1] / 2 / res.cace.bse["CACE"], 2.228139, 1e-6)
-    with pytest.raises(DataError, match="has 8 clusters, too few"):
-        effect(frame, subset=frame.psu <= 4)
-
-
-def test_a_replicate_that_misses_the_subset_has_failed():
-    frame = survey(strata=1, units=200, size=10)
-    draw = cace(frame, "y ~ 1", cluster="unit", subset=frame.psu <= 10)._sample.resampler()
-    outside = SimpleNamespace(random=lambda size: np.full(size, 0.5))
-    with pytest.raises(smcace.IdentificationError, match="outside the subset"):
-        draw(outside)
+    model = cace(frame, "y ~ 1", subset=few, **DESIGN)
+    assert model.fit(cov_type="HC0").cace.df["CACE"] == 12 - 2
+    assert model.fit().cace.df["CACE"] <= 12 - 2
 
 
 def test_one_cluster_in_each_stratum_gives_a_wide_interval():
     frame = survey(strata=12, units=2)
-    found = effect(frame, subset=frame.psu == 1)
+    found = effect(frame, {"cov_type": "HC0"}, subset=frame.psu == 1)
     close(found.bse["CACE"], linearised(frame.assign(inside=frame.psu == 1), frame.unit)[1])
     assert found.conf_int().loc["CACE"].diff()[1] > 25 * found.bse["CACE"]
 

@@ -55,8 +55,8 @@ def test_joint_tests():
     gap = RES.params[names] - [0.5, 1]
     statistic = gap @ np.linalg.inv(RES.cov_params(column=names)) @ gap
     hypothesis = f"{names[0]} = 0.5, {names[1]} = 1"
-    close(RES.wald_test(hypothesis).statistic, statistic)
-    close(RES.f_test(hypothesis).pvalue, stats.chi2.sf(statistic, 2))
+    close(RES.wald_test(hypothesis, use_f=False).statistic, statistic)
+    close(RES.wald_test(hypothesis).pvalue, stats.f.sf(statistic / 2, 2, RES.df[names].min()))
     close(RES.cov_params(r_matrix=", ".join(names)), RES.cov_params().loc[names, names])
     terms = RES.wald_test_terms(skip_single=True).table
     close(terms.loc["controls.C(site)", "statistic"], RES.wald_test(names).statistic)
@@ -65,7 +65,8 @@ def test_joint_tests():
 
 def test_clusters_use_the_t_distribution():
     res = cace(TRIAL.assign(g=TRIAL.cluster % 12), shadow="x2", cluster="g").fit(cov_type="cluster")
-    close(res.conf_int()[1], res.params + stats.t.isf(0.025, 11) * res.bse)
+    close(res.conf_int()[1], res.params + stats.t.isf(0.025, res.df) * res.bse)
+    assert res.df.max() <= 11
     close(res.wald_test("always.x2").pvalue, res.pvalues["always.x2"])
     close(res.t_test("always.x2").pvalue, res.pvalues["always.x2"])
 

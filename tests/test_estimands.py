@@ -67,7 +67,8 @@ class TwiceTheMean(Estimand):
         self.loadings = np.full((len(data.y), 1), 2 / data.weights.sum())
 
     def influence(self, y):
-        return (self.data.weights * (y - self.values(y) / 2))[:, None] * self.loadings
+        residuals = self.leverage.corrected(y - self.values(y) / 2)
+        return (self.data.weights * residuals)[:, None] * self.loadings
 
 
 MODELS = {

@@ -21,10 +21,11 @@ def trial(takers, seed=0):
 @pytest.mark.parametrize("direct", [0, 1])
 def test_the_effect_of_assignment_and_the_anderson_rubin_set_remain(takers, direct):
     frame = trial(takers).eval(f"y = y + {direct} * z")
-    res, reduced = cace(frame, "y ~ 1").fit(), smf.ols("y ~ z", frame).fit(cov_type="HC0")
+    res, reduced = cace(frame, "y ~ 1").fit(), smf.ols("y ~ z", frame).fit(cov_type="HC2")
     close([res.itt.params.item(), res.itt.bse.item()], [reduced.params["z"], reduced.bse["z"]])
     for effect in (-1e4, -30, -8, -1, 0, 1, 8, 30, 1e4):
-        test = smf.ols("I(y - effect * d) ~ z", frame.assign(effect=effect)).fit(cov_type="HC0")
+        test = smf.ols("I(y - effect * d) ~ z", frame.assign(effect=effect))
+        test = test.fit(cov_type="HC2", use_t=True)
         assert (effect in res.anderson_rubin) == (test.pvalues["z"] > 0.05)
     assert "WEAK FIRST STAGE" in text(res)
     assert "did not raise treatment" in text(res.cace)

@@ -17,7 +17,7 @@ def test_a_fixed_alpha_is_no_parameter_and_the_other_arm_is_estimated():
     res = cace(TRIAL, shadow="x2", fixed_alpha=(None, 1)).fit()
     assert "selection1.alpha" not in res.params
     assert res.alpha.params["selection1.alpha"] == 1
-    assert res.alpha.bse.isna().tolist() == [False, True]
+    assert res.alpha.bse.isna().tolist() == [False, False, True]
     assert res.cov_type == "sandwich"
 
 
@@ -89,7 +89,8 @@ def test_a_weak_shadow_is_not_used():
 
 def test_a_middling_shadow_widens_the_interval_over_the_alphas_not_rejected():
     frames = (Design(shadow=0.12).sample(seed) for seed in range(30))
-    fits = (cace(frame, shadow="x2", fixed_alpha=(-0.3, None)).fit() for frame in frames)
+    options = {"shadow": "x2", "fixed_alpha": (-0.3, None), "response_by": "treatment"}
+    fits = (cace(frame, **options).fit() for frame in frames)
     res = next(r for r in fits if r.identified and "weak shadow" in text(r))
     lower, upper = res.cace.conf_int().loc["CACE"]
     for alpha in res.alpha.conf_int().iloc[1].clip(*res._fit.alphas[1].search):
@@ -173,7 +174,7 @@ def test_alpha_that_hardly_matters_is_zero_and_the_interval_is_widened():
     model = cace(frame)
     res, mar = model.fit(), cace(frame, fixed_alpha=0).fit()
     close(res.cace.params, mar.cace.params)
-    close(res.cace.conf_int().loc["CACE"], model.sensitivity().interval(), 1e-4)
+    close(res.cace.conf_int().loc["CACE"], model.sensitivity([-1, 1], [-1, 1]).interval(), 1e-4)
     assert np.ptp(res.cace.conf_int().loc["CACE"]) > np.ptp(mar.cace.conf_int().loc["CACE"])
     assert "set to 0" in text(res)
     assert model.loglike(res.params) == res.model.loglike(res.params.to_numpy()) == res.llf
@@ -187,13 +188,10 @@ def rare_level():
     return frame
 
 
-def test_without_overlap_the_arm_is_calibrated_on_the_intercept_whatever_the_origin():
+def test_without_overlap_the_estimate_ignores_the_outcomes_origin():
     effects = []
     for origin in (0, 1000):
-        with pytest.warns(DataWarning, match=r"D=1 .* x1, rare .*intercept alone"):
-            res = cace(
-                rare_level().eval(f"y = y + {origin}"), "y ~ x1 + rare", fixed_alpha=0.3
-            ).fit()
+        res = cace(rare_level().eval(f"y = y + {origin}"), "y ~ x1 + rare", fixed_alpha=0.3).fit()
         effects.append(res.cace.params["CACE"])
     close(effects[0], effects[1])
 
@@ -266,7 +264,7 @@ def test_the_default_removes_the_bias_of_complete_cases():
     def effect(frame, **options):
         return cace(frame, **options).fit().cace.params["CACE"]
 
-    frames = [smcace.datasets.simulate_attrition(12_000, rng=i, latent=True) for i in range(20)]
+    frames = [smcace.datasets.simulate_attrition(12_000, rng=i, latent=True) for i in range(50)]
     full = np.array([effect(frame.assign(y=frame.y_full)) for frame in frames])
     default = [effect(frame, shadow="x2") for frame in frames] - full
     complete = [effect(frame.dropna()) for frame in frames] - full

@@ -47,7 +47,7 @@ def test_a_transformed_outcome_gets_its_own_column_and_unused_rows_stay():
 def test_one_population(link):
     frame = Design(30000, shares=(0, 0)).sample(2).query("d == 1")
     model = smcace.NonignorableRegression.from_formula("y ~ x1 + x2", frame, shadow="x2", link=link)
-    res = model.fit(cov_type="nonrobust")
+    res = model.fit(estimator="ml", cov_type="nonrobust")
     means = [completed.y.mean() for completed in res.impute(10, rng=0)]
     close(np.mean(means), res.mean.params, 0.02)
     close(np.mean(means), frame.y_full.mean(), 0.05)

@@ -237,8 +237,8 @@ def test_giving_each_stratums_clusters_their_own_labels(shift):
     close(effect(mended, cluster="psu", **design), effect(data, cluster="unit", **design))
 
 
-def test_a_few_sites_are_a_factor_only_if_people_were_assigned_one_by_one():
-    text = message(cluster="site")
+def test_a_site_in_each_arm_is_a_factor_only_if_people_were_assigned_one_by_one():
+    text = message(F.assign(site=F.z), cluster="site")
     assert re.search(r"one by one .* C\(\) .* If whole clusters .* too small", text)
     close(effect(F, "y ~ x + C(site)")["estimate"], 1, 0.4)
 

@@ -92,8 +92,11 @@ def test_the_strata_are_fitted_before_rows_are_removed_or_saved(keep, searches):
 
 
 def test_late_parameters_share_the_bootstrap_replicates_of_the_effects():
-    res = cace(TRIAL, shadow="x2").fit(cov_type="bootstrap", n_boot=3, rng=0)
-    alphas = res.alpha.draws
+    res, by_treatment = (
+        cace(TRIAL, shadow="x2", response_by=by).fit(cov_type="bootstrap", n_boot=3, rng=0)
+        for by in (None, "treatment")
+    )
+    alphas = by_treatment.alpha.draws
     close(res.draws[alphas.columns], alphas)
 
 

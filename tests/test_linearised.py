@@ -47,14 +47,14 @@ def test_transformed_estimates_keep_the_derivative_in_the_weights():
 
 
 def test_the_covariance_of_means_is_the_textbook_one():
-    found = Linearised.join(means("a"), means("bc")).inference(Sampling(N))
+    found = Linearised.join(means("a"), means("bc")).inference(Sampling(N), np.inf)
     assert found.names == ("a", "b", "c")
     close(found.cov, np.cov(list(COLUMNS.values()), ddof=0) / N)
 
 
 def test_an_estimate_without_a_value_has_no_error_and_spoils_no_other():
     unknown = Linearised(["d"], [np.nan], lambda: np.zeros((N, 1)))
-    found = Linearised.join(means("a"), unknown).inference(Sampling(N))
+    found = Linearised.join(means("a"), unknown).inference(Sampling(N), np.inf)
     close(found.bse[0], COLUMNS["a"].std() / np.sqrt(N))
     assert np.isnan(found.bse[1])
 

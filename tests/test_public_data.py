@@ -45,13 +45,14 @@ def test_trials_with_missing_outcomes(name, outcome, expected, places):
     assert len(res.diagnostics().frame) == 11
 
 
-def test_a_skewed_outcome_gives_a_profile_with_collapsed_points_marked():
+def test_a_skewed_outcome_gives_a_range_that_stops_before_the_odds_collapse():
     frame = public("rsby").dropna(subset="mech")
     model = cace(frame, "y ~ 1", cluster="village_id", propensity="mech")
     profile = model.sensitivity()
     assert np.isfinite(profile.frame[["cace", "se"]]).all(axis=None)
     assert profile.at(-1, -1).collapsed
-    assert not profile.at(0, 0).collapsed
+    assert not profile.frame.collapsed.any()
+    assert ".sensitivity(transform=np.log1p)" in text(model.fit())
     assert "collapsed" in text(profile)
     assert not model.sensitivity(transform=np.log1p).frame.collapsed.any()
 
@@ -83,6 +84,9 @@ def test_oregon():
     masked = "y_ed_admin_masked ~ 1"
     assert not cace(frame, masked, **design).fit().identified
     close(cace(frame, masked, fixed_alpha=0, **design).fit().cace.params["CACE"], 0.086, 0.002)
-    effect = cace(frame, masked, shadow="preperiod_any_visits", **design).fit().cace
-    assert 0.09 <= effect.params["CACE"] <= 0.10
+    design["shadow"] = "preperiod_any_visits"
+    paper = cace(frame, masked, response_by="treatment", **design).fit()
+    assert 0.09 <= paper.cace.params["CACE"] <= 0.10
+    assert "FAILED CHECKS: - response by cell" in text(paper)
+    effect = cace(frame, masked, **design).fit().cace
     assert effect.conf_int().loc["CACE", 0] < full < effect.conf_int().loc["CACE", 1]

@@ -50,7 +50,7 @@ def test_observed_information(name):
 def test_robust_at_fixed_alpha(name, weighting):
     for case in VALUES[name][weighting]["robust_at_fixed_alpha"]:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            res = model(name, weighting, fixed_alpha=case["fixed_alpha"]).fit()
+            res = model(name, weighting, fixed_alpha=case["fixed_alpha"], response_by="treatment").fit()
         same(res.cace.params, case["cace"])
 
 
@@ -68,11 +68,10 @@ def test_nonresponse_integral_between_them(s):
     close(LOGIT.log_nonresponse(m[None], np.array([[s]]), 1)[0][0], exact, 1e-7)
 
 
-@pytest.mark.usefixtures("no_leverage")
 def test_saturated_binary_trial():
     trial = reference("binary_trial")
     by_likelihood = cace(trial, "y ~ 1").fit(estimator="ml", cov_type="nonrobust")
-    by_moments = cace(trial, "y ~ 1", shadow="z").fit()
+    by_moments = cace(trial, "y ~ 1", shadow="z").fit(cov_type="HC0")
     for res in (by_likelihood, by_moments):
         close(res.cace.params["CACE"], 0.2231811, 1e-6)
         close(res.cace.bse["CACE"], 0.05074, 1e-5)

@@ -17,7 +17,7 @@ THREE = pd.DataFrame({"y": [1, 0, np.nan]})
 
 
 def test_the_normal_likelihood():
-    res = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(cov_type="nonrobust")
+    res = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(estimator="ml", cov_type="nonrobust")
     close(res.params["selection.alpha"], 0.6636, 1e-4)
     close(
         res.params[["outcome.Intercept", "outcome.x1", "outcome.x2"]], [1.030, 0.488, 0.951], 1e-3
@@ -54,14 +54,14 @@ def test_binary_prevalence_by_hand():
 
 
 def test_missing_at_random_is_least_squares_among_respondents():
-    res = regression("y ~ x1 + x2", SAMPLE, fixed_alpha=0).fit()
+    res = regression("y ~ x1 + x2", SAMPLE, fixed_alpha=0).fit(estimator="ml", cov_type="HC0")
     ols = smf.ols("y ~ x1 + x2", SAMPLE).fit(cov_type="HC0")
     names = "outcome." + ols.params.index
     close(res.params[names], ols.params, 1e-7)
     close(res.bse[names], ols.bse, 1e-7)
     with pytest.warns(smcace.DataWarning, match="nothing to correct"):
         complete = regression("y ~ x1 + x2", SAMPLE.dropna()).fit()
-    close(complete.mean.bse, SAMPLE.y.sem(ddof=0))
+    close(complete.mean.bse, SAMPLE.y.sem())
     assert "No outcome is missing" in text(complete)
 
 
@@ -78,7 +78,7 @@ def test_the_rule_on_identification():
 
 def test_neither_a_sign_nor_an_omitted_term_gives_an_estimate_unasked():
     sandwich = {"cov_type": "sandwich"}
-    named = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(**sandwich)
+    named = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(estimator="ml", **sandwich)
     assert "Shadow variable: x2" in text(named)
     omitted = regression("y ~ x1 + x2", SAMPLE, selection="x1")
     with pytest.raises(smcace.IdentificationError, match="shadow='x2'"):
@@ -99,6 +99,6 @@ def test_arrays_weights_and_the_bootstrap():
     model = smcace.NonignorableRegression(
         SAMPLE.y, exog, shadow=exog.x2, weights=1 + SAMPLE.index % 2
     )
-    res = model.fit(n_boot=150, rng=0)
+    res = model.fit(estimator="ml", n_boot=150, rng=0)
     assert res.cov_type == "bootstrap"
-    close(res.mean.bse, model.fit(cov_type="sandwich").mean.bse, 0, 0.2)
+    close(res.mean.bse, model.fit(estimator="ml", cov_type="sandwich").mean.bse, 0, 0.2)

@@ -38,7 +38,8 @@ def test_each_point_is_a_fit_at_fixed_alpha(estimator, binary):
 
 @estimators
 def test_the_profile_passes_through_the_fitted_estimate(estimator):
-    res = MODEL.fit(estimator=estimator, cov_type="sandwich")
+    model = cace(TRIAL, shadow="x2", response_by="treatment")
+    res = model.fit(estimator=estimator, cov_type="sandwich")
     close(res.sensitivity(*res.alpha.params, scale="raw").frame.cace, res.cace.params["CACE"], 1e-6)
 
 

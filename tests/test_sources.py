@@ -40,9 +40,8 @@ def fit_with(monkeypatch):
     return fit
 
 
-@pytest.mark.usefixtures("no_leverage")
 def test_a_new_source_gives_the_closed_form_with_its_error(fit_with):
-    res, filled = fit_with(from_known_mean), SURVEY.y.fillna(KNOWN)
+    res, filled = fit_with(from_known_mean, cov_type="HC0"), SURVEY.y.fillna(KNOWN)
     close(res.mean.params, filled.mean())
     close(res.mean.bse, filled.std(ddof=0) / np.sqrt(len(filled)))
     assert "known mean" in text(res)

@@ -18,9 +18,11 @@ def first_stage(effects: Inference) -> Inference:
     return _exact_where_certain(effects.take(["first_stage"]))
 
 
-def shares(effects: Inference) -> Inference:
-    own = effects.take(["always", "never", "first_stage"], ["always", "never", "complier"])
-    return _exact_where_certain(own)
+def shares(effects: Inference, with_assigned: bool = False) -> Inference:
+    labels = {"always": "always", "never": "never", "first_stage": "complier"}
+    if with_assigned and "assigned" in effects.names:
+        labels["assigned"] = "P(Z=1)"
+    return _exact_where_certain(effects.take(list(labels), list(labels.values())))
 
 
 def _exact_where_certain(own: Inference) -> Inference:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from smcace.analyses.surfaces import Points
 from smcace.core.limits import MAX_GRID_POINTS, check_count
 from smcace.core.linalg import Array
 from smcace.errors import check_choice
+from smcace.findings import Finding
 from smcace.inference.estimates import critical_value
 from smcace.missing.group import OddsDiagnostics
 
@@ -39,9 +41,33 @@ class Axis:
     sign: int = 0
     log_odds: float = 1.0
 
+    @property
+    def plausible(self) -> Array:
+        """The steps of 0.1 per SD, up to 1, that have any stated sign."""
+        return DEFAULT_GRID[DEFAULT_GRID * self.sign >= 0]
+
+    def default_grid(self) -> Array:
+        """Return the plausible alphas per SD, as far from zero as the odds do not collapse."""
+        if (diagnostics := self.diagnostics) is None:
+            return np.zeros(1)
+        grid = self.plausible
+        sides = (
+            takewhile(lambda alpha: not diagnostics(alpha / self.sd).collapsed, side)
+            for side in (grid[grid < 0][::-1], grid[grid > 0])
+        )
+        return np.sort([0.0, *chain(*sides)])
+
     def odds_ratio(self, alpha: Array) -> Array:
         """Return the odds ratio of response for one SD of outcome."""
         return np.exp(np.minimum(alpha * self.sd * self.log_odds, 700))
+
+
+class Stop(Finding, tag="stop"):
+    """A group's default grid runs only from ``low`` to ``high`` per SD; beyond, odds collapse."""
+
+    group: str
+    low: float
+    high: float
 
 
 class Slice(NamedTuple):
@@ -62,18 +88,25 @@ class Grid:
         grids: Sequence[Any],
         scale: str,
         column: str,
-        df: float,
         level: float,
     ) -> None:
         check_choice("scale", scale, ("sd", "raw"))
         points = math.prod(map(self._size, grids, axes))
         check_count("The number of grid points", points, 0, MAX_GRID_POINTS)
         self._evaluate, self._axes, self._column = evaluate, axes, column
-        self.scale, self.level, self._critical = scale, level, critical_value(1 - level, df)
+        self.scale, self.level = scale, level
         self._units = np.array([axis.sd if scale == "sd" else 1.0 for axis in axes])
         self._suffixes = [str(k) for k in range(len(axes))] if len(axes) > 1 else [""]
         self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
+        self._stops = tuple(
+            Stop(axis.label, *(axis.sd / unit * np.array([grid.min(), grid.max()])).tolist())
+            for given, grid, axis, unit in zip(grids, self._grids, axes, self._units, strict=True)
+            if given is None and axis.diagnostics and len(grid) < len(axis.plausible)
+        )
         self.frame = self._frame(self._grids)
+
+    def _margin(self, points: Points) -> Array:
+        return critical_value(1 - self.level, points.df) * points.se
 
     @staticmethod
     def _size(given: Any, axis: Axis) -> int:
@@ -85,8 +118,7 @@ class Grid:
     @staticmethod
     def _grid(given: Any, axis: Axis, unit: float) -> Array:
         if given is None:
-            allowed = DEFAULT_GRID[DEFAULT_GRID * axis.sign >= 0]
-            return allowed * (unit / axis.sd) if axis.diagnostics else np.zeros(1)
+            return axis.default_grid() * (unit / axis.sd)
         grid = np.array(given, float, ndmin=1)
         if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
             raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
@@ -95,7 +127,7 @@ class Grid:
     def _frame(self, grids: Sequence[Array]) -> pd.DataFrame:
         raw = [grid / unit for grid, unit in zip(grids, self._units, strict=True)]
         points = self._evaluate(raw)
-        estimate, margin = points.estimate.ravel(), self._critical * points.se.ravel()
+        estimate, margin = points.estimate.ravel(), self._margin(points).ravel()
         positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
         named = list(zip(self._suffixes, self._axes, grids, raw, positions, strict=True))
         columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
@@ -193,9 +225,7 @@ class Grid:
             def excess(t: float, side: int = side) -> float:
                 raw = (line.origin + t * line.direction) / self._units
                 points = self._evaluate(list(raw[:, None]))
-                return float(
-                    (points.estimate + side * self._critical * points.se).item() - threshold
-                )
+                return float((points.estimate + side * self._margin(points)).item() - threshold)
 
             gaps = rows[column].to_numpy() - threshold
             roots += steps[gaps == 0].tolist()

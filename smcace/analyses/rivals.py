@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask, cross, residual_sd, residuals
-from smcace.core.sampling import Sampling
+from smcace.core.leverage import Leverage
+from smcace.core.linalg import Array, Mask, beside, cross, residual_sd, residuals
 from smcace.errors import IdentificationError
+from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrument import Instrument
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.inference.estimates import Inference
@@ -28,9 +29,6 @@ class Rivals:
         self._default, self._data, self._target = default, default.data, target
         self._estimand = default.estimand_of(target)
 
-    def _inference(self, estimates: Linearised, sampling: Sampling | None = None) -> Inference:
-        return estimates.take(self._target).inference(sampling or self._data.sampling)
-
     @cached_property
     def _mar(self) -> Linearised:
         completion = self._default.completion
@@ -43,19 +41,25 @@ class Rivals:
         estimates = estimand(Completed(respondents.y + respondents.centre))
         if np.isnan(estimates[self._target]):
             raise IdentificationError("the respondents have no first stage")
-        return self._inference(estimates, respondents.sampling)
+        return self._of_full_data(estimand, estimates)
+
+    def _of_full_data(self, estimand: Estimand, estimates: Linearised) -> Inference:
+        df = estimand.degrees_of_freedom()[estimand.names.index(self._target)]
+        return estimates.take(self._target).inference(estimand.data.sampling, df)
 
     def shifted(self, deltas: Array) -> Inference:
         """Return the pattern mixture in which each group's nonrespondents lie delta above MAR."""
         shifts = map(self._default.completion.shift, range(len(deltas)), deltas)
-        return self._inference(self._mar + self._estimand(reduce(Completed.plus, shifts)))
+        estimates = self._mar + self._estimand(reduce(Completed.plus, shifts))
+        return self._default.inference(estimates.take(self._target))
 
     def extreme(self, where_raised: float, elsewhere: float) -> Inference:
         """Fill in one value where an outcome raises the estimate, and another elsewhere."""
         data, estimand = self._data, self._estimand
         slope = estimand.loadings @ estimand.combination[estimand.names.index(self._target)]
         fill = np.where(slope > 0, where_raised, elsewhere)
-        return self._inference(estimand(Completed(np.where(data.seen, data.y + data.centre, fill))))
+        filled = Completed(np.where(data.seen, data.y + data.centre, fill))
+        return self._of_full_data(estimand, estimand(filled))
 
 
 def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:
@@ -65,7 +69,9 @@ def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:
     if (variation := mass @ d**2) < 1e-9 * mass.sum():
         raise IdentificationError("treatment does not vary among these rows")
     slope = mass @ (d * y) / variation
-    return _effect(slope, mass * d * (y - slope * d) / variation, data)
+    leverage = Leverage(beside(data.adjusters, d[:, None]), mass, data.sampling)
+    loadings = mass * d / variation
+    return _effect(slope, loadings * leverage.corrected(y - slope * d), loadings, leverage, data)
 
 
 def latent_ignorability(data: ScaledSample) -> Inference:
@@ -86,12 +92,15 @@ def latent_ignorability(data: ScaledSample) -> Inference:
         influence += sign * instrument.influence(rows * (data.y - x @ own)) @ lever
     effect = complier_x @ slopes
     influence += instrument.influence(d * (x @ slopes - effect))[:, 0] / takers
-    return _effect(effect, influence, data)
+    loadings = data.weights * data.seen * instrument.values[:, 0]
+    return _effect(effect, influence, loadings, instrument.leverage, data)
 
 
-def _effect(value: float, influence: Array, data: ScaledSample) -> Inference:
+def _effect(
+    value: float, influence: Array, loadings: Array, leverage: Leverage, data: ScaledSample
+) -> Inference:
     effect = Linearised(["effect"], np.array([value]), lambda: influence[:, None])
-    return effect.inference(data.sampling)
+    return effect.inference(data.sampling, leverage.degrees_of_freedom(loadings[:, None]))
 
 
 def checked_shifts(delta: Any, data: ScaledSample) -> Array:

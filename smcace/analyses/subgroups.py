@@ -14,7 +14,6 @@ from smcace.estimands.compliers import SubgroupCACEs
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, at_fitted_alphas
 from smcace.inference.estimates import Inference, critical_value
-from smcace.inputs.coding import MIN_CLUSTERS
 from smcace.inputs.frames import listing
 from smcace.inputs.sample import Sample
 from smcace.missing.completion import Completion
@@ -36,13 +35,14 @@ def subgroup_effects(
             f"cace_by: {title!r} has {len(labels)} levels; it needs 2 to {MAX_GROUPS}. Cut a "
             "continuous column into groups, or use cace_at."
         )
-    df, names = _degrees_of_freedom(sample, codes, labels, title), [f"{title}[{k}]" for k in labels]
+    names = [f"{title}[{k}]" for k in labels]
     data = replace(completion.data, labels=completion.data.labels | {"subgroup": codes})
     kind = partial(SubgroupCACEs, names=names)
-    by_level = CompletedOutcomes(Completion(data, completion.spec, completion.kernels), [kind])
+    by_level = CompletedOutcomes(completion.on(data), [kind])
     instrument = kind(data).instrument
     z = np.array([first_stage_z(data, instrument, codes == k) for k in range(len(labels))])
     # A first stage that is negative by chance gets the caution on weak ones.
+    df = np.array([by_level.df(name) for name in names])
     if (bad := (z == 0) | (z < -critical_value(0.05, df))).any():
         raise IdentificationError(
             f"cace_by: assignment does not raise treatment where {title!r} is "
@@ -50,22 +50,22 @@ def subgroup_effects(
             "column preceded assignment, leave that level out with subset=. If not, do not group "
             "by it."
         )
+    _check_clusters(sample, codes, labels, title)
     effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))
-    return replace(effects.take(names), df=df), title, z**2
+    return effects.take(names), title, z**2
 
 
 def _refit(by_level: CompletedOutcomes, factors: Array, alphas: Sequence[float]) -> Array:
     return by_level.on(by_level.completion.resampled(factors)).effects(alphas).values
 
 
-def _degrees_of_freedom(sample: Sample, codes: Index, labels: list[Any], title: str) -> float:
-    """A level's error rests on the clusters that it spans, so the smallest level decides."""
-    if sample.sampling.unit is None or not sample.sampling.clustered:
-        return np.inf
-    spans = np.bincount(np.unique([codes, sample.sampling.unit], axis=1)[0])
-    if (few := spans < MIN_CLUSTERS).any():
+def _check_clusters(sample: Sample, codes: Index, labels: list[Any], title: str) -> None:
+    if (unit := sample.sampling.unit) is None or not sample.sampling.clustered:
+        return
+    arms = 2 * codes + sample.indicators["assignment"].astype(int)
+    spans = np.bincount(np.unique([arms, unit], axis=1)[0], minlength=2 * len(labels))
+    if (few := spans.reshape(-1, 2).min(axis=1) < 2).any():
         raise DataError(
-            f"cace_by: where {title!r} is {listing(np.array(labels, object)[few])}, the rows span "
-            f"fewer than {MIN_CLUSTERS} clusters, too few for a standard error. Merge levels."
+            f"cace_by: where {title!r} is {listing(np.array(labels, object)[few])}, an arm lies "
+            "in a single cluster, which gives no standard error. Merge levels."
         )
-    return min(int(spans.min()) - 1, sample.sampling.df)

@@ -10,11 +10,12 @@ import numpy as np
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError
-from smcace.estimands.estimand import Estimand
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.inference.linearised import Linearised
 from smcace.likelihood.maximum import Maximum, held_at
 from smcace.likelihood.profile import Path
 from smcace.likelihood.strata import Strata
-from smcace.missing.completion import Completed, Completion
+from smcace.missing.completion import Completed
 
 
 class Points(NamedTuple):
@@ -22,6 +23,7 @@ class Points(NamedTuple):
 
     estimate: Array
     se: Array
+    df: Array | float
     llf: Array | None = None
 
 
@@ -32,11 +34,10 @@ class CompletedSurface:
     The groups separate, so a surface of G by G points costs 2G calibrations.
     """
 
-    def __init__(
-        self, completion: Completion, estimand: Estimand, target: str, offset: Array | float = 0.0
-    ) -> None:
-        self._completion, self._estimand, self._target = completion, estimand, target
-        self._offset = Completed(completion.centre.values + offset)
+    def __init__(self, default: CompletedOutcomes, target: str, offset: Array | float = 0) -> None:
+        self._completion, self._target, self._df = default.completion, target, default.df(target)
+        self._estimand = estimand = default.estimand_of(target)
+        self._offset = Completed(default.completion.centre.values + offset)
         if np.isnan(estimand.combination[estimand.names.index(target)]).any():
             raise IdentificationError(f"{target} is undefined. Move some terms to controls=.")
         # Root-finding along a slice asks for the other groups' parts again and again.
@@ -68,7 +69,7 @@ class CompletedSurface:
                     variance = variance + along(np.einsum("gi,gi->g", totals[k], totals[k]), k)
                 else:
                     variance = variance + along(2 * totals[j] @ totals[k].T, j, k)
-        return Points(estimate, np.sqrt(variance.clip(0)))
+        return Points(estimate, np.sqrt(variance.clip(0)), self._df)
 
 
 class LikelihoodSurface:
@@ -85,7 +86,7 @@ class LikelihoodSurface:
         return Path(Maximum.search(problem, held_at([0.0] * len(problem.groups))))
 
     def __call__(self, grids: Sequence[Array]) -> Points:
-        results = np.full((3, *map(len, grids)), np.nan)
+        results = np.full((4, *map(len, grids)), np.nan)
         points = {
             at: [grid[i] for grid, i in zip(grids, at, strict=True)]
             for at in np.ndindex(results.shape[1:])
@@ -97,7 +98,7 @@ class LikelihoodSurface:
                     results[:, *at] = *self._estimate(maximum), maximum.llf
         return Points(*results)
 
-    def _estimate(self, maximum: Maximum) -> tuple[float, float]:
+    def _estimate(self, maximum: Maximum) -> tuple[float, float, float]:
         theta, layout = maximum.theta, maximum.problem.layout
         plug_in, data = self._strata.plug_in, self._strata.data
         if self._target in plug_in.names:
@@ -109,5 +110,7 @@ class LikelihoodSurface:
             j = layout.names.index(self._target)
             value, slope, influence = layout.raw(theta)[j], layout.jacobian(theta)[[j]], np.zeros(1)
         if maximum.curvature.undetermined(slope)[0]:
-            return np.nan, np.nan
-        return value, np.sqrt(data.sampling.covariance(influence + maximum.influence(slope))[0, 0])
+            return np.nan, np.nan, np.nan
+        own = Linearised([""], np.array([value]), lambda: influence + maximum.influence(slope))
+        estimate = own.corrected(data.sampling, maximum.leverage(data.sampling))
+        return value, estimate.bse[0], estimate.df[0]

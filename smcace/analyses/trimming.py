@@ -114,13 +114,13 @@ def _low_mean(y: Array, mass: Array, kept: float) -> tuple[float, Array, float]:
 def imbens_manski(bounds: Inference, alpha: float) -> tuple[float, float]:
     """Return the interval that covers the effect, wherever between the bounds it lies."""
     (lower, upper), bse = bounds.values, bounds.bse
-    two_sided = critical_value(alpha, bounds.df)
+    two_sided = critical_value(alpha, bounds.fewest_df)
     if not bse.max() > 0:
         return np.nan, np.nan
     gap = max(upper - lower, 0) / bse.max()
 
     def excess(c: float) -> float:
-        return stdtr(bounds.df, c + gap) - stdtr(bounds.df, -c) - (1 - alpha)
+        return stdtr(bounds.fewest_df, c + gap) - stdtr(bounds.fewest_df, -c) - (1 - alpha)
 
     c = brentq(excess, -10, two_sided + 0.1)
     return float(lower - c * bse[0]), float(upper + c * bse[1])

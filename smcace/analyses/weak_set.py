@@ -1,7 +1,7 @@
 """The confidence set for the CACE that holds however weak the shadow variable or first stage."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special
 from smcace.core.linalg import Array, pseudo_inverse
 from smcace.core.threads import one_thread
 from smcace.estimands.compliers import ComplierEffects
+from smcace.estimators.fit import Fit
 from smcace.inference.anderson_rubin import Intervals, ratio_set
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
@@ -28,28 +29,47 @@ def is_needed(alphas: Sequence[Alpha]) -> bool:
     return any(a.strength is not None for a in free) and not all(a.has_shadow for a in free)
 
 
-def weak_set(completion: Completion, effects: ComplierEffects, level: float = 0.95) -> Intervals:
-    """Return the hull of the CACEs that, with some alphas, pass one joint test."""
-    sampling, alphas = completion.data.sampling, completion.spec.alphas
+def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Intervals:
+    """Return the hull of the CACEs that, with some alphas, pass one joint test at 5%."""
+    sampling, alphas = completion.data.sampling, completion.stated
     moments = (
         g.shadows.shape[1] for g, a in zip(completion.groups, alphas, strict=True) if a.is_free
     )
     count = 1 + sum(moments)
-    critical = float(special.chdtri(count, 1 - level))
-    if np.isfinite(sampling.df):
-        critical = float(count * special.fdtri(count, sampling.df, level))
+    critical = float(special.chdtri(count, 0.05))
+    if np.isfinite(df := fit.effects.take(["ITT", "first_stage"]).fewest_df):
+        critical = float(count * special.fdtri(count, df, 0.95))
     pieces = []
     with one_thread():
         on_first_stage = sampling.totals(effects.shares().take("first_stage").influence)
         choices = [_unrejected(completion, effects, k, critical) for k in range(len(alphas))]
-        for points in product(*choices):
-            itt, on_itt = (
-                sum(own[..., :1] for own in parts) for parts in zip(*points, strict=True)
-            )
-            values = np.hstack([itt, effects.first_stage, *(point.values[1:] for point in points)])
-            totals = np.hstack([on_itt, on_first_stage, *(point.totals[:, 1:] for point in points)])
-            pieces += _accepted(values, totals.T @ totals, critical)
+        if len(choices) > 2:
+            choices = [_thinned(points) for points in choices]
+        # Every combination is a choice among the same columns, whose covariance is made once.
+        points = [_Point(np.array([effects.first_stage]), on_first_stage), *chain(*choices)]
+        values, totals = (np.hstack(own) for own in zip(*points, strict=True))
+        cov, starts = totals.T @ totals, np.cumsum([0, *(len(own.values) for own in points)])
+        firsts = np.cumsum([1, *map(len, choices)])
+        for chosen in product(*map(range, firsts, firsts[1:])):
+            rows = [[starts[i] for i in chosen], [0]]
+            rows += [[j] for i in chosen for j in range(starts[i] + 1, starts[i + 1])]
+            picks = np.zeros((len(rows), len(values)))
+            for row, columns in zip(picks, rows, strict=True):
+                row[columns] = 1
+            used = np.flatnonzero(picks.any(axis=0))
+            picks = picks[:, used]
+            own = picks @ values[used], picks @ cov[np.ix_(used, used)] @ picks.T
+            pieces += _accepted(*own, critical)
     return ((float(np.min(pieces)), float(np.max(pieces))),) if pieces else ()
+
+
+def _thinned(points: list[_Point]) -> list[_Point]:
+    """Keep a few evenly spaced points, ends included, as the combinations of many groups need."""
+    return (
+        [points[i] for i in np.unique(np.linspace(0, len(points) - 1, 11).round()).astype(int)]
+        if points
+        else []
+    )
 
 
 def _accepted(values: Array, cov: Array, critical: float) -> list[tuple[float, float]]:
@@ -66,12 +86,12 @@ def _unrejected(
     completion: Completion, effects: ComplierEffects, k: int, critical: float
 ) -> list[_Point]:
     """Return the points of a group's range of alpha that its own moments do not reject."""
-    group, stated, sampling = completion.groups[k], completion.spec.alphas[k], effects.data.sampling
+    group, stated, sampling = completion.groups[k], completion.stated[k], effects.data.sampling
 
     def point(alpha: float, moments: Array, on_moments: Array) -> _Point:
         itt = effects(completion.part(k, alpha)).take("ITT")
         influence = np.zeros((len(effects.data.y), len(moments)))
-        influence[group.rows] = on_moments
+        influence[group.reach] = on_moments
         totals = sampling.totals(np.hstack([itt.influence, influence]))
         return _Point(np.r_[itt.values, moments], totals)
 
@@ -83,7 +103,7 @@ def _unrejected(
     if len(alphas) > 1:
         # A strong shadow variable accepts a range that the grid could step over.
         root = criterion.estimate()
-        se = np.sqrt(group.sampling.covariance(root.influence[:, None]).item())
+        se = np.sqrt(criterion.sampling.covariance(root.influence[:, None]).item())
         if se < 2 * (alphas[1] - alphas[0]):
             around = np.linspace(-1, 1, 17) * max(4, 1.25 * np.sqrt(critical)) * se
             near = np.add.outer(root.roots or [root.alpha], around)

@@ -1,5 +1,6 @@
 """statsmodels' likelihood interface over a `Problem`, in the user's units."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn
@@ -14,7 +15,7 @@ from smcace.base.selection_model import SelectionModel
 from smcace.core.limits import MAX_IMPUTATIONS, check_count
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
-from smcace.errors import IdentificationError, NotAvailableError
+from smcace.errors import IdentificationError, NotAvailableError, check_choice
 from smcace.estimators.fit import Fit, Parameters
 from smcace.estimators.likelihood import parameters_at_fitted_alphas, stated_alphas
 from smcace.findings import Search, first
@@ -29,6 +30,7 @@ from smcace.likelihood.strata import Strata
 from smcace.missing.specification import Specification
 from smcace.report import fits, wording
 from smcace.report.profile import ProfileLikelihood
+from smcace.report.sensitivity import Sensitivity
 
 _SET_TO_ZERO = "set to zero"
 
@@ -131,6 +133,33 @@ class LikelihoodModel(SelectionModel, GenericLikelihoodModel):
     def _surface(self, target: str) -> LikelihoodSurface:
         return LikelihoodSurface(self._require_strata(), self._target(target))
 
+    def _vary(
+        self,
+        grids: Sequence[Any],
+        fit: Fit | None,
+        scale: str,
+        target: str,
+        level: float,
+        estimator: str,
+        transform: Callable[[Array], Any] | None,
+        direct_effect: float = 0.0,
+    ) -> Sensitivity:
+        """Vary the alphas under completed outcomes, unless only the likelihood has the target."""
+        check_choice("estimator", estimator, ("robust", "ml"))
+        if np.ndim(direct_effect) or not np.isfinite(direct_effect):
+            raise ValueError(f"direct_effect must be one finite number; got {direct_effect!r}.")
+        options: dict[str, Any] = {"bandwidth": fit.settings.bandwidth if fit else None}
+        if estimator == "robust" and self._target(target) in self._default.targets:
+            options |= {"transform": transform, "direct_effect": direct_effect}
+        elif transform or direct_effect:
+            raise ValueError(
+                'transform and direct_effect go with estimator="robust" and its effects, not with '
+                "the likelihood or its parameters."
+            )
+        else:
+            options["likelihood"] = self._surface(target)
+        return self._sensitivity(grids, fit, scale, target, level, **options)
+
     def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:
         """
         Profile the likelihood in each free alpha.
@@ -215,19 +244,36 @@ class LikelihoodResults(Results):
     """
 
     def _parameter_names(self, model: Any) -> list[str]:
+        if self._fit.params:
+            return list(self._fit.params.names)
         hidden = [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]
         return [name for name in model.exog_names if name not in hidden]
+
+    def _fit_parameters(self) -> Parameters:
+        return parameters_at_fitted_alphas(self.model._strata, self._fit, self.model._sample)
 
     def _whole_fit(self) -> Fit:
         if self._fit.parameters is None:
             with one_thread():
-                found = parameters_at_fitted_alphas(
-                    self.model._strata, self._fit, self.model._sample
-                )
+                found = self._fit_parameters()
             self._fit = replace(self._fit, parameters=found)
+            self.model = self.model._labelled(self._parameter_names(self.model))
             if self.identified:
                 fits.warn_of_parameters(found)
         return self._fit
+
+    def _response_weights(self) -> Array:
+        if self._fit.settings.estimator == "robust":
+            return super()._response_weights()
+        sample, predictor = self.model._sample, self.model._predictor(self.params, None)
+        weights = sample.seen.astype(float)
+        for k in self.model._spec.incomplete:
+            rows, (alpha, baseline) = self.model._common.groups[k].rows, predictor.response(k)
+            index = (alpha * np.nan_to_num(sample.y) + baseline)[rows]
+            weights[rows] *= np.exp(
+                -np.where(sample.seen[rows], predictor.link.log_cdf(index)[0], 0)
+            )
+        return weights
 
     def _announce(self, disp: bool) -> None:
         fits.warn_of_fit(self._fit)
@@ -239,7 +285,8 @@ class LikelihoodResults(Results):
     def params(self) -> pd.Series:
         """The free parameters."""
         params = super().params
-        if zeros := [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]:
+        free = (alpha.name for alpha in self.model._spec.alphas if alpha.is_free)
+        if zeros := [name for name in free if name not in params.index]:
             params.attrs[_SET_TO_ZERO] = zeros
         return params
 

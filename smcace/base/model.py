@@ -1,5 +1,6 @@
 """A model as a checked sample and a specification, from which everything else is derived."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -64,6 +65,14 @@ class Model(Stored, Generic[Spec]):
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
         return cls._of(sample_from(record["sample"]), cls._from_options(record["options"]))
+
+    def _for_covariance(self, cov_type: str | None) -> Self:
+        """Return the model whose errors allow for leverage, as all but "HC0" do, or do not."""
+        sampling, is_corrected = self._sample.sampling, cov_type != "HC0"
+        if sampling.is_corrected == is_corrected:
+            return self
+        sampling = replace(sampling, is_corrected=is_corrected)
+        return self._of(replace(self._sample, sampling=sampling), self._spec)
 
     def _without_data(self) -> Self:
         return self._of(self._sample.without_data(), self._spec)._labelled(self.exog_names)

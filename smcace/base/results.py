@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
+import pandas as pd
+
+from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, NotAvailableError
 from smcace.estimators.fit import Fit, Parameters
 from smcace.inference.estimates import Inference
+from smcace.missing.completion import Completion
 from smcace.report import fits, wording
 from smcace.report.cautions import Caution, NotConverged, unreliable
 from smcace.report.estimates import Estimates
@@ -142,6 +146,35 @@ class Results(Estimates):
         notes = [f"{alpha.name}: {wording.origin(alpha)}." for alpha in alphas]
         own = self._effects.take([alpha.name for alpha in alphas])
         return self._estimates(own, "Dependence of response on the outcome", notes)
+
+    @property
+    def _completion(self) -> Completion:
+        return self.model._completion_of(self._fit)
+
+    @property
+    def response_weights(self) -> pd.Series:
+        """
+        1 / P(response) for the respondents and 0 for the others, under the fitted alphas.
+
+        Times any sampling weights, they let the respondents stand for all rows in an estimating
+        equation of your own. Its standard errors will not allow for their estimation.
+
+        Examples
+        --------
+        >>> survey = smcace.datasets.simulate_shadow(rng=0)
+        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
+        >>> round(res.response_weights.sum()) == len(survey)
+        True
+        """
+        if not self._fit.alphas:
+            raise NotAvailableError("This model has no model of response.")
+        if not self.identified or self._failure:
+            raise IdentificationError(self._advice or str(self._failure[0]))
+        sample = self.model._sample.require_data()
+        return pd.Series(self._response_weights(), sample.index(), name="response weight")
+
+    def _response_weights(self) -> Array:
+        return self._completion.response_weights([alpha.value for alpha in self._fit.alphas])
 
     def remove_data(self) -> None:
         """Delete the rows from these results; summaries and prediction on new rows still work."""

@@ -17,14 +17,14 @@ from smcace.estimators.fit import Fit
 from smcace.findings import MarEstimate
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
-from smcace.inputs.sample import Sample
+from smcace.inputs.sample import Sample, transform_name
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.report.cautions import Caution, Limits, NotConverged
-from smcace.report.sensitivity import Sensitivity, Setting
-from smcace.report.wording import data_notes
+from smcace.report.sensitivity import Fitted, Sensitivity, Setting
+from smcace.report.wording import data_notes, suggested_transform
 from smcace.storage.records import specification_from, specification_record
 
 # A probit coefficient times this is about the logit's.
@@ -45,20 +45,43 @@ class SelectionModel(Model[Specification]):
     def _from_options(cls, options: dict[str, Any]) -> Specification:
         return specification_from(options)
 
+    def _start(self, sample: Sample, *options: Any) -> None:
+        """The last option is the transform, which the specification knows by its name."""
+        *others, transform = options
+        super()._start(sample.with_transform(transform), *others, transform_name(transform))
+
     def _row_labels(self) -> dict[str, Array]:
         """Return each row's response "group" and "cell". By default there is one of each."""
         return {}
 
     @cached_property
+    def _common(self) -> Completion:
+        """The completion with the likelihood's response groups."""
+        return Completion.of(self._spec.scaled(self._sample, **self._row_labels()), self._spec)
+
+    def _grouped(self) -> Completion:
+        """Return the completion with the default estimator's response groups."""
+        return self._common
+
+    @cached_property
     def _default(self) -> CompletedOutcomes:
-        data = self._spec.scaled(self._sample, **self._row_labels())
-        return CompletedOutcomes(Completion(data, self._spec), self._ESTIMANDS)
+        return CompletedOutcomes(self._grouped(), self._estimands())
+
+    def _estimands(self) -> Sequence[Callable[[ScaledSample], Estimand]]:
+        return self._ESTIMANDS
 
     def _with_odds(self, bandwidth: float | None) -> CompletedOutcomes:
         """Return the default estimator, with kernel odds if there is a bandwidth."""
         if bandwidth is None:
             return self._default
         return self._default.on(self._default.completion.with_kernels(self._sample, bandwidth))
+
+    def _completion_of(self, fit: Fit) -> Completion:
+        """Return the completion that has a group for each of a fit's alphas."""
+        completion, bandwidth = self._default.completion, fit.settings.bandwidth
+        if [alpha.members for alpha in fit.alphas] != [own.members for own in completion.stated]:
+            completion = completion.regrouped(fit.alphas)
+        return completion.with_kernels(self._sample, bandwidth) if bandwidth else completion
 
     def _limits(self, target: str) -> Limits | None:
         """Return the possible values of an estimate, if a binary outcome limits them."""
@@ -95,45 +118,73 @@ class SelectionModel(Model[Specification]):
         """Vary the alphas under completed outcomes, or else on the ``likelihood``'s surface."""
         target = self._target(target or self._HEADLINE)
         cautions, default = self._cautions(target, fit), self._with_odds(bandwidth)
-        completion = default.completion
         if transform is not None:
-            tilted = completion.data.tilted(self._sample, transform)
-            completion = Completion(tilted, self._spec, completion.kernels)
+            tilted = default.data.tilted(self._sample.with_transform(transform).transformed)
+            default = default.on(default.completion.on(tilted))
+        completion = self._common if likelihood else default.completion
         offset = -direct_effect * default.data.labels["assignment"] if direct_effect else 0.0
-        surface = likelihood or CompletedSurface(
-            completion, default.estimand_of(target), target, offset
-        )
-        alphas, fitted = fit.alphas if fit else self._spec.alphas, None
+        surface = likelihood or CompletedSurface(default, target, offset)
         is_own = fit and fit.settings.estimator == ("ml" if likelihood else "robust")
-        if fit and is_own and fit.identified and not (fit.failure or transform or direct_effect):
-            fitted = [alpha.value for alpha in alphas]
+        is_own = is_own and not (transform or direct_effect)
+        estimated = {
+            alpha.members.group for alpha in (fit.alphas if fit else ()) if alpha.estimated
+        }
         axes = [
             Axis(
-                alpha.label,
+                group.stated.label,
                 group.sd,
                 _diagnostics(group.odds_diagnostics, self._spec.link)
                 if group.is_incomplete
                 else None,
                 # An estimated alpha is checked on both sides of zero, whatever its stated sign.
-                0 if alpha.estimated else alpha.sign,
+                0 if k in estimated else group.stated.sign,
                 _LOG_ODDS[self._spec.link],
             )
-            for alpha, group in zip(alphas, completion.groups, strict=True)
+            for k, group in enumerate(completion.groups)
         ]
         setting = Setting(
             target,
             self.endog_names,
             "ml" if likelihood else "kernel" if bandwidth else "logit",
-            fitted,
-            transform,
+            _fitted(fit, target) if fit and is_own else None,
+            transform_name(transform) or self._spec.transform,
             direct_effect,
-            () if likelihood else default.on(completion).findings(),
+            () if likelihood else default.findings(),
             cautions,
             self._limits(target),
             data_notes(self._sample),
+            suggested_transform(self._sample, self._spec) if transform is None else "",
         )
-        column, df = self._HEADLINE.lower(), self._sample.sampling.df
-        return Sensitivity(setting, surface, axes, grids, scale, column, df, level)
+        return Sensitivity(setting, surface, axes, grids, scale, self._HEADLINE.lower(), level)
+
+    def _with_range(self, fit: Fit, target: str | None = None, **options: Any) -> Fit:
+        """Add what can be said of a fit that is not identified, over the alphas that are open."""
+        if fit.identified:
+            return fit
+        is_open = {alpha.members.group for alpha in fit.alphas if alpha.is_open}
+        groups = enumerate(self._default.completion.groups)
+        grids = [None if k in is_open else _mean_alpha(fit, k) * group.sd for k, group in groups]
+        profile = self._sensitivity(grids, None, "sd", target, **options)
+        value, se = profile._evaluate([np.zeros(1)] * len(grids))[:2]
+        mar = MarEstimate(profile.target, value.item(), se.item())
+        return fit.finding(mar, profile._range())
+
+
+def _fitted(fit: Fit, target: str) -> Fitted | None:
+    """Return a fit's place on a grid; where its cells have their own alphas, their mean."""
+    if not fit.identified or fit.failure:
+        return None
+    estimates = fit.effects if target in fit.effects.names else fit.params
+    value = estimates.take([target]).values.item() if estimates else None
+    groups = sorted({alpha.members.group for alpha in fit.alphas})
+    return Fitted([_mean_alpha(fit, k) for k in groups], value)
+
+
+def _mean_alpha(fit: Fit, group: int) -> float:
+    own = [a for a in fit.alphas if a.members.group == group and a.source != "complete"]
+    return (
+        float(np.average([a.value for a in own], weights=[a.ess or 1 for a in own])) if own else 0.0
+    )
 
 
 def _diagnostics(at_log_odds: Callable[[float], Any], link: str) -> Callable[[float], Any]:
@@ -147,6 +198,7 @@ def one_group(
     family: str | None,
     fixed_alpha: Any,
     alpha_sign: Any,
+    transform: str | None,
     **more: Any,
 ) -> Specification:
     """Return the specification in which all rows form one response group, with this alpha."""
@@ -156,14 +208,6 @@ def one_group(
         {role: design.columns for role, design in designs.items()},
         (Alpha.stated(name, "all rows", fixed_alpha, alpha_sign, missing),),
         np.array([[[sample.nobs - missing, missing]]]),
+        transform=transform,
         **more,
     )
-
-
-def with_range(fit: Fit, profile_on: Callable[[list[Any]], Sensitivity]) -> Fit:
-    """Add what can be said of a fit that is not identified, from a profile over its open alphas."""
-    if fit.identified:
-        return fit
-    profile = profile_on([None if a.is_open else a.value * a.sd for a in fit.alphas])
-    value, se = profile._evaluate([np.zeros(1)] * len(fit.alphas))[:2]
-    return fit.finding(MarEstimate(profile.target, value.item(), se.item()), profile._range())

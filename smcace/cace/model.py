@@ -1,18 +1,17 @@
 """The CACE model as users build and fit it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self, cast
 
-import numpy as np
 import pandas as pd
 
 from smcace.analyses import weak_set
 from smcace.base.likelihood_model import LikelihoodModel
-from smcace.base.selection_model import with_range
 from smcace.cace import cautions
 from smcace.cace.checks.diagnostics import Diagnostics
-from smcace.cace.options import pick_estimator
+from smcace.cace.options import Estimator, pick_estimator
 from smcace.cace.results import CACEResults
 from smcace.cace.specification import check_first_stage, no_comparison, specify
 from smcace.core.linalg import Array
@@ -20,6 +19,7 @@ from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError, check_choice, warn
 from smcace.estimands.compliers import ComplierEffects, EffectModifiers
 from smcace.estimands.instrument import OverlapError
+from smcace.estimators.by_cell import by_class
 from smcace.estimators.fit import Fit, Settings
 from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
@@ -30,6 +30,8 @@ from smcace.inputs.syntax import caller_scope
 from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
 from smcace.likelihood.strata import Strata
+from smcace.missing.completion import Completion
+from smcace.missing.grouping import by_cell, with_intercepts
 from smcace.report import cace as report
 from smcace.report.cautions import Caution, Limits, unreliable
 from smcace.report.comparison import Comparison
@@ -38,13 +40,14 @@ from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
 
 Sign = Literal["positive", "negative"] | None
+ResponseBy = Literal["cell", "treatment", "assignment", "class"] | None
 
 
 class NonignorableCACE(LikelihoodModel, kind="CACE model"):
     """
     The complier average causal effect when response may depend on the outcome itself.
 
-    Among those with treatment d, ``P(response) = expit(alpha_d * y + phi_d'u)``. Most users
+    In each cell of assignment and treatment, ``P(response) = expit(alpha * y + phi'u)``. Most users
     build the model with `from_formula`, which describes the options; the constructor takes arrays.
 
     Parameters
@@ -59,7 +62,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
     shadow, controls, compliance, propensity, augment : array_like, optional
         Columns for each role. ``shadow`` may hold the assignment itself.
     weights, cluster, sampling_strata : array_like, optional
-    alpha_sign, fixed_alpha, family
+    alpha_sign, fixed_alpha, response_by, transform, family
         As in `from_formula`.
 
     Examples
@@ -87,6 +90,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         shadow: Any = None,
         alpha_sign: Sign | tuple[Sign, Sign] = None,
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
+        response_by: ResponseBy = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: Any = None,
         compliance: Any = None,
@@ -105,7 +110,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._start(sample, family, fixed_alpha, alpha_sign)
+        self._start(sample, family, fixed_alpha, alpha_sign, response_by, transform)
 
     @classmethod
     def from_formula(
@@ -119,6 +124,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         shadow: str | list[str] | None = None,
         alpha_sign: Sign | tuple[Sign, Sign] = None,
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
+        response_by: ResponseBy = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: str | list[str] | None = None,
         compliance: str | list[str] | None = None,
@@ -135,7 +142,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         """
         Build the model from a frame. Rows with a missing outcome are data, and are kept.
 
-        A pair is a tuple ordered (D=0, D=1); a single value stands for both.
+        A pair is a tuple ordered (D=0, D=1), or (Z=0, Z=1) if response goes by assignment. A
+        single value stands for both.
 
         Parameters
         ----------
@@ -156,6 +164,14 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             range of alpha that is searched or shown; alone it gives the default no estimate.
         fixed_alpha : float or pair, optional
             Alpha in the outcome's units; 0 is missing at random, and None leaves a group's free.
+        response_by : {"cell", "treatment", "assignment", "class"}, optional
+            Who shares a model of response: each cell of assignment and treatment; each treatment
+            group, as in the paper; each arm; or each compliance class within a treatment group.
+            By default each cell, and if alpha is estimated and the cells respond as the class
+            model predicts, intervals cover that model's too.
+        transform : callable, optional
+            Response depends on this function of the outcome, such as ``np.log1p``, and alpha is
+            in its units. The effect stays in the outcome's.
         family : {"normal", "binomial"}, optional
             By default binomial for a two-valued outcome.
         controls : str, optional
@@ -212,7 +228,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             subset=subset,
             engine=engine,
         )
-        return cls._started(sample, family, fixed_alpha, alpha_sign)
+        return cls._started(sample, family, fixed_alpha, alpha_sign, response_by, transform)
 
     def _start(self, sample: Sample, *options: Any) -> None:
         super()._start(sample, *options)
@@ -227,13 +243,27 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         indicators = self._sample.require_data().indicators
         return {"group": indicators["treatment"], "cell": indicators["assignment"]}
 
+    def _grouped(self) -> Completion:
+        common, spec = self._common, self._spec
+        match spec.response_by:
+            case "treatment":
+                return common
+            case "assignment":
+                labels = common.data.labels
+                swapped = labels | {"group": labels["assignment"], "cell": labels["treatment"]}
+                data = replace(common.data, labels=swapped)
+                return with_intercepts(Completion.of(data, spec, spec.arm_alphas))
+            case "class":
+                return by_class(common)
+        return by_cell(common)
+
     @property
     def _compliers(self) -> ComplierEffects:
         return cast(ComplierEffects, self._default.estimands[0])
 
     @cached_property
     def _strata(self) -> Strata:
-        return Strata(self._default.completion, PlugInEffects, self._compliers.has_compliers)
+        return Strata(self._common, PlugInEffects, self._compliers.has_compliers)
 
     def _limits(self, target: str) -> Limits | None:
         return cautions.limits_of(self._spec, target)
@@ -275,9 +305,10 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             "robust" takes each alpha from ``fixed_alpha`` or ``shadow``, and needs no normal
             outcome for the effect; with neither, the results give a range. "ml" maximises the
             whole likelihood, in which outcomes are normal. "two-step" is the paper's estimator.
-        cov_type : {"sandwich", "bootstrap", "nonrobust"}, optional
+        cov_type : {"sandwich", "HC0", "bootstrap", "nonrobust"}, optional
             By default the bootstrap if the likelihood estimates an alpha, and otherwise the
-            sandwich, which "HC0" and "cluster" also mean. "nonrobust" is for unweighted "ml".
+            sandwich, which "cluster" also means. It corrects each unit for its leverage, and has
+            its own degrees of freedom; "HC0" does neither. "nonrobust" is for unweighted "ml".
         n_boot : int
             Bootstrap replicates, up to 1,000,000.
         rng : int or Generator, optional
@@ -314,22 +345,21 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         options = cov_type, n_boot, rng, n_jobs, progress, maxiter, start, bandwidth
         settings = Settings(estimator, *options).checked(self._sample)
         with one_thread():
-            default = self._with_odds(bandwidth)
-            strata = self._strata if estimator == "robust" else self._require_strata(estimator)
-            fit = chosen.fit(strata, default, self._sample, settings)
-            if fit.parameters is None and weak_set.is_needed(fit.alphas):
-                fit = fit.finding(
-                    WeakShadowSet(weak_set.weak_set(default.completion, self._compliers))
-                )
-            target = self._compliers.headline
-            fit = with_range(
-                fit, lambda grids: self._sensitivity(grids, None, "sd", target, bandwidth=bandwidth)
-            )
-        results = CACEResults(self, fit)
-        for alarm in report.alarms(fit, self._spec):
+            results = self._for_covariance(cov_type)._fitted(chosen, settings)
+        for alarm in report.alarms(results._fit, self._spec):
             warn(alarm)
         results._announce(disp)
         return results
+
+    def _fitted(self, chosen: Estimator, settings: Settings) -> CACEResults:
+        default, name = self._with_odds(settings.bandwidth), settings.estimator
+        strata = self._strata if name == "robust" else self._require_strata(name)
+        fit = chosen.fit(strata, default, self._sample, settings)
+        if fit.parameters is None and weak_set.is_needed(fit.alphas):
+            intervals = weak_set.weak_set(self._completion_of(fit), self._compliers, fit)
+            fit = fit.finding(WeakShadowSet(intervals))
+        fit = self._with_range(fit, self._compliers.headline, bandwidth=settings.bandwidth)
+        return CACEResults(self, fit)
 
     def predict(self, params: Any, exog: Any = None, *, which: str = "mean") -> Any:
         """
@@ -377,7 +407,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         ----------
         alpha0, alpha1 : float or array_like, optional
             Grids for the untreated and the treated, of up to 100,000 pairs. By default they have
-            steps of 0.1 from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows.
+            steps of 0.1 from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and
+            stop where the odds collapse. If response goes by assignment, they are for the arms.
         scale : {"sd", "raw"}
             Whether the grids are per residual SD of the outcome or per unit of it.
         target : str
@@ -404,32 +435,6 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         """
         options = scale, target, level, estimator, transform, direct_effect
         return self._vary((alpha0, alpha1), None, *options)
-
-    def _vary(
-        self,
-        grids: tuple[Any, Any],
-        fit: Fit | None,
-        scale: str,
-        target: str,
-        level: float,
-        estimator: str,
-        transform: Callable[[Array], Any] | None,
-        direct_effect: float,
-    ) -> Sensitivity:
-        check_choice("estimator", estimator, ("robust", "ml"))
-        if np.ndim(direct_effect) or not np.isfinite(direct_effect):
-            raise ValueError(f"direct_effect must be one finite number; got {direct_effect!r}.")
-        options: dict[str, Any] = {"bandwidth": fit.settings.bandwidth if fit else None}
-        if estimator == "robust" and self._target(target) in self._default.targets:
-            options |= {"transform": transform, "direct_effect": direct_effect}
-        elif transform or direct_effect:
-            raise ValueError(
-                'transform and direct_effect go with estimator="robust" and its effects, not with '
-                "the likelihood or its parameters."
-            )
-        else:
-            options["likelihood"] = self._surface(target)
-        return self._sensitivity(grids, fit, scale, target, level, **options)
 
     def compare(
         self,
@@ -478,6 +483,9 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             found += unreliable(fit)
         with one_thread():
             default = self._with_odds(fit.settings.bandwidth if fit else None)
+            if self._spec.response_by == "class":
+                # The rivals are other assumptions than that one.
+                default = default.on(by_cell(self._common))
             limits = self._limits(target)
             return comparison(self._sample, default, target, own, found, limits, *options)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from smcace.errors import check_choice
+from smcace.estimators.by_cell import fit_by_cell, with_class_model
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.estimators.ml import fit_ml
@@ -20,11 +21,19 @@ class Estimator(NamedTuple):
     features: set[str]
 
 
+def _fit_default(
+    strata: Strata, default: CompletedOutcomes, sample: Sample, settings: Settings
+) -> Fit:
+    if (named := strata.spec.response_by) not in (None, "cell"):
+        return default.fit(sample, settings)
+    fit = fit_by_cell(default, sample, settings)
+    return fit if named else with_class_model(fit, default, strata.completion, sample)
+
+
 _TERMS = {"a binary outcome", "controls", "compliance", "propensity"}
+_OWN = {"augment", "kernel odds", "transform", 'a response_by other than "treatment"'}
 ESTIMATORS = {
-    "robust": Estimator(
-        lambda _, default, *rest: default.fit(*rest), _TERMS | {"augment", "kernel odds"}
-    ),
+    "robust": Estimator(_fit_default, _TERMS | _OWN),
     "ml": Estimator(fit_ml, _TERMS),
     "two-step": Estimator(lambda strata, _, *rest: fit_two_step(strata, *rest), set()),
 }
@@ -36,11 +45,17 @@ def pick_estimator(name: str, spec: Specification, odds: str) -> Estimator:
     check_choice("odds", odds, ("logit", "kernel"))
     asked = {role: spec.has(role) for role in ("propensity", "controls", "compliance", "augment")}
     asked |= {"a binary outcome": spec.family == "binomial", "kernel odds": odds == "kernel"}
+    asked["transform"] = bool(spec.transform)
+    asked['a response_by other than "treatment"'] = spec.response_by not in (None, "treatment")
     for feature in (f for f, used in asked.items() if used and f not in ESTIMATORS[name].features):
         others = " or ".join(f'"{k}"' for k, e in ESTIMATORS.items() if feature in e.features)
         raise ValueError(f'estimator="{name}" does not take {feature}. Use {others}.')
     if asked["augment"] and asked["kernel odds"]:
         raise ValueError('odds="kernel" leaves no baseline to get wrong, so it takes no augment.')
+    if spec.response_by == "class" and asked["kernel odds"]:
+        raise ValueError(
+            'response_by="class" shares slopes between cells, so it needs odds="logit".'
+        )
     unused = [
         n for n in spec.names("shadow") if n not in spec.names("outcome") + spec.names("controls")
     ]

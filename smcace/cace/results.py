@@ -1,12 +1,17 @@
 """What a CACE fit offers its user."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from smcace.analyses import derived
+from smcace.analyses.checks.battery import Battery, failed
+from smcace.analyses.checks.response import ResponseChecks
+from smcace.analyses.checks.shape import ShapeChecks
 from smcace.analyses.subgroups import subgroup_effects
 from smcace.analyses.weak_set import weak_set
 from smcace.base.likelihood_model import LikelihoodResults
@@ -17,7 +22,11 @@ from smcace.cace.subgroups import SubgroupEffects
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError, NotAvailableError
-from smcace.findings import WeakShadowSet, first
+from smcace.estimators.by_cell import by_class
+from smcace.estimators.fit import Fit, Parameters, Settings
+from smcace.estimators.likelihood import parameters_at_fitted_alphas
+from smcace.findings import ClassModel, NoLikelihood, WeakShadowSet, first
+from smcace.inference.widening import spanning
 from smcace.missing.completion import Completion
 from smcace.report import cace as report
 from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
@@ -60,15 +69,57 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         """The estimator's name."""
         return self._fit.settings.estimator
 
-    @property
-    def _completion(self) -> Completion:
-        return self.model._with_odds(self._fit.settings.bandwidth).completion
+    @cached_property
+    def _common_fit(self) -> Fit:
+        """The fit with the likelihood's one alpha for each treatment group."""
+        fit, model = self._fit, self.model
+        if [alpha.members for alpha in fit.alphas] == [own.members for own in model._spec.alphas]:
+            return fit
+        is_known = fit.identified and not any(alpha.estimated for alpha in fit.alphas)
+        if is_known and [a.name for a in fit.alphas] == [a.name for a in model._spec.alphas]:
+            return fit
+        return model._default.on(self._common_completion).fit(model._sample, fit.settings)
+
+    @cached_property
+    def _common_completion(self) -> Completion:
+        common, bandwidth = self.model._common, self._fit.settings.bandwidth
+        return common.with_kernels(self.model._sample, bandwidth) if bandwidth else common
+
+    def _fit_parameters(self) -> Parameters:
+        strata = self.model._strata
+        if strata.obstacle or not self.identified:
+            return Parameters(None, (strata.obstacle,) if strata.obstacle else ())
+        if not self._common_fit.identified:
+            return Parameters(None, (NoLikelihood("no alpha"),))
+        return parameters_at_fitted_alphas(strata, self._common_fit, self.model._sample)
+
+    def _battery(self) -> Battery:
+        own = ResponseChecks(self._completion, self._fit)
+        common = ResponseChecks(self._common_completion, self._common_fit)
+        return Battery(self.model._sample, self.model._common, own, common)
+
+    def _whole_fit(self) -> Fit:
+        if self._fit.failed_checks is None:
+            checks = {}
+            with one_thread():
+                if not self._fit.failure:
+                    battery = self._battery()
+                    # At an alpha that is not known, a response model is bound to fit badly.
+                    checks = battery.of_design | (battery.of_response() if self.identified else {})
+            self._fit = replace(self._fit, failed_checks=failed(checks))
+        return super()._whole_fit()
+
+    def remove_data(self) -> None:
+        """Delete the rows from these results; summaries and prediction on new rows still work."""
+        super().remove_data()
+        for name in ("_common_fit", "_common_completion"):
+            self.__dict__.pop(name, None)
 
     def _own_notes(self) -> list[str]:
         return report.notes(self._fit, self.model._spec)
 
     def _report(self, alpha: float) -> Parts:
-        fit = self._whole_fit() if self.identified else self._fit
+        fit = self._whole_fit()
         notes = self._notes_with(fit.parameters)
         return report.summary(self.model._sample, self.model._spec, fit, notes, self._advice, alpha)
 
@@ -111,6 +162,11 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         return self._estimates(derived.shares(self._fit.effects), "Shares of the classes")
 
     @property
+    def assigned_share(self) -> Estimates:
+        """P(Z=1), the share of the population that was assigned to the treatment."""
+        return self._estimates(self._fit.effects.take(["assigned"]), "Share assigned")
+
+    @property
     def complier_means(self) -> Estimates:
         """The compliers' mean without and with treatment; if binary, risk and odds ratios too."""
         means = derived.complier_means(self._effects, self.model._spec.family)
@@ -139,7 +195,7 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         """The conservative 95% set for the CACE that holds however weak the shadow variable."""
         if stored := first(WeakShadowSet, self._fit.findings):
             return ConfidenceSet(stored.intervals)
-        return ConfidenceSet(weak_set(self._completion, self.model._compliers))
+        return ConfidenceSet(weak_set(self._completion, self.model._compliers, self._fit))
 
     def cace_at(self, data: Any) -> EffectCurve:
         """
@@ -190,9 +246,12 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
             raise IdentificationError(self._advice)
         self._require_convergence()
         with one_thread():
-            own, title, strengths = subgroup_effects(
-                self.model._sample, self._completion, self._fit, column
-            )
+            sample = self.model._sample
+            own, title, strengths = subgroup_effects(sample, self._completion, self._fit, column)
+            if (spanned := first(ClassModel, self._fit.findings)) and spanned.groups:
+                completion = by_class(self.model._common, spanned.groups)
+                fit = self.model._default.on(completion).fit(sample, Settings("robust"))
+                own = spanning(own, subgroup_effects(sample, completion, fit, column)[0])
         found = self._own_cautions() + cautions.weak_levels(own.names, strengths.tolist())
         if self.model._spec.family == "binomial":
             subjects = [f"the CACE in {name}" for name in own.names]
@@ -256,4 +315,6 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         """Check the design, the response model and the likelihood at this fit's alphas."""
         self._require_convergence()
         with one_thread():
-            return Diagnostics(self.model._sample, self._completion, self.model._strata, self._fit)
+            model = self.model
+            shape = ShapeChecks(model._strata, self._common_fit.alphas)
+            return Diagnostics(model._sample, self._battery(), shape, model._spec, self._fit)

@@ -1,12 +1,13 @@
 """The structure of one CACE model, and the checks that its design can bear it."""
 
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from smcace.analyses.derived import first_stage_z
 from smcace.core.linalg import Array, Mask
-from smcace.errors import DataError, IdentificationError
+from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.estimands.compliers import ComplierEffects
 from smcace.inference.estimates import critical_value
 from smcace.inputs import frames
@@ -19,21 +20,39 @@ from smcace.missing.alpha import Alpha
 from smcace.missing.specification import PURE, Specification
 
 
-def specify(sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: Any) -> Specification:
-    """Compose the designs. The response groups are the untreated and the treated."""
+def specify(
+    sample: Sample,
+    family: str | None,
+    fixed_alpha: Any,
+    alpha_sign: Any,
+    response_by: str | None,
+    transform: str | None,
+) -> Specification:
+    """Compose the designs. The likelihood's response groups are the untreated and the treated."""
+    check_choice("response_by", response_by, (None, "cell", "treatment", "assignment", "class"))
     fixed, signs = pair(fixed_alpha, "fixed_alpha"), pair(alpha_sign, "alpha_sign")
     designs, assignment_is_shadow = _compose(sample)
+    if assignment_is_shadow and response_by not in (None, "treatment"):
+        raise ValueError(
+            "Assignment is a shadow variable only if response does not depend on it or on class, "
+            f'so it goes with response_by="treatment", not {response_by!r}.'
+        )
     family, counts = family_of(sample.y, sample.outcome, family), _counts(sample)
-    alphas = tuple(
-        Alpha.stated(f"selection{d}.alpha", f"D={d}", fixed[d], signs[d], counts[d, :, 1].sum())
-        for d in (0, 1)
-    )
+
+    def stated(name: str, label: str, missing: Array) -> tuple[Alpha, ...]:
+        own = ((name.format(k), label.format(k), fixed[k], signs[k], missing[k], k) for k in (0, 1))
+        return tuple(starmap(Alpha.stated, own))
+
+    alphas = stated("selection{}.alpha", "D={}", counts[..., 1].sum(axis=1))
+    arm_alphas = stated("selection.alpha[Z={}]", "Z={}", counts[..., 1].sum(axis=0))
     asked = {
         "shadow=": "shadow" in sample.designs,
         "selection=": "selection0" in sample.designs or "selection1" in sample.designs,
         "augment=": "augment" in sample.designs,
         "fixed_alpha=": fixed != (None, None),
         "alpha_sign=": any(signs),
+        "response_by=": response_by,
+        "transform=": transform,
     }
     if options := [option for option, given in asked.items() if given]:
         warn_if_complete(sample, options[0])
@@ -43,7 +62,13 @@ def specify(sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: An
         for d, pure in enumerate(PURE)
     )
     terms = {role: design.columns for role, design in designs.items()}
-    return Specification(family, terms, alphas, counts, strata, cell_is_shadow=assignment_is_shadow)
+    return Specification(
+        *(family, terms, alphas, counts, strata),
+        cell_is_shadow=assignment_is_shadow,
+        response_by="treatment" if assignment_is_shadow else response_by,
+        arm_alphas=arm_alphas if response_by == "assignment" else (),
+        transform=transform,
+    )
 
 
 def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
@@ -61,9 +86,6 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
         )
     # What drives assignment must be adjusted for everywhere.
     adjusted = x.join(stated, propensity)
-    if adjusted is not x:
-        roles = "formula and controls" if len(stated.columns) > 1 else "formula and propensity"
-        adjusted.check(roles, sample.seen, " among those whose outcome is seen")
     controls = adjusted.take([0, *range(len(x.columns), len(adjusted.columns))])
     is_z = [bool((column == z).all() or (column == 1 - z).all()) for column in shadow.values.T]
     shadow = shadow.take(j for j, same in enumerate(is_z) if not same)
@@ -99,6 +121,13 @@ def _counts(sample: Sample) -> Array:
                 "it was misrecorded. Leaving the rows out would select on the treatment received, "
                 "which biases the effect."
             )
+    unit = np.arange(sample.nobs) if sample.sampling.unit is None else sample.sampling.unit
+    for arm in (arm for arm in (0, 1) if np.ptp(unit[sample.seen & (z == arm)]) == 0):
+        where = "cluster" if sample.sampling.clustered else "row"
+        raise IdentificationError(
+            f"With {sample.names['assignment']}={arm}, the outcome {sample.outcome!r} is seen in a "
+            f"single {where}, so that arm has no variance to estimate."
+        )
     return counts
 
 
@@ -110,8 +139,10 @@ def check_first_stage(sample: Sample, effects: ComplierEffects) -> None:
             f"The first stage is zero: the terms determine {z!r}, so nothing of it is left to "
             f"move {d!r}. Remove the term that repeats {z!r}."
         )
-    statistic = 0 if effects.has_compliers else first_stage_z(effects.data, effects.instrument)
-    if statistic < -critical_value(0.05, sample.sampling.df):
+    if effects.has_compliers:
+        return
+    statistic = first_stage_z(effects.data, effects.instrument)
+    if statistic < -critical_value(0.05, effects.degrees_of_freedom()[effects.names.index("ITT")]):
         raise IdentificationError(
             f"The first stage is negative ({effects.first_stage:.3f}, standard error "
             f"{effects.first_stage / statistic:.3f}): {z!r} lowers {d!r}, so there are no "

@@ -18,7 +18,7 @@ class SubgroupEffects(Estimates, kind="subgroup effects"):
     ...     "y ~ x1 + x2", trial, assignment="z", treatment="d", shadow="x2"
     ... )
     >>> by = model.fit().cace_by("high")
-    >>> list(by.params.index), by.equality.df_denom
+    >>> list(by.params.index), by.equality.df_num
     (['high[False]', 'high[True]'], 1)
     """
 

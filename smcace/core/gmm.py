@@ -72,41 +72,44 @@ class Minimum:
     roots: tuple[float, ...]
 
 
-class MomentCriterion:
-    """The moments ``sum(w rho (h - P[h]))`` as a function of alpha, over a grid and between."""
+class ShadowMoments:
+    """The sums ``sum(w rho (h - P[h]))``. ``weights`` and ``sampling`` go with their influence."""
 
-    def __init__(
-        self,
-        response: Response,
-        basis: Basis,
-        h: Array,
-        sampling: Sampling,
-        grid: dict[float, Odds],
-    ) -> None:
-        self._response, self._basis, self._h, self._sampling = response, basis, h, sampling
-        self._odds = dict(grid)
-        self.grid = np.array(list(grid))
-        self.count = h.shape[1]
+    def __init__(self, basis: Basis, h: Array, weights: Array, sampling: Sampling) -> None:
+        self.basis, self.h, self.weights, self.sampling = basis, h, weights, sampling
+
+    def total(self, odds: Odds) -> Array:
+        return (odds.weights * odds.rho) @ (self.h - self.basis(odds.mass).fitted(self.h))
+
+    def linearised(self, odds: Odds) -> AugmentedSum:
+        return augmented_sum(odds, self.basis(odds.mass), self.h, np.ones((1, 1)))
+
+
+class MomentCriterion:
+    """The moments as a function of alpha, over a grid and between its points."""
+
+    def __init__(self, response: Response, moments: ShadowMoments, grid: dict[float, Odds]) -> None:
+        self._response, self._moments, self._odds = response, moments, dict(grid)
+        self.grid, self.count = np.array(list(grid)), moments.h.shape[1]
+        self.sampling = moments.sampling
 
     def odds(self, alpha: float) -> Odds:
         return self._odds.get(alpha) or self._response.odds(alpha)
 
     def total(self, alpha: float) -> Array:
         """Return the moments alone."""
-        odds = self.odds(alpha)
-        return (odds.weights * odds.rho) @ (self._h - self._basis(odds.mass).fitted(self._h))
+        return self._moments.total(self.odds(alpha))
 
     def linearised(self, alpha: float) -> tuple[AugmentedSum, Array]:
         """Return the moments with their influence function, and their inverse covariance."""
-        odds = self.odds(alpha)
-        moments = augmented_sum(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
-        variance = _variance(moments.influence, odds.weights, self._sampling)
+        moments = self._moments.linearised(self.odds(alpha))
+        variance = _variance(moments.influence, self._moments.weights, self.sampling)
         return moments, pseudo_inverse(variance)
 
     def centred(self, alpha: float) -> tuple[Array, Array]:
         """Return the moments, and their influence function less its mean."""
-        moments, weights = self.linearised(alpha)[0], self.odds(alpha).weights
-        return moments.total, _centred(moments.influence, weights)
+        moments = self._moments.linearised(self.odds(alpha))
+        return moments.total, _centred(moments.influence, self._moments.weights)
 
     def statistic(self, alpha: float) -> float:
         """Return S, which at the true alpha is chi-square however weak the shadow variable."""
@@ -160,8 +163,7 @@ class MomentCriterion:
         best = int(np.einsum("gi,ij,gj->g", self._totals, weight, self._totals).argmin())
 
         def descent(alpha: float) -> float:
-            odds = self.odds(alpha)
-            moments = augmented_sum(odds, self._basis(odds.mass), self._h, np.ones((1, 1)))
+            moments = self._moments.linearised(self.odds(alpha))
             return float(-moments.slope @ weight @ moments.total)
 
         # A root of the slope is found to full precision, where a minimum is not.

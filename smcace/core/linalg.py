@@ -117,6 +117,20 @@ def pseudo_inverse(symmetric: Array) -> Array:
     return (vectors / values) @ vectors.T
 
 
+def inverse_root(symmetric: Array) -> Array:
+    """Return M for which ``M M'`` is the `pseudo_inverse`; it has a column for each direction."""
+    values, vectors = np.linalg.eigh(symmetric)
+    kept = values > 1e-12 * values.max(initial=1e-290)
+    return vectors[:, kept] / np.sqrt(values[kept])
+
+
+def undetermined(rows: Array, cross_product: Array) -> Mask:
+    """Tell at which rows of scaled columns a regression with this cross-product has to guess."""
+    values, vectors = np.linalg.eigh(cross_product)
+    guessed = times(rows, vectors[:, values < 1e-10 * values[-1]])
+    return np.abs(guessed).max(axis=1, initial=0) > 1e-5
+
+
 def least_squares(design: Array, target: Array, weights: Array) -> Array:
     """Return weighted least-squares coefficients on a design of scaled columns."""
     return pseudo_inverse(gram(design, weights)) @ cross(design, weights, target)

@@ -7,7 +7,7 @@ library is a sum of ``w c rho (target - P)``, where P regresses the target with 
 `Response`, and a model for P is a `Basis`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     Array,
     Mask,
@@ -22,13 +23,13 @@ from smcace.core.linalg import (
     effective_size,
     gram,
     pseudo_inverse,
-    row_blocks,
     take_rows,
     times,
 )
 from smcace.errors import IdentificationError
 
-MAX_LEVERAGE = 0.75
+# The penalty is zero until the terms spread the log odds over this SD, and then quadratic.
+_FREE_SLOPE, _PENALTY = 3.0, 0.3
 
 
 class Projection(Protocol):
@@ -63,13 +64,15 @@ class Odds:
     Calibrated odds at one alpha; ``values`` is zero for nonrespondents.
 
     ``weight_derivative(t)`` differentiates ``sum(w * o * t)`` through o alone. It returns the
-    derivatives in each row's weight, and in alpha.
+    derivatives in each row's weight, and in alpha. Odds that concern a difference between two sets
+    of rows have its ``signs``.
     """
 
     values: Array
     seen: Mask
     weights: Array
     weight_derivative: Callable[[Array], tuple[Array, Array]]
+    signs: Array | float = 1.0
 
     @property
     def mass(self) -> Array:
@@ -82,7 +85,7 @@ class Odds:
     @property
     def ess(self) -> float:
         """How many respondents, in effect, stand in for the nonrespondents."""
-        return effective_size(self.mass)
+        return effective_size(self.mass * self.signs)
 
 
 class Response(Protocol):
@@ -93,14 +96,25 @@ class Response(Protocol):
 
 
 class NoOverlapError(IdentificationError):
-    """No weighting of the respondents reproduces the nonrespondents."""
+    """The odds cannot be calibrated at this alpha."""
+
+
+class _Solution(NamedTuple):
+    """Slopes, the respondents' shares of the odds, and the penalty's gradient and Hessian."""
+
+    phi: Array
+    share: Array
+    imbalance: Array
+    stiffness: Array
 
 
 class LogitResponse:
     """
-    A baseline ``phi'u`` that solves ``sum(w o u) = sum(w (1 - R) u)``.
+    A baseline ``phi'u`` that solves ``sum(w o u) = sum(w (1 - R) u)``, or as nearly as it can.
 
     ``tilt`` is what alpha multiplies (zero where missing); u is whitened, intercept first.
+    Balance is exact unless it takes slopes so steep that a few respondents would get all the
+    weight. Those meet a penalty, so the odds pass smoothly from exact balance to none.
     """
 
     def __init__(self, tilt: Array, seen: Mask, weights: Array, u: Array) -> None:
@@ -111,76 +125,101 @@ class LogitResponse:
         self._tilt, self._log_weights = tilt[self._rows], np.log(weights[self._rows])
 
     def odds(self, alpha: float) -> Odds:
-        phi, share, drift = self._at_zero
+        found, drift = self._at_zero
         if alpha:
-            _, share = self._solve(self._log_weights - alpha * self._tilt, phi + alpha * drift)
+            offset = self._log_weights - alpha * self._tilt
+            found = self._solve(offset, found.phi + alpha * drift, alpha * drift)
         values = np.zeros(len(self.seen))
-        values[self._rows] = self._missing * share
+        values[self._rows] = self._missing * found.share
         values /= self.weights
+        imbalance, stiffness = found.imbalance, self._missing * found.stiffness
 
         def weight_derivative(target: Array) -> tuple[Array, Array]:
             mass = self.weights * values
-            fitted = LinearProjection(self.u, mass).fitted(target)
+            system = gram(self.u, mass)
+            system[1:, 1:] += stiffness
+            coefficients = pseudo_inverse(system) @ cross(self.u, mass, target)
+            fitted = times(self.u, coefficients)
             slope = (mass * self.tilt) @ fitted - (mass * self.tilt) @ target
             fitted *= (~self.seen - values)[:, None]
+            if stiffness.any():
+                fitted[~self.seen] += imbalance @ coefficients[1:]
+                slope -= drift @ stiffness @ coefficients[1:]
             return fitted, slope
 
         return Odds(values, self.seen, self.weights, weight_derivative)
 
     @cached_property
-    def _at_zero(self) -> tuple[Array, Array, Array]:
+    def _at_zero(self) -> tuple[_Solution, Array]:
         """The solution at alpha = 0, and its derivative in alpha, from which the others start."""
-        phi, share = self._solve(self._log_weights, np.zeros(len(self._gap)))
-        spread = gram(self._gap.T, share) + 1e-6 * np.eye(len(phi))
-        return phi, share, -np.linalg.solve(spread, self._gap @ (share * self._tilt))
+        found = self._solve(self._log_weights, *np.zeros((2, len(self._gap))))
+        centred = self._gap - found.imbalance[:, None]
+        spread = gram(centred.T, found.share) + found.stiffness + 1e-6 * np.eye(len(centred))
+        return found, -np.linalg.solve(spread, centred @ (found.share * self._tilt))
 
-    def _solve(self, offset: Array, phi: Array) -> tuple[Array, Array]:
+    def _solve(self, offset: Array, phi: Array, centre: Array) -> _Solution:
         """Minimise the convex ``logsumexp(offset - phi'gap)``; the intercept is profiled out."""
 
         def evaluate(phi: Array) -> tuple[float, Array]:
             index = offset - phi @ self._gap
-            top = index.max()
+            top, beyond = index.max(), np.sqrt((phi - centre) @ (phi - centre)) - _FREE_SLOPE
             share = np.exp(index - top)
             total = share.sum()
-            return top + np.log(total), share / total
+            return top + np.log(total) + _PENALTY / 2 * max(beyond, 0) ** 2, share / total
 
         value, share = evaluate(phi)
-        # If any solution exists, no value can fall below this.
-        floor = offset.min() - 1
         ridge = 1e-13 * np.eye(len(phi))
         for _ in range(200):
-            imbalance = self._gap @ share
-            if np.abs(imbalance).max(initial=0) < 1e-10:
-                return phi, share
-            spread = gram(self._gap.T, share) - imbalance[:, None] * imbalance
+            imbalance, (tolerated, stiffness) = self._gap @ share, _penalty(phi - centre)
+            descent = imbalance - tolerated
+            if np.abs(descent).max(initial=0) < 1e-10:
+                return _Solution(phi, share, tolerated, stiffness)
+            spread = gram(self._gap.T, share) - imbalance[:, None] * imbalance + stiffness
             _, step, singular = dposv(
-                spread + ridge * (1 + spread.trace() + imbalance @ imbalance), imbalance
+                spread + ridge * (1 + spread.trace() + imbalance @ imbalance), descent
             )
-            step = imbalance.copy() if singular else step
+            step = descent.copy() if singular else step
             step /= max(1.0, np.abs(step).max() / (20 + np.abs(phi).max()))
             for _ in range(40):
                 new_value, new_share = evaluate(phi + step)
-                if new_value <= value - 1e-4 * (imbalance @ step) + 1e-14 * (1 + abs(value)):
+                if new_value <= value - 1e-4 * (descent @ step) + 1e-14 * (1 + abs(value)):
                     break
                 step *= 0.3
             else:
                 break
             phi, value, share = phi + step, new_value, new_share
-            if value < floor:
-                break
-        raise NoOverlapError("no weighting of the respondents reproduces the nonrespondents")
+        raise NoOverlapError("the odds of response cannot be calibrated at this alpha")
 
 
-def leverage_factors(design: Array, mass: Array) -> Array:
-    """
-    Return what turns each row's influence into about the effect of leaving the row out.
+def _penalty(phi: Array) -> tuple[Array, Array]:
+    """Return the gradient and the Hessian of the penalty on whitened slopes."""
+    if (size := np.sqrt(phi @ phi)) <= _FREE_SLOPE:
+        return np.zeros(len(phi)), np.zeros((len(phi), len(phi)))
+    ridge = _PENALTY * (1 - _FREE_SLOPE / size)
+    return ridge * phi, ridge * np.eye(len(phi)) + (_PENALTY - ridge) * np.outer(phi, phi) / size**2
 
-    A respondent with large odds pulls the fit to itself and hides its own error, so the plain
-    sandwich is too small exactly where the odds are most uneven.
-    """
-    inverse, blocks = pseudo_inverse(gram(design, mass)), row_blocks(len(mass))
-    leverage = mass * np.hstack([(times(design[r], inverse) * design[r]).sum(1) for r in blocks])
-    return 1 / (1 - np.minimum(leverage, MAX_LEVERAGE))
+
+class SeparateResponses:
+    """A model of its own for each of some subsets of the rows; the others have no odds."""
+
+    def __init__(self, seen: Mask, weights: Array, parts: Sequence[tuple[Mask, Response]]) -> None:
+        self._seen, self._weights = seen, weights
+        self._parts = [(np.flatnonzero(rows), response) for rows, response in parts]
+
+    def odds(self, alpha: float) -> Odds:
+        parts = [(rows, response.odds(alpha)) for rows, response in self._parts]
+        values = np.zeros(len(self._seen))
+        for rows, odds in parts:
+            values[rows] = odds.values
+
+        def weight_derivative(target: Array) -> tuple[Array, Array]:
+            by_weight, slope = np.zeros(target.shape, order="F"), np.zeros(target.shape[1])
+            for rows, odds in parts:
+                by_weight[rows], own = odds.weight_derivative(take_rows(target, rows))
+                slope += own
+            return by_weight, slope
+
+        return Odds(values, self._seen, self._weights, weight_derivative)
 
 
 class AugmentedSum(NamedTuple):
@@ -192,18 +231,23 @@ class AugmentedSum(NamedTuple):
     fitted: Array
 
 
-def augmented_sum(odds: Odds, projection: Projection, target: Array, load: Array) -> AugmentedSum:
+def augmented_sum(
+    odds: Odds, projection: Projection, target: Array, load: Array, leverage: Leverage | None = None
+) -> AugmentedSum:
     """
     Linearise ``sum(w * load * rho * (target - P))``, where P is the projection of the target.
 
     ``target`` and ``load`` have one row a row, and columns that broadcast. Where a target is
-    missing it must be zero.
+    missing it must be zero. The influence is exact, unless P's ``leverage`` is to be allowed for.
     """
     weights, rho = odds.weights[:, None], odds.rho[:, None]
     fitted = projection.fitted(target)
     loaded = load * (target - fitted)
     through_fit = projection.weight_derivative(weights * rho * load, target, fitted)
     influence, slope = odds.weight_derivative(loaded - through_fit)
+    if leverage:
+        for column, own in zip(influence.T, (loaded - through_fit).T, strict=True):
+            column += odds.values * (leverage.corrected(own) - own)
     # In place, because these arrays are the largest that a fit makes.
     loaded *= rho
     through_fit *= odds.values[:, None]

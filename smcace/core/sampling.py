@@ -19,6 +19,7 @@ class Sampling:
     numbers each unit's sampling stratum. ``outside`` counts each stratum's further units, which
     were sampled but hold none of these rows. They are not among the ``n_units``, so they enter
     the variance and never the degrees of freedom, as in R's survey package.
+    ``is_corrected`` says whether errors allow for the units' leverage.
     """
 
     n_units: int
@@ -26,10 +27,11 @@ class Sampling:
     stratum: Index | None = None
     clustered: bool = False
     outside: Index | None = None
+    is_corrected: bool = True
 
     @property
     def df(self) -> float:
-        """Degrees of freedom for t intervals: clusters less strata, or infinite."""
+        """The most degrees of freedom that an estimate has: clusters less strata, or infinite."""
         strata = 1 if self.stratum is None else int(self.stratum.max()) + 1
         # A subset may leave a single cluster in every stratum.
         return max(self.n_units - strata, 1) if self.clustered else np.inf
@@ -42,11 +44,11 @@ class Sampling:
         """Sum influence functions within units, so that their cross-product is the covariance."""
         if self.unit is None:
             return influence
-        totals = _sum_by(self.unit, influence, self.n_units)
+        totals = sum_by(self.unit, influence, self.n_units)
         if self.stratum is None:
             return totals
         sizes = np.bincount(self._strata())[:, None]
-        means = _sum_by(self.stratum, totals, len(sizes)) / sizes
+        means = sum_by(self.stratum, totals, len(sizes)) / sizes
         scale = np.sqrt(sizes / (sizes - 1))
         centred = (totals - means[self.stratum]) * scale[self.stratum]
         if self.outside is None:
@@ -102,7 +104,8 @@ class Resampler:
         return factors
 
 
-def _sum_by(groups: Index, values: Array, count: int) -> Array:
+def sum_by(groups: Index, values: Array, count: int) -> Array:
+    """Return the totals of the rows in each of ``count`` numbered groups."""
     rows = len(groups)
     members = sparse.csc_array((np.ones(rows), groups, np.arange(rows + 1)), shape=(count, rows))
     return members @ values

@@ -8,8 +8,10 @@ import numpy as np
 from smcace.core.linalg import Array, beside, cross, times, whitened
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrument import Instrument
+from smcace.estimands.mean import Mean
 from smcace.inference.linearised import Linearised
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.completion import Completed
 
 # A first stage smaller than this is zero but for rounding.
 NO_FIRST_STAGE = 1e-9
@@ -28,6 +30,7 @@ class ComplierEffects(Estimand):
     def __init__(self, data: ScaledSample) -> None:
         self.data, self._z, self._d = data, data.labels["assignment"], data.labels["treatment"]
         self.instrument = Instrument(data, np.ones((len(data.y), 1)), data.adjusters)
+        self.leverage = self.instrument.leverage
         takers, assigned = self.instrument.total(np.array([self._d, self._z]))[:, 0]
         # The estimates that divide by a sum of zero are undefined.
         self._assigned = assigned if abs(assigned) > 1e-9 * data.weights.sum() else np.nan
@@ -59,7 +62,11 @@ class ComplierEffects(Estimand):
         return self.instrument.influence(self._d), self.instrument.influence(self._z)
 
     def auxiliary(self) -> list[Linearised]:
-        return [self.shares()]
+        return [self.shares(), self._assigned_share()]
+
+    def _assigned_share(self) -> Linearised:
+        share = Mean(self.data)(Completed(self._z))
+        return share.linear(np.eye(1), ["assigned"])
 
     def shares(self) -> Linearised:
         """Return the shares of compliers, which is the first stage, and of the other classes."""
@@ -93,6 +100,7 @@ class EffectModifiers(Estimand):
     ) -> None:
         self.data, self.names, self.instrument = data, tuple(names), instrument
         self.loadings, self._d = instrument.values, data.labels["treatment"]
+        self.leverage = instrument.leverage
         system = cross(instrument.values, data.weights * self._d, instrument.x)
         is_singular = np.linalg.svd(system, compute_uv=False)[-1] <= 1e-9 * data.weights.sum()
         self._inverse = np.full(system.shape, np.nan) if is_singular else np.linalg.inv(system)

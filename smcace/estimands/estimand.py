@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, times
 from smcace.inference.linearised import Linearised
 from smcace.inputs.scaling import ScaledSample
@@ -23,6 +24,8 @@ class Estimand:
     combination
         One row an estimate, and one column a sum. By default each sum is one estimate. A row of
         NaN marks an estimate that is undefined in this sample.
+    leverage
+        The units' leverage in the estimand's own regression; by default that is on a constant.
     """
 
     names: tuple[str, ...]
@@ -31,13 +34,19 @@ class Estimand:
 
     def __init__(self, data: ScaledSample) -> None:
         self.data, self.combination = data, np.eye(len(self.names))
+        self.leverage = Leverage(np.ones((len(data.y), 1)), data.weights, data.sampling)
 
     def influence(self, y: Array) -> Array:
-        """Return ``w_i * d estimate / d w_i`` with the outcome y held fixed, one column each."""
+        """Return ``w_i * d estimate / d w_i`` at a fixed y, with residuals `leverage` corrects."""
         raise NotImplementedError
 
+    def degrees_of_freedom(self, stand_ins: Array | float = 1.0) -> Array:
+        """Return each estimate's, if each row's outcome counts for this many rows."""
+        weights = (self.data.weights * stand_ins)[:, None]
+        return self.leverage.degrees_of_freedom(times(self.loadings, self.combination.T) * weights)
+
     def auxiliary(self) -> list[Linearised]:
-        """Return any estimates that need no outcome, such as a first stage."""
+        """Return any estimates that need no outcome; they take the headline's leverage."""
         return []
 
     @property

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask, cross, gram, pseudo_inverse, times
+from smcace.core.leverage import Leverage
+from smcace.core.linalg import Array, Mask, beside, cross, gram, pseudo_inverse, times
 from smcace.core.logistic import fitted_probabilities
 from smcace.errors import IdentificationError
 from smcace.inputs.scaling import ScaledSample
@@ -33,6 +34,12 @@ class Instrument:
         self.x, self._adjusters, self._z, self._w, self._e = x, adjusters, z, w, e
         self._inverse = pseudo_inverse(gram(adjusters, w))
         self.values = self._residuals(x * ((z - e) / (e * (1 - e)))[:, None])
+        self._sampling = data.sampling
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        """The units' leverage in the regression on the adjusters and the instrument."""
+        return Leverage(beside(self._adjusters, self.values), self._w, self._sampling)
 
     def _residuals(self, target: Array) -> Array:
         rest = times(self._adjusters, self._inverse @ -cross(self._adjusters, self._w, target))
@@ -55,7 +62,7 @@ class Instrument:
         """Return the influence on `total`, through A as well, of a target held fixed."""
         rest, (slope, logit) = self._residuals(target), self._propensity
         result = times(logit, cross(self._terms, slope * rest, self.x))
-        rest *= self._w
+        rest = self._w * self.leverage.corrected(rest)
         for own, column in zip(result.T, self.values.T, strict=True):
             own += column * rest
         return result

@@ -17,4 +17,5 @@ class Mean(Estimand):
         self.loadings = np.full((len(data.y), 1), 1 / data.weights.sum())
 
     def influence(self, y: Array) -> Array:
-        return (self.data.weights * (y - self.values(y)))[:, None] * self.loadings
+        residuals = self.leverage.corrected(y - self.values(y))
+        return (self.data.weights * residuals)[:, None] * self.loadings

@@ -1,6 +1,6 @@
 """The default estimator: complete the outcomes at each group's alpha, then apply the estimands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from smcace.core.linalg import Array
 from smcace.estimands.estimand import Estimand
 from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
-from smcace.findings import Extrapolation, Finding, InterceptOnly
+from smcace.findings import BorrowedLevels, Extrapolation, Finding, Imbalance
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inference.widening import widened
@@ -17,6 +17,7 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completed, Completion
+from smcace.missing.group import IMBALANCE, ResponseGroup
 from smcace.missing.sources import estimate_alpha
 from smcace.missing.sources.source import AlphaEstimate
 
@@ -34,7 +35,10 @@ class CompletedOutcomes:
 
     def on(self, completion: Completion) -> "CompletedOutcomes":
         """Return the same estimands on another completion."""
-        return CompletedOutcomes(completion, self.kinds)
+        other = CompletedOutcomes(completion, self.kinds)
+        if completion.data is self.data:
+            other.estimands = self.estimands
+        return other
 
     @cached_property
     def estimands(self) -> list[Estimand]:
@@ -59,28 +63,50 @@ class CompletedOutcomes:
     def _with_others(
         self, estimates: Linearised, alphas: Sequence[float], influence: Array | None
     ) -> Linearised:
-        names = [alpha.name for alpha in self.completion.spec.alphas]
+        names = [alpha.name for alpha in self.completion.stated]
         known = np.zeros((len(self.data.y), len(names)))
         own = Linearised(names, np.array(alphas), lambda: known if influence is None else influence)
         auxiliary = [part for estimand in self.estimands for part in estimand.auxiliary()]
         return Linearised.join(estimates, *auxiliary, own)
 
-    def fit(self, sample: Sample, settings: Settings) -> Fit:
-        """Estimate each alpha and then the effects, with their covariance."""
+    @cached_property
+    def _df(self) -> dict[str, float]:
+        """Each estimate's degrees of freedom, which are judged at alpha = 0."""
+        stand_ins = self.completion.response_weights([0.0] * len(self.completion.groups))
+        found: dict[str, float] = {}
+        for estimand in self.estimands:
+            found |= dict(zip(estimand.names, estimand.degrees_of_freedom(stand_ins), strict=True))
+            if names := [name for part in estimand.auxiliary() for name in part.names]:
+                own = estimand.degrees_of_freedom()[estimand.names.index(estimand.headline)]
+                found |= dict.fromkeys(names, own)
+        return found
+
+    def df(self, name: str) -> float:
+        return self._df.get(name, self.data.sampling.df)
+
+    def inference(self, estimates: Linearised) -> Inference:
+        """Return some of these estimates with their covariance and their degrees of freedom."""
+        return estimates.inference(self.data.sampling, np.array([*map(self.df, estimates.names)]))
+
+    def fit(
+        self, sample: Sample, settings: Settings, estimates: Sequence[AlphaEstimate] = ()
+    ) -> Fit:
+        """Estimate the effects with their covariance, and first each alpha unless it is given."""
         spec, groups = self.completion.spec, self.completion.groups
-        stated = [replace(alpha, search=settings.alpha_range) for alpha in spec.alphas]
-        estimates = list(map(estimate_alpha, groups, stated))
-        alphas, influence = [], np.zeros((len(self.data.y), len(groups)))
+        estimates = estimates or [estimate_alpha(group, settings.alpha_range) for group in groups]
+        alphas, influence = [], np.zeros((len(self.data.y), len(groups)), order="F")
+        df = {}
         for k, (group, (alpha, own, _)) in enumerate(zip(groups, estimates, strict=True)):
             if own is not None:
-                influence[group.rows, k] = own
+                influence[:, k], df[alpha.name] = own, group.degrees_of_freedom(alpha.value)
             if group.is_incomplete:
                 ess, collapsed, _ = group.odds_diagnostics(alpha.value)
                 alpha = replace(alpha, ess=ess, collapsed=collapsed)
             alphas.append(alpha)
 
-        values = [alpha.value for alpha in alphas]
-        effects = self.effects(values, influence).inference(self.data.sampling)
+        linearised = self.effects([alpha.value for alpha in alphas], influence)
+        effects = self.inference(linearised)
+        effects = replace(effects, df=list(map(df.get, effects.names, effects.df)))
         if not spec.reports_alpha_set:
             alphas = set_negligible_alphas(alphas, *self._sensitivity(effects))
         if not any(alpha.is_open for alpha in alphas):
@@ -93,15 +119,7 @@ class CompletedOutcomes:
 
     def findings(self) -> tuple[Finding, ...]:
         """Return where the odds fall short of the response model that was asked for."""
-        spec, findings = self.completion.spec, list[Finding]()
-        for alpha, group in zip(spec.alphas, self.completion.groups, strict=True):
-            if not group.is_calibrated:
-                findings.append(InterceptOnly(alpha.label, spec.names(group.role)[1:]))
-            if group.smoother and group.is_incomplete:
-                share = group.smoother.stranded(group.seen, group.weights)
-                if share > _STRANDED:
-                    findings.append(Extrapolation(alpha.label, share))
-        return tuple(findings)
+        return tuple(found for group in self.completion.groups for found in _shortfalls(group))
 
     def _sensitivity(self, effects: Inference) -> tuple[Callable[[int, float], float], float]:
         """Return a group's part of the headline as a function of alpha, and the error."""
@@ -121,7 +139,7 @@ class CompletedOutcomes:
 
         def at(alphas: Sequence[float]) -> Inference:
             total = sum((part(k, alpha) for k, alpha in enumerate(alphas)), centre)
-            return self._with_others(total, alphas, influence).inference(self.data.sampling)
+            return self.inference(self._with_others(total, alphas, influence))
 
         return at
 
@@ -133,6 +151,20 @@ class CompletedOutcomes:
             for (alpha, _, refit), group in zip(estimates, again.completion.groups, strict=True)
         ]
         return again.effects(alphas).values
+
+
+def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:
+    if not group.is_incomplete:
+        return
+    label, absent = group.stated.label, ~group.seen
+    roles = "outcome", "controls", group.role
+    borrowed = {term: own for role in roles for term, own in group.borrowed(role).levels.items()}
+    for term, (levels, rows) in borrowed.items():
+        yield BorrowedLevels(label, term, levels, int(absent[rows].sum()), int(absent.sum()))
+    if terms := tuple(term for term, gap in group.imbalance.items() if gap > IMBALANCE):
+        yield Imbalance(label, terms, max(group.imbalance.values()), float(absent.mean()))
+    if group.smoother and (share := group.smoother.stranded(group.seen, group.weights)) > _STRANDED:
+        yield Extrapolation(label, share)
 
 
 def set_negligible_alphas(

@@ -10,19 +10,19 @@ import numpy as np
 from smcace.core.limits import MAX_REPLICATES, check_count
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, check_choice
-from smcace.findings import Finding
+from smcace.findings import FailedCheck, Finding
 from smcace.inference.bootstrap import Seed, bootstrap, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import Alpha
 
-_SANDWICH = "sandwich", "HC0", "cluster"
+_SANDWICH = "sandwich", "cluster"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of ``fit``. A `Fit` holds them as they were used, with the seed that it drew."""
+    """The options of ``fit``. A `Fit` holds them as they were used, with the ``seed`` it drew."""
 
     estimator: str
     cov_type: str | None = None
@@ -34,18 +34,19 @@ class Settings:
     start: Array | None = None
     bandwidth: float | None = None  # None stands for logit odds.
     alpha_range: tuple[float, float] | None = None
+    seed: int | None = None
 
     def checked(self, sample: Sample) -> "Settings":
         """Refuse options that do not go with the sample or the estimator."""
-        check_choice("cov_type", self.cov_type, (None, "nonrobust", *_SANDWICH, "bootstrap"))
+        check_choice("cov_type", self.cov_type, (None, "nonrobust", *_SANDWICH, "HC0", "bootstrap"))
         check_count("n_boot", self.n_boot, 2, MAX_REPLICATES)
         check_count("maxiter", self.maxiter, 0)
         if self.cov_type == "cluster" and not sample.sampling.clustered:
             raise ValueError('cov_type="cluster" needs cluster= where the model is built.')
         if self.cov_type == "nonrobust" and not (self.estimator == "ml" and sample.is_simple):
             raise ValueError(
-                'cov_type="nonrobust" holds only for maximum likelihood ("ml") without weights, '
-                'clusters or sampling strata. Use "sandwich" or "bootstrap".'
+                'cov_type="nonrobust" holds only for estimator="ml" without weights, clusters or '
+                'sampling strata. Use "sandwich" or "bootstrap".'
             )
         return replace(self, cov_type="sandwich") if self.cov_type in _SANDWICH else self
 
@@ -74,6 +75,8 @@ class Fit:
         The `Failure` of the search behind the effects, if it did not converge.
     alpha_influence
         The rows' influence on each alpha, for estimates that are made later at these alphas.
+    failed_checks
+        The diagnostics that warn; None until a summary asks for them.
     """
 
     settings: Settings
@@ -83,6 +86,7 @@ class Fit:
     parameters: Parameters | None = None
     failure: str = ""
     alpha_influence: Array | None = None
+    failed_checks: tuple[FailedCheck, ...] | None = None
 
     @property
     def identified(self) -> bool:
@@ -110,12 +114,14 @@ def with_covariance(fit: Fit, refit: Refit, sample: Sample, default: str = "sand
     """
     params = fit.params
     estimates = [fit.effects, params] if params else [fit.effects]
-    cov_type = (fit.settings.cov_type or default) if fit.identified else "sandwich"
+    cov_type = fit.settings.cov_type or default
+    if not fit.identified and cov_type != "HC0":
+        cov_type = "sandwich"
     settings = replace(fit.settings, cov_type="none" if fit.failure else cov_type, rng=None)
     if fit.failure:
         estimates = [replace(own.unknown(own.names), df=np.inf) for own in estimates]
     elif cov_type == "bootstrap":
-        settings = replace(settings, rng=draw_seed(fit.settings.rng))
+        settings = replace(settings, seed=settings.seed or draw_seed(fit.settings.rng))
         estimates = _resampled(estimates, partial(_ignoring_number, refit), sample, settings)
     if fit.parameters and params:
         fit = replace(fit, parameters=replace(fit.parameters, estimates=estimates[1]))
@@ -177,8 +183,9 @@ def _resampled(
         ends[-1],
         sample.resampler(),
         n_boot=settings.n_boot,
-        seed=cast(int, settings.rng),
+        seed=cast(int, settings.seed),
         n_jobs=settings.n_jobs,
         progress=settings.progress,
     )
-    return list(map(Inference.with_draws, estimates, np.hsplit(draws, ends[:-1])))
+    parts = zip(estimates, np.hsplit(draws, ends[:-1]), strict=True)
+    return [own.with_draws(part, sample.sampling.clustered) for own, part in parts]

@@ -18,6 +18,7 @@ from smcace.estimators.fit import (
 )
 from smcace.findings import Finding, Normality, OtherEstimate, Undetermined, first
 from smcace.inference.estimates import Inference, delta_method
+from smcace.inference.linearised import Linearised
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.likelihood.maximum import Maximum, held_at
@@ -28,7 +29,7 @@ from smcace.missing.sources import described
 
 
 def stated_alphas(strata: Strata) -> list[Alpha]:
-    return list(map(described, strata.completion.groups, strata.spec.alphas))
+    return list(map(described, strata.completion.groups))
 
 
 def free_alphas(strata: Strata) -> list[Alpha]:
@@ -97,18 +98,20 @@ def _estimates(strata: Strata, maximum: Maximum, cov_type: str | None) -> tuple[
             layout.names, layout.raw(theta)
         )
     jacobian, influence = strata.plug_in.derivatives(theta, strata.data.weights)
+    raw, to_raw = layout.raw(theta), layout.jacobian(theta)
     if cov_type == "nonrobust":
         free = ~maximum.curvature.held
         cov = maximum.curvature.bread * np.outer(free, free)
-        effects_cov = delta_method(jacobian, cov) + influence.T @ influence
+        effects = Inference(names, values, delta_method(jacobian, cov) + influence.T @ influence)
+        params = Inference(tuple(layout.names), raw, delta_method(to_raw, cov))
     else:
-        cov = maximum.sandwich(sampling)
-        effects_cov = sampling.covariance(maximum.influence(jacobian) + influence)
-    cov = delta_method(layout.jacobian(theta), cov)
-    effects = Inference(names, values, effects_cov, sampling.df)
+        leverage = maximum.leverage(sampling)
+        on_effects = Linearised(names, values, lambda: maximum.influence(jacobian) + influence)
+        on_params = Linearised(layout.names, raw, partial(maximum.influence, to_raw))
+        effects, params = (own.corrected(sampling, leverage) for own in (on_effects, on_params))
     if undetermined(maximum, layout.names):
         effects = effects.unknown(np.compress(maximum.curvature.undetermined(jacobian), names))
-    return effects, Inference(tuple(layout.names), layout.raw(theta), cov, sampling.df)
+    return effects, params
 
 
 def _refit(strata: Strata, maximum: Maximum, names: Sequence[str], factors: Array) -> Array:
@@ -218,14 +221,15 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
     is_listed = np.isin(layout.names, names)
     values, jacobian = (own(maximum.theta)[is_listed] for own in (layout.raw, layout.jacobian))
     slopes = layout.spread * jacobian @ maximum.curvature.bread[:, strata.problem.alphas]
-    loose = undetermined(maximum, names)
+    loose, leverage = undetermined(maximum, names), maximum.leverage(sampling)
 
     def estimates_with(influence: Array) -> Callable[[Sequence[float]], Inference]:
-        cov = cache(lambda: delta_method(jacobian, maximum.sandwich(sampling, influence)))
+        own = Linearised(names, values, partial(maximum.influence, jacobian, influence))
+        fitted_here = cache(lambda: own.corrected(sampling, leverage).unknown(loose))
         # Away from the fitted alphas, the parameters are followed to first order.
-        return lambda alphas: Inference(
-            tuple(names), values + slopes @ np.subtract(alphas, fitted), cov(), sampling.df
-        ).unknown(loose)
+        return lambda alphas: replace(
+            fitted_here(), values=values + slopes @ np.subtract(alphas, fitted)
+        )
 
     def refit(factors: Array, alphas: Sequence[float]) -> Array:
         return layout.raw(maximum.refit(factors, held_at(alphas)))[is_listed]

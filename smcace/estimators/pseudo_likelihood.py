@@ -138,7 +138,7 @@ class PseudoMaximum:
         estimates = Inference.without_errors(places, values)
         if not failure:
             on_theta, influence = self.influence()
-            estimates = Linearised(places, values, lambda: influence).inference(sampling)
+            estimates = Linearised(places, values, lambda: influence).corrected(sampling)
             is_flat = bool(
                 self._spec.missing and standard_errors(sampling.covariance(on_theta)).max() > 1
             )

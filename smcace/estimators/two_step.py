@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, gram, pseudo_inverse
 from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Settings, with_alpha_rules, with_covariance
@@ -64,12 +65,13 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
         effects = plug_in.values(own, weights * factors)
         return np.r_[effects, layout.from_natural(own)[np.isin(layout.names, names)]]
 
+    leverage = Leverage.of_scores(influence, sample.sampling)
     fit = Fit(
         settings,
-        with_alpha_rules(effects.inference(sample.sampling), alphas),
+        with_alpha_rules(effects.corrected(sample.sampling, leverage), alphas),
         alphas,
         findings,
-        parameters(strata, maximum, alphas, params.inference(sample.sampling)),
+        parameters(strata, maximum, alphas, params.corrected(sample.sampling, leverage)),
         str(maximum.failure),
         effects.take(*(alpha.name for alpha in alphas)).influence,
     )

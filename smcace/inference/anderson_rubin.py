@@ -22,7 +22,7 @@ def ratio_set(values: Array, cov: Array, critical: float) -> list[tuple[float, f
 
 def anderson_rubin(pair: Inference, level: float) -> Intervals:
     """Invert the test that the first estimate is some multiple of the second."""
-    critical = critical_value(1 - level, pair.df) ** 2
+    critical = critical_value(1 - level, pair.fewest_df) ** 2
     cases = [(pair.values, pair.cov), *zip(*pair.scenarios or (), strict=True)]
     pieces = [piece for values, cov in cases for piece in ratio_set(values, cov, critical)]
     # The alphas between two scenarios are as plausible as they are.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,13 +14,13 @@ from smcace.errors import NotAvailableError
 MAX_FAILED = 0.10
 
 
-def critical_value(alpha: float, df: float = np.inf) -> float:
-    """Return the two-sided t quantile, which is normal for infinite ``df``."""
+def critical_value(alpha: float, df: Any = np.inf) -> Any:
+    """Return the two-sided t quantile for each ``df``; an infinite one gives the normal's."""
     if not 0 < alpha <= 0.5:
         raise ValueError(
             f"This asks for {1 - alpha:.0%} coverage. A 95% interval has alpha=0.05, or level=0.95."
         )
-    return -float(special.ndtri(alpha / 2) if np.isinf(df) else special.stdtrit(df, alpha / 2))
+    return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))
 
 
 def combine(matrix: Array, values: Array) -> Array:
@@ -53,7 +54,8 @@ class Inference:
     names, values, cov
         The estimates; NaN marks what is undefined or has no standard error.
     df
-        Degrees of freedom of the t distribution; infinite for the normal.
+        Each estimate's degrees of freedom, or one number for all; infinite for the normal. A
+        function of several estimates takes the fewest of theirs.
     draws
         Bootstrap replicates, failed ones as NaN. They make percentile intervals the default.
     scenarios
@@ -63,27 +65,39 @@ class Inference:
         Estimates that get no p-value, such as one on a bound.
     ratios
         Estimates whose Wald intervals are made on the log scale and whose null value is 1.
+    is_stretched
+        Whether percentile intervals are stretched by t over z, as few clusters require.
     """
 
     names: tuple[str, ...]
     values: Array
     cov: Array
-    df: float = np.inf
+    df: Any = np.inf
     draws: Array | None = None
     scenarios: tuple[Array, Array] | None = None
     untested: tuple[str, ...] = ()
     ratios: tuple[str, ...] = ()
+    is_stretched: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "df", np.full(len(self.names), self.df, float))
 
     @classmethod
     def without_errors(cls, names: Sequence[str], values: Array) -> "Inference":
         return cls(tuple(names), values, np.full((len(names), len(names)), np.nan))
+
+    @classmethod
+    def of(cls, names: Sequence[str], values: Array, cov: Array, df: Any) -> "Inference":
+        """Return estimates, with no error for one that is undefined or has no degree of freedom."""
+        whole = cls(tuple(names), values, cov, df)
+        return whole.unknown(np.compress(np.isnan(values) | (whole.df == 0), names))
 
     def unknown(self, names: Iterable[str]) -> "Inference":
         """Return the estimates with no standard error for these."""
         lost = np.isin(self.names, list(names))
         return replace(self, cov=np.where(lost | lost[:, None], np.nan, self.cov))
 
-    def with_draws(self, draws: Array) -> "Inference":
+    def with_draws(self, draws: Array, clustered: bool = False) -> "Inference":
         """
         Use the replicates' spread; an estimate that failed in too many has no standard error.
 
@@ -94,12 +108,18 @@ class Inference:
         centres = np.where(usable, draws, 0).sum(axis=0) / counts.clip(1)
         gaps = np.where(usable, draws - centres, 0) / np.sqrt((counts - 1).clip(1))
         lost = np.isnan(self.values + self.bse) | (len(draws) - counts > MAX_FAILED * len(draws))
-        resampled = replace(self, cov=gaps.T @ gaps, draws=np.where(usable, draws, np.nan))
+        draws = np.where(usable, draws, np.nan)
+        resampled = replace(self, cov=gaps.T @ gaps, draws=draws, is_stretched=clustered)
         return resampled.unknown(np.compress(lost, self.names))
 
     @property
     def bse(self) -> Array:
         return standard_errors(self.cov)
+
+    @property
+    def fewest_df(self) -> float:
+        """The degrees of freedom of a joint test."""
+        return float(self.df[self.df > 0].min(initial=np.inf))
 
     @property
     def failed(self) -> int:
@@ -116,7 +136,14 @@ class Inference:
         uses = (matrix[:, np.isin(self.names, self.untested)] != 0).any(axis=1)
         untested = tuple(name for name, used in zip(names, uses, strict=True) if used)
         values, cov = combine(matrix, self.values) + offset, delta_method(matrix, self.cov)
-        return Inference(tuple(names), values, cov, self.df, draws, scenarios, untested)
+        df = self._df_of(matrix)
+        return Inference(
+            tuple(names), values, cov, df, draws, scenarios, untested, (), self.is_stretched
+        )
+
+    def _df_of(self, jacobian: Array) -> Array:
+        fewest = np.where(jacobian != 0, self.df, np.inf).min(axis=1, initial=np.inf)
+        return np.where(jacobian.any(axis=1), fewest, self.fewest_df)
 
     def take(self, names: Sequence[str], labels: Sequence[str] | None = None) -> "Inference":
         """Return some of the estimates, under new labels if given."""
@@ -130,19 +157,21 @@ class Inference:
     def transform(self, function: Callable[[Array], Array], names: Sequence[str]) -> "Inference":
         """Apply the delta method to an arithmetic function of the last axis."""
 
-        def linearise(values: Array, cov: Array) -> tuple[Array, Array]:
+        def jacobian(values: Array) -> Array:
             # A complex step gives the exact derivative.
-            jacobian = function(values + 1e-150j * np.eye(len(values))).imag.T / 1e-150
-            return function(values), delta_method(jacobian, cov)
+            return function(values + 1e-150j * np.eye(len(values))).imag.T / 1e-150
+
+        def linearise(values: Array, cov: Array) -> tuple[Array, Array]:
+            return function(values), delta_method(jacobian(values), cov)
 
         scenarios = None
         with np.errstate(divide="ignore", invalid="ignore"):
-            values, cov = linearise(self.values, self.cov)
+            (values, cov), df = linearise(self.values, self.cov), self._df_of(jacobian(self.values))
             draws = None if self.draws is None else function(self.draws)
             if self.scenarios:
                 moved, covs = zip(*map(linearise, *self.scenarios), strict=True)
                 scenarios = np.array(moved), np.array(covs)
-        return Inference(tuple(names), values, cov, self.df, draws, scenarios)
+        return Inference(tuple(names), values, cov, df, draws, scenarios, (), (), self.is_stretched)
 
     def in_logs(self) -> "Inference":
         """Return the estimates with each ratio replaced by its logarithm."""
@@ -160,7 +189,7 @@ class Inference:
         """Return two-sided Wald p-values; where widened, the largest among the scenarios."""
         z = self._standardised(null)
         nearest = np.maximum(np.maximum(z.min(axis=0), -z.max(axis=0)), 0)
-        tail = special.ndtr(-nearest) if np.isinf(self.df) else special.stdtr(self.df, -nearest)
+        tail = np.where(np.isinf(self.df), special.ndtr(-nearest), special.stdtr(self.df, -nearest))
         return 2 * tail
 
     def interval(self, alpha: float = 0.05, *, percentile: bool = True) -> Array:
@@ -168,12 +197,18 @@ class Inference:
         values, bse, is_ratio = self._working_scale()
         margin = critical_value(alpha, self.df) * bse
         limits = np.array([values - margin, values + margin])
-        limits[..., is_ratio] = np.exp(np.minimum(limits[..., is_ratio], 700))
         if percentile and self.draws is not None:
             known = np.isfinite(self.bse)
-            limits[:, 0, known] = np.nanquantile(
+            ends = np.full((2, len(known)), np.nan)
+            ends[:, known] = np.nanquantile(
                 self.draws[:, known], [alpha / 2, 1 - alpha / 2], axis=0, method="weibull"
             )
+            ends[:, is_ratio] = np.log(ends[:, is_ratio])
+            if self.is_stretched:
+                stretch = critical_value(alpha, self.df) / critical_value(alpha)
+                ends = values[0] + stretch * (ends - values[0])
+            limits[:, 0] = ends
+        limits[..., is_ratio] = np.exp(np.minimum(limits[..., is_ratio], 700))
         return np.column_stack([limits[0].min(axis=0), limits[1].max(axis=0)])
 
     def _working_scale(self) -> tuple[Array, Array, Array]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, beside, times
 from smcace.core.sampling import Sampling
 from smcace.inference.estimates import Inference
@@ -57,7 +58,12 @@ class Linearised:
         """Return linear combinations, one a row of ``matrix``."""
         return Linearised(names, matrix @ self.values, lambda: times(self.influence, matrix.T))
 
-    def inference(self, sampling: Sampling) -> Inference:
-        """Return the estimates with their sandwich covariance."""
-        whole = Inference(self.names, self.values, sampling.covariance(self.influence), sampling.df)
-        return whole.unknown(np.compress(np.isnan(self.values), self.names))
+    def inference(self, sampling: Sampling, df: Array | float) -> Inference:
+        """Return the estimates with the sandwich of an influence that allows for leverage."""
+        return Inference.of(self.names, self.values, sampling.covariance(self.influence), df)
+
+    def corrected(self, sampling: Sampling, scores: Leverage | None = None) -> Inference:
+        """Return them with the sandwich of a plain influence, corrected by it or by ``scores``."""
+        scores = scores or Leverage.of_scores(self.influence, sampling)
+        cov = sampling.covariance(self.influence * scores.factors()[:, None])
+        return Inference.of(self.names, self.values, cov, scores.degrees_of_freedom(self.influence))

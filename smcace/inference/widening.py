@@ -25,3 +25,15 @@ def widened(
     scenarios = [at(alphas) for alphas in product(*possible)]
     values, covs = [own.values for own in scenarios], [own.cov for own in scenarios]
     return replace(estimates, scenarios=(np.array(values), np.array(covs)))
+
+
+def spanning(estimates: Inference, other: Inference) -> Inference:
+    """Return the estimates with intervals and tests that hold under another model's too."""
+    names = [name for name in estimates.names if name in other.names]
+    at, other = [estimates.names.index(name) for name in names], other.take(names)
+    cases = list(zip(*estimates.scenarios or (), strict=True))
+    for values, cov in [(other.values, other.cov), *zip(*other.scenarios or (), strict=True)]:
+        cases.append((estimates.values.copy(), estimates.cov.copy()))
+        cases[-1][0][at], cases[-1][1][np.ix_(at, at)] = values, cov
+    values, covs = map(np.array, zip(*cases, strict=True))
+    return replace(estimates, scenarios=(values, covs))

@@ -17,8 +17,6 @@ from smcace.inputs.frames import (
 )
 from smcace.inputs.labels import meanings
 
-MIN_CLUSTERS = 10
-
 _ONE = {
     "assignment": "assigned to the treatment",
     "treatment": "treated",

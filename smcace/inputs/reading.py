@@ -120,8 +120,7 @@ def assemble(
         raise DataError(f"The outcome {outcome!r} is constant: {y[seen][0]:g} wherever it is seen.")
     for role, design in designs.items():
         design.check(role)
-    for role in {"formula", "controls"} & designs.keys():
-        designs[role].check(role, seen, " among those whose outcome is seen")
+    designs["formula"].check("formula", seen, " among those whose outcome is seen")
     weights = np.ones(len(y))
     if "weights" in roles:
         weights = coding.numbers(_rows(roles["weights"], keep), "weights")

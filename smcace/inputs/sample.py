@@ -1,5 +1,6 @@
 """The checked, row-aligned sample that every model starts from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +59,7 @@ class Sample:
     frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     encoder: Encoder | None = field(default=None, repr=False)
     intercept_at: int = 0  # This is where the column of ones stood in an array exog.
+    transformed: Array | None = None  # This is what alpha multiplies, if not the outcome itself.
 
     @property
     def seen(self) -> Mask:
@@ -75,6 +77,7 @@ class Sample:
         return replace(
             self,
             y=none,
+            transformed=None,
             weights=none,
             rows=self.rows[:0].copy(),
             frame=pd.DataFrame(),
@@ -82,6 +85,23 @@ class Sample:
             indicators=dict.fromkeys(self.indicators, none),
             sampling=replace(self.sampling, unit=None, stratum=None, outside=None),
         )
+
+    def with_transform(self, transform: Callable[[Array], Any] | None) -> "Sample":
+        """Return the sample in which response depends on a function of the outcome."""
+        if transform is None:
+            return self
+        if not callable(transform):
+            raise ValueError(f"transform must be a function, such as np.log1p; got {transform!r}.")
+        with np.errstate(all="ignore"):
+            values = np.asarray(transform(self.y[self.seen]), float)
+        if values.shape != (self.seen.sum(),) or not (np.isfinite(values).all() and np.ptp(values)):
+            raise DataError(
+                f"transform must give one finite number for each observed {self.outcome!r}, and "
+                "not the same for all. Where there are zeros, use np.log1p or np.arcsinh."
+            )
+        transformed = np.full(len(self.y), np.nan)
+        transformed[self.seen] = values
+        return replace(self, transformed=transformed)
 
     def resampler(self) -> Resampler:
         """Return the source of bootstrap weights, which ignores the order of the rows."""
@@ -154,6 +174,13 @@ class Sample:
         if self.encoder and "outcome" in self.encoder.columns:
             return self.encoder.rebuild("outcome", data)[:, 1]
         return coding.outcome(frames.column(data, self.outcome, "new data"))
+
+
+def transform_name(transform: Callable[[Array], Any] | None) -> str | None:
+    """Return what to call a user's function of the outcome."""
+    if transform is None:
+        return None
+    return str(getattr(transform, "__name__", "h")).replace("<lambda>", "h")
 
 
 def _coarse(values: Array) -> Array:

@@ -1,9 +1,8 @@
 """A sample in the form that the numerics need: a centred outcome and whitened designs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -25,8 +24,8 @@ class ScaledSample:
         and so do alpha and the effects.
     spread
         The respondents' residual SD; 1 unless the outcome is continuous.
-    tilt, tilt_sd
-        What alpha multiplies, and the size of "one SD" of that over the whole sample.
+    tilt, tilt_centre, tilt_sd
+        What alpha multiplies, less its centre; and the size of "one SD" of it over all rows.
     labels
         A number for each row, by role. "group" is the response group, and "cell" the cell in it.
     designs, terms, to_raw
@@ -39,6 +38,7 @@ class ScaledSample:
     spread: float
     is_continuous: bool
     tilt: Array
+    tilt_centre: float
     tilt_sd: float
     seen: Mask
     weights: Array
@@ -69,13 +69,13 @@ class ScaledSample:
             centre, spread = outcome_scale(sample, _adjusters(designs))
         y, zeros = np.where(sample.seen, sample.y - centre, 0), np.zeros(sample.nobs)
         return cls(
-            *(y, centre, spread, family == "normal", y, spread),
+            *(y, centre, spread, family == "normal", y, centre, spread),
             *(sample.seen, weights, sample.sampling),
             {"group": zeros, "cell": zeros} | sample.indicators | labels,
             designs,
             dict(terms),
             {role: whitened[names][1] for role, names in terms.items()},
-        )
+        ).tilted(sample.transformed)
 
     @cached_property
     def adjusters(self) -> Array:
@@ -98,21 +98,15 @@ class ScaledSample:
             designs={role: kept[names] for role, names in self.terms.items()},
         )
 
-    def tilted(self, sample: Sample, transform: Callable[[Array], Any]) -> "ScaledSample":
-        """Return the sample in which response depends on a transform of the outcome."""
-        if not callable(transform):
-            raise ValueError(f"transform must be a function, such as np.log1p; got {transform!r}.")
-        with np.errstate(all="ignore"):
-            values = np.asarray(transform(sample.y[self.seen]), float)
-        if values.shape != (self.seen.sum(),) or not (np.isfinite(values).all() and np.ptp(values)):
-            raise DataError(
-                f"transform must give one finite number for each observed {sample.outcome!r}, and "
-                "not the same for all. Where there are zeros, use np.log1p or np.arcsinh."
-            )
-        tilt = np.zeros(len(self.y))
-        tilt[self.seen] = values - values.mean()
+    def tilted(self, transformed: Array | None) -> "ScaledSample":
+        """Return the sample in which alpha multiplies these values, if any, in place of y."""
+        if transformed is None:
+            return self
+        values = transformed[self.seen]
+        tilt = np.where(self.seen, transformed - values.mean(), 0)
         sd = residual_sd(self.adjusters, tilt, self.weights * self.seen)
-        return replace(self, tilt=tilt, tilt_sd=sd if self.is_continuous else np.ptp(values))
+        sd = sd if self.is_continuous else np.ptp(values)
+        return replace(self, tilt=tilt, tilt_centre=values.mean(), tilt_sd=sd)
 
 
 def _adjusters(designs: Mapping[str, Array]) -> Array:

@@ -7,7 +7,7 @@ from smcace.core.linalg import Array, Index, Mask
 from smcace.core.sampling import Sampling
 from smcace.errors import DataError
 from smcace.findings import Finding, NestedUnits
-from smcace.inputs.coding import MIN_CLUSTERS, group_codes, refuse_missing_groups
+from smcace.inputs.coding import group_codes, refuse_missing_groups
 from smcace.inputs.frames import listing
 
 # Public-use survey files number two or three units in each stratum.
@@ -51,14 +51,8 @@ def sampling_design(
     home = np.empty(unit.max() + 1, np.intp)
     home[unit] = stratum
     used = np.bincount(unit[inside], minlength=len(home)) > 0
-    if cluster is not None and used.sum() < MIN_CLUSTERS:
-        raise DataError(
-            f"The cluster column {cluster.name!r} has {used.sum()} clusters, too few to resample "
-            f"or to estimate a variance from (at least {MIN_CLUSTERS} among the rows used). If "
-            "people were assigned one by one within these sites, adjust for them with C() and "
-            "leave out cluster=. If whole clusters were assigned or drawn, leaving it out would "
-            "make the standard errors too small."
-        )
+    if cluster is not None:
+        _check_cluster_count(str(cluster.name), unit[inside], arm)
     sizes = np.bincount(home)
     if strata is not None and len(lonely := np.flatnonzero(sizes < 2)):
         raise DataError(
@@ -76,6 +70,19 @@ def sampling_design(
         None if used.all() else sizes - np.bincount(home[used]),
     )
     return sampling, findings
+
+
+def _check_cluster_count(name: str, unit: Index, arm: Array | None) -> None:
+    """A variance needs two clusters, and a comparison two in each arm."""
+    arms = [] if arm is None else np.unique(arm).tolist()
+    parts = {"the rows": unit} | {f"the rows of arm {k:g}": unit[arm == k] for k in arms}
+    for rows in (rows for rows, own in parts.items() if np.ptp(own) == 0):
+        raise DataError(
+            f"All {rows} lie in a single cluster of {name!r}, so there is no variance to estimate: "
+            "chance and a real difference cannot be told apart. If people were assigned one by "
+            "one within these sites, adjust for them with C() and leave out cluster=. If whole "
+            "clusters were assigned or drawn, leaving it out would make the errors too small."
+        )
 
 
 def _is_constant_within(groups: Index, values: Array | Index) -> bool:

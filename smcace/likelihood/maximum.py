@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Index
 from smcace.core.newton import Failure, Optimum
 from smcace.core.sampling import Sampling
@@ -93,12 +94,12 @@ class Maximum:
             influence[rows] = scores @ lever
         return influence
 
-    def sandwich(self, sampling: Sampling, given: Array | None = None) -> Array:
-        """Return the covariance of theta; independent rows need no matrix of all the scores."""
-        if sampling.unit is not None:
-            return sampling.covariance(self.influence(np.eye(len(self.theta)), given))
-        meat = np.sum([scores.T @ scores for _, scores in self._scores(given)], axis=0)
-        return self.curvature.bread @ meat @ self.curvature.bread.T
+    def leverage(self, sampling: Sampling) -> Leverage:
+        """Return the units' leverage in the free parameters."""
+        scores = np.zeros((self.problem.likelihood.nobs, len(self.theta)), order="F")
+        for rows, own in self._scores(None):
+            scores[rows] = own
+        return Leverage.of_scores(scores, sampling)
 
     def alpha_influence(self) -> Array:
         """Return the influence on each group's alpha, one column a group."""

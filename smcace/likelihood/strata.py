@@ -7,7 +7,8 @@ import numpy as np
 
 from smcace.core.linalg import Array, least_squares
 from smcace.core.links import LINKS
-from smcace.findings import NoCompliers, ThinCell
+from smcace.errors import NotAvailableError
+from smcace.findings import Finding, NoCompliers, NoLikelihood, ThinCell
 from smcace.inputs.scaling import ScaledSample
 from smcace.likelihood.families import FAMILIES
 from smcace.likelihood.layout import Layout
@@ -36,8 +37,10 @@ class Strata:
         return self._plug_in(self.completion, self.problem)
 
     @cached_property
-    def obstacle(self) -> ThinCell | NoCompliers | None:
+    def obstacle(self) -> Finding | None:
         """Why the strata cannot be fitted at all, if they cannot."""
+        if cause := self._unsuited:
+            return NoLikelihood(cause)
         if not self._has_compliers:
             return NoCompliers()
         terms = len(self.spec.names("outcome"))
@@ -47,6 +50,17 @@ class Strata:
                     return ThinCell(cell, k, int(cells[cell, 0]), terms)
         return None
 
+    @property
+    def _unsuited(self) -> str:
+        spec = self.spec
+        if spec.transform:
+            return "transform"
+        # Options that differ by arm say nothing of the treatment groups.
+        by_arm = {
+            (a.allowed, spec.names(spec.response_role(a.members.group))) for a in spec.arm_alphas
+        }
+        return "arm alphas" if len(by_arm) > 1 else ""
+
     def loglike(self, raw: Array) -> float:
         """Return the log-likelihood at all the parameters, in the user's units."""
         problem = self.problem
@@ -55,6 +69,10 @@ class Strata:
 
     @cached_property
     def problem(self) -> Problem:
+        if self._unsuited:
+            raise NotAvailableError(
+                "This model has no likelihood, because of its transform or its options by arm."
+            )
         data, spec = self.data, self.spec
         layout = Layout(data.centre, data.spread, data.is_continuous)
 

@@ -17,6 +17,29 @@ PLAUSIBLE = (-1.0, -0.5, 0.0, 0.5, 1.0)
 _SIGNS = {None: 0, "positive": 1, "negative": -1}
 
 
+class Members(Finding, tag="members"):
+    """
+    The rows that an alpha concerns, and what their cells share of the odds.
+
+    Attributes
+    ----------
+    group, cell
+        The rows' labels of these names. The group is also their place in a pair of options.
+        By default the rows of every cell are members.
+    baseline
+        Whether the cells' odds have a "common" baseline, their own "intercepts", or "separate"
+        ones; or whether the odds are those of the "compliers".
+    cause
+        Why the cells share an estimated alpha: one is "thin", its shadow variable is "weak", or
+        its moments are "unsolved".
+    """
+
+    group: int = 0
+    cell: int | None = None
+    baseline: str = "common"
+    cause: str = ""
+
+
 class Alpha(Finding, tag="alpha"):
     """
     One alpha with its source. It is in the outcome's units here and everywhere else.
@@ -25,6 +48,8 @@ class Alpha(Finding, tag="alpha"):
     ----------
     name, label
         The parameter's name, and the response group's, such as "D=0".
+    members
+        The response group's rows.
     source
         "complete" if nothing is missing, "fixed", "unidentified", "negligible" if it is unknown
         but hardly matters, or else the name of what estimated it.
@@ -62,17 +87,29 @@ class Alpha(Finding, tag="alpha"):
     plausible: tuple[float, ...] = ()
     ess: float | None = None
     collapsed: bool = False
+    members: Members = Members()
 
     @classmethod
-    def stated(cls, name: str, label: str, fixed: Any, sign: Any, missing: int) -> "Alpha":
+    def stated(
+        cls, name: str, label: str, fixed: Any, sign: Any, missing: int, group: int = 0
+    ) -> "Alpha":
         """Check one group's ``fixed_alpha`` and ``alpha_sign``, and return what they say."""
         check_choice("alpha_sign", sign, _SIGNS)
         if checked_alpha(fixed) * _SIGNS[sign] < 0:
             raise ValueError(f"fixed_alpha={fixed!r} contradicts alpha_sign={sign!r}.")
-        if not missing:
-            return cls(name, label, "complete", sign=_SIGNS[sign])
-        source = "unidentified" if fixed is None else "fixed"
-        return cls(name, label, source, checked_alpha(fixed), _SIGNS[sign])
+        source = "complete" if not missing else "unidentified" if fixed is None else "fixed"
+        value = checked_alpha(fixed) if missing else 0.0
+        return cls(name, label, source, value, _SIGNS[sign], members=Members(group))
+
+    def in_cell(self, cell: int, is_incomplete: bool) -> "Alpha":
+        """Return what is stated of a treatment group's alpha, for one arm within it."""
+        return replace(
+            self,
+            name=f"{self.name}[Z={cell}]",
+            label=f"Z={cell}, {self.label}",
+            source=self.source if is_incomplete else "complete",
+            members=Members(self.members.group, cell),
+        )
 
     @property
     def is_free(self) -> bool:

@@ -6,12 +6,14 @@ where the outcome is missing and ``y + o (y - P)`` where it is seen.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, reduce
-from typing import NamedTuple
+from functools import cached_property, reduce
+from itertools import zip_longest
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from smcace.core.kernel import Smoother
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     Array,
     beside,
@@ -19,12 +21,13 @@ from smcace.core.linalg import (
     gram,
     new_directions,
     take_rows,
-    times,
+    undetermined,
     whitened,
 )
-from smcace.core.odds import augmented_sum, leverage_factors
+from smcace.core.odds import Projection, augmented_sum
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.alpha import Alpha
 from smcace.missing.group import Kernel, ResponseGroup, regression
 from smcace.missing.specification import Specification
 
@@ -55,22 +58,57 @@ class Completed(NamedTuple):
 class Completion:
     """Completes a sample's outcomes at any alphas, one for each response group."""
 
-    def __init__(
-        self, data: ScaledSample, spec: Specification, kernels: Sequence[Kernel | None] = ()
-    ) -> None:
-        self.data, self.spec, self.kernels = data, spec, kernels or [None] * len(spec.alphas)
-        self.groups = [ResponseGroup(data, spec, k, own) for k, own in enumerate(self.kernels)]
-        self._regressions = [_OutcomeRegression(group) for group in self.groups]
+    def __init__(self, groups: Sequence[ResponseGroup]) -> None:
+        self.groups, self.data, self.spec = groups, groups[0].data, groups[0].spec
+        self.stated = [group.stated for group in groups]
+        self._regressions = [self._regression(group) for group in groups]
 
-    def with_kernels(self, sample: Sample, bandwidth: float) -> "Completion":
+    @classmethod
+    def of(
+        cls,
+        data: ScaledSample,
+        spec: Specification,
+        stated: Sequence[Alpha] = (),
+        kernels: Sequence[Kernel | None] = (),
+    ) -> Self:
+        """Return the completion with a group for each alpha; by default, the specification's."""
+        own = zip_longest(stated or spec.alphas, kernels)
+        return cls([cls._group(data, spec, alpha, kernel) for alpha, kernel in own])
+
+    @staticmethod
+    def _group(
+        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
+    ) -> ResponseGroup:
+        return ResponseGroup(data, spec, stated, kernel)
+
+    def _regression(self, group: ResponseGroup) -> "OutcomeRegression":
+        return OutcomeRegression(group)
+
+    def regrouped(self, stated: Sequence[Alpha]) -> Self:
+        """Return the completion by logit odds for other groups of the same rows."""
+        return self.of(self.data, self.spec, stated)
+
+    def on(self, data: ScaledSample) -> Self:
+        """Return the completion of the same rows, with other labels or another tilt."""
+        return self.of(data, self.spec, self.stated, [group.kernel for group in self.groups])
+
+    def with_kernels(self, sample: Sample, bandwidth: float) -> Self:
         """Return the completion by kernel odds."""
         kernels = [Kernel.of(sample, group, bandwidth) for group in self.groups]
-        return Completion(self.data, self.spec, kernels)
+        return self.of(self.data, self.spec, self.stated, kernels)
 
-    def resampled(self, factors: Array) -> "Completion":
+    def resampled(self, factors: Array) -> Self:
         """Return the completion of a bootstrap replicate."""
         kernels = [g.kernel.resampled(factors[g.rows]) if g.kernel else None for g in self.groups]
-        return Completion(self.data.resampled(factors), self.spec, kernels)
+        return self.of(self.data.resampled(factors), self.spec, self.stated, kernels)
+
+    def response_weights(self, alphas: Sequence[float]) -> Array:
+        """Return 1 / P(response) for the respondents, and zero for the others."""
+        weights = self.data.seen.astype(float)
+        for group, alpha in zip(self.groups, alphas, strict=True):
+            if group.is_incomplete:
+                weights[group.rows] += group.odds(alpha).values
+        return weights
 
     def outcome(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Completed:
         """Return Y*. ``alpha_influence`` has a column for each group, if alphas were estimated."""
@@ -88,17 +126,15 @@ class Completion:
         group, own = self.groups[k], self._regressions[k]
         if not group.is_incomplete:
             return Completed(self._placed(group, group.y))
-        odds, design, y = group.odds(alpha), own.design, group.y[:, None]
-        projection = regression(design, own.smoother)(odds.mass)
+        odds, y = group.odds(alpha), group.y[:, None]
+        projection = own.projection(odds.mass)
         # A cell in which nothing is missing keeps its outcomes.
         added = own.in_gapped_cell * odds.rho * (y - projection.fitted(y))[:, 0]
-        leverage = cache(lambda: leverage_factors(design, odds.mass)[:, None])
 
         def influence(load: Array) -> Array:
             load = take_rows(load, group.rows) * own.in_gapped_cell[:, None]
-            total = augmented_sum(odds, projection, y, load)
+            total = augmented_sum(odds, projection, y, load, own.leverage(odds.mass))
             through = total.influence
-            through *= leverage()
             # The estimand counts each row's own Y* itself.
             through -= load * (group.weights * added)[:, None]
             through = self._placed(group, through)
@@ -119,7 +155,7 @@ class Completion:
         if self.data.is_continuous or not (group.is_incomplete and delta):
             return Completed(self._placed(group, delta * ~group.seen))
         odds, y, weights = group.odds(0.0), group.y[:, None], group.weights[:, None]
-        projection = regression(own.design, own.smoother)(odds.mass)
+        projection = own.projection(odds.mass)
         risk = projection.fitted(y)
         moved = (risk + delta).clip(0, 1)
         is_cut = ~group.seen[:, None] & (moved != risk + delta)
@@ -139,13 +175,18 @@ class Completion:
         return placed
 
 
-class _OutcomeRegression:
-    """The design of a group's regression P: slopes by cell, or common ones if a cell is thin."""
+class OutcomeRegression:
+    """A group's regression P: slopes by cell, or common ones if a cell is thin."""
 
     def __init__(self, group: ResponseGroup) -> None:
         self._group = group
-        self._cells = [group.cell == label for label in np.unique(group.cell)]
-        self._gapped = [cell for cell in self._cells if not group.seen[cell].all()]
+        self._gapped = [cell for cell in group.cells if not group.seen[cell].all()]
+
+    def projection(self, mass: Array) -> Projection:
+        return regression(self.design, self.smoother)(mass)
+
+    def leverage(self, mass: Array) -> Leverage:
+        return Leverage(self.design, mass, self._group.sampling, as_if_left_out=True)
 
     @property
     def design(self) -> Array:
@@ -153,8 +194,8 @@ class _OutcomeRegression:
 
     @cached_property
     def smoother(self) -> Smoother | None:
-        smoother = self._group.smoother
-        return smoother and smoother.within(self._group.cell)
+        kernel = self._group.kernel
+        return kernel and kernel.smoother.within(self._group.cell)
 
     @cached_property
     def in_gapped_cell(self) -> Array:
@@ -164,23 +205,23 @@ class _OutcomeRegression:
     def _terms(self) -> tuple[Array, Array]:
         """The terms with slopes by cell, and the controls."""
         group = self._group
-        own, controls = np.hsplit(group.x, [group.data.designs["outcome"].shape[1]])
-        if group.augment.size:
-            # To make up for a wrong or smoothed baseline, the regression needs all these terms.
-            rest = new_directions(group.v[:, 1:], whitened(group.x, group.weights), group.weights)
-            own = np.hstack([own, rest])
+        own, controls = group.borrowed("outcome").design, group.borrowed("controls").design[:, 1:]
+        if group.augment.size or group.imbalance:
+            # To make up for a wrong, smoothed or unbalanced baseline, P needs all of its terms.
+            base = whitened(beside(own, controls, group.cell[:, None]), group.weights)
+            own = np.hstack([own, new_directions(group.v[:, 1:], base, group.weights)])
         return own, controls
 
     @property
     def _by_cell(self) -> Array:
         """Slopes by cell. This is several times the size of the terms, so it is not kept."""
         own, controls = self._terms
-        return beside(*(own * cell[:, None] for cell in self._cells), controls)
+        return beside(*(own * cell[:, None] for cell in self._group.cells), controls)
 
     @cached_property
     def _pooled(self) -> Array:
         """An intercept for each cell, and the common slopes that the respondents determine."""
-        cells = np.column_stack(self._cells).astype(float)
+        cells = np.column_stack(self._group.cells).astype(float)
         terms, mass = np.hstack(self._terms)[:, 1:], self._group.weights * self._group.seen
         centred = terms - cells @ ((cells.T * mass) @ terms / (mass @ cells)[:, None])
         values, vectors = np.linalg.eigh(gram(centred, mass))
@@ -194,6 +235,4 @@ class _OutcomeRegression:
             return True
         # Slopes by cell must not have to guess for some nonrespondent.
         design = self._by_cell
-        values, vectors = np.linalg.eigh(gram(design, group.weights * group.seen))
-        guessed = times(design, vectors[:, values < 1e-10 * values[-1]])[~group.seen]
-        return bool(np.abs(guessed).max(initial=0) > 1e-5)
+        return bool(undetermined(design, gram(design, group.weights * group.seen)).any())

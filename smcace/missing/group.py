@@ -7,6 +7,7 @@ import numpy as np
 
 from smcace.core import gmm
 from smcace.core.kernel import KernelProjection, KernelResponse, Smoother, kernel_terms
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     Array,
     beside,
@@ -15,14 +16,29 @@ from smcace.core.linalg import (
     pseudo_inverse,
     residual_sd,
     take_rows,
-    times,
-    whitening,
+    undetermined,
+    whitened,
 )
-from smcace.core.odds import Basis, LinearProjection, LogitResponse, NoOverlapError, Odds, Response
+from smcace.core.odds import (
+    Basis,
+    LinearProjection,
+    LogitResponse,
+    Odds,
+    Response,
+    SeparateResponses,
+    augmented_sum,
+)
+from smcace.core.sampling import Sampling
 from smcace.errors import IdentificationError
+from smcace.inference.wald import zero_test
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.alpha import Alpha
+from smcace.missing.borrowing import Borrowed, borrowed
 from smcace.missing.specification import Specification
+
+# Odds that miss the nonrespondents' mean of a term by fewer SDs than this count as balanced.
+IMBALANCE = 0.05
 
 
 class Kernel(NamedTuple):
@@ -69,12 +85,13 @@ def regression(design: Array, smoother: Smoother | None) -> Basis:
 
 class ResponseGroup:
     """
-    The rows whose label "group" is ``number``, with ``P(response) = expit(alpha tilt + phi'u)``.
+    The rows that share the ``stated`` alpha, with ``P(response) = expit(alpha tilt + phi'u)``.
 
     Attributes
     ----------
-    data, rows
-        The whole sample, and the positions in it of this group's rows.
+    data, rows, reach
+        The whole sample; the positions in it of this group's rows, and of those that can move
+        its alpha.
     y, tilt, seen, weights, sampling, cell
         As in the sample, for these rows alone.
     x, u, v
@@ -83,27 +100,58 @@ class ResponseGroup:
     """
 
     def __init__(
-        self, data: ScaledSample, spec: Specification, number: int, kernel: Kernel | None = None
+        self, data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None = None
     ) -> None:
-        self.data, self.spec, self.role, self.kernel = (
-            data,
-            spec,
-            spec.response_role(number),
-            kernel,
-        )
-        self.rows = rows = np.flatnonzero(data.labels["group"] == number)
+        self.data, self.spec, self.stated, self.kernel = data, spec, stated, kernel
+        self.members, self.role = stated.members, spec.response_role(stated.members.group)
+        is_member = data.labels["group"] == self.members.group
+        if self.members.cell is not None:
+            is_member &= data.labels["cell"] == self.members.cell
+        self.rows = self.reach = rows = np.flatnonzero(is_member)
         self.y, self.tilt, self.seen = data.y[rows], data.tilt[rows], data.seen[rows]
         self.weights, self.sampling = data.weights[rows], data.sampling.subset(rows)
         self.cell, self.is_incomplete = data.labels["cell"][rows], not self.seen.all()
+        self.cells = [self.cell == label for label in np.unique(self.cell)]
         self.smoother = kernel.smoother if kernel else None
+        if kernel and self.members.baseline != "common":
+            self.smoother = kernel.smoother.within(self.cell)
         self._odds: dict[float, Odds] = {}
         self._diagnosed: dict[float, OddsDiagnostics] = {}
-        if not len(rows) or len(np.unique(self.cell[self.seen])) < len(np.unique(self.cell)):
+        self._borrowed: dict[tuple[str, ...], Borrowed] = {}
+        if not len(rows) or not all(self.seen[cell].any() for cell in self.cells):
             raise IdentificationError("A cell has no respondents.")
+
+    def regrouped(self, stated: Alpha) -> "ResponseGroup":
+        """Return the same rows with another baseline."""
+        return ResponseGroup(self.data, self.spec, stated, self.kernel)
+
+    @cached_property
+    def parts(self) -> list["ResponseGroup"]:
+        """Each cell as a group of its own."""
+        return [
+            ResponseGroup(
+                self.data,
+                self.spec,
+                self.stated.in_cell(int(self.cell[cell][0]), not self.seen[cell].all()),
+                self.kernel and self.kernel.resampled(cell),
+            )
+            for cell in self.cells
+        ]
 
     def design(self, role: str) -> Array:
         """Return these rows of a role's whitened design, intercept first."""
         return take_rows(self.data.designs[role], self.rows)
+
+    def borrowed(self, role: str) -> Borrowed:
+        """Return that design, in which a level without respondents borrows from the rest."""
+        names, donors = self.spec.names(role), self.seen.copy()
+        if names not in self._borrowed:
+            for cell in self.cells if self.members.baseline == "separate" else ():
+                # The respondents of a cell in which nothing is missing stand in for nobody.
+                donors[cell] &= not self.seen[cell].all() or not self.is_incomplete
+            own = self.design(role), self.data.to_raw[role], self.spec.columns(role), donors
+            self._borrowed[names] = borrowed(*own)
+        return self._borrowed[names]
 
     @cached_property
     def x(self) -> Array:
@@ -111,11 +159,11 @@ class ResponseGroup:
 
     @cached_property
     def u(self) -> Array:
-        # Terms that were whitened over all rows are whitened again only if they suit these badly.
-        given = self.design(self.role)
-        transform = whitening(given, self.weights, full_rank=False)
-        suited = len(transform) == transform.shape[1] and np.linalg.cond(transform) < 30
-        return given if suited else times(given, transform)
+        given = self.borrowed(self.role).design
+        if self.members.baseline != "common":
+            given = beside(given, self.cell[:, None])
+        # Terms that were whitened over all rows are whitened again, as the penalty needs.
+        return whitened(given, self.weights)
 
     @cached_property
     def augment(self) -> Array:
@@ -148,7 +196,7 @@ class ResponseGroup:
         """The shadow terms' F statistic, or None if there are none."""
         if not self.shadows.shape[1] or self.seen.sum() <= self.v.shape[1] + self.shadows.shape[1]:
             return None
-        y, mass = self.y / self.data.spread, self.weights * self.seen
+        y, mass = self.tilt / self.data.tilt_sd, self.weights * self.seen
         return gmm.strength(y, self.shadows, self.basis, mass, self.sampling)
 
     def _sd(self, design: Array) -> float:
@@ -164,20 +212,28 @@ class ResponseGroup:
 
     @cached_property
     def response(self) -> Response:
-        """The response model; on the intercept alone if the terms admit no calibration."""
+        """The model for the baseline of the odds."""
         if self.smoother:
             return KernelResponse(self.tilt, self.seen, self.weights, self.smoother)
-        response = LogitResponse(self.tilt, self.seen, self.weights, self.u)
-        try:
-            self._odds = {0.0: response.odds(0.0)}
-        except NoOverlapError:
-            return LogitResponse(self.tilt, self.seen, self.weights, self.u[:, :1])
-        return response
+        if self.members.baseline != "separate":
+            return LogitResponse(self.tilt, self.seen, self.weights, self.u)
+        parts = zip(self.cells, self.parts, strict=True)
+        responses = [(cell, part.response) for cell, part in parts if part.is_incomplete]
+        return SeparateResponses(self.seen, self.weights, responses)
 
-    @property
-    def is_calibrated(self) -> bool:
-        """Whether the odds reproduce the nonrespondents in every term of u."""
-        return not self.is_incomplete or getattr(self.response, "u", self.u).shape == self.u.shape
+    @cached_property
+    def imbalance(self) -> dict[str, float]:
+        """The terms in which the odds at alpha = 0 miss the nonrespondents' mean, by SDs."""
+        if self.smoother or not self.is_incomplete:
+            return {}
+        odds, design = self.odds(0.0), self.borrowed(self.role).design
+        gaps = (self.weights * odds.rho) @ design / odds.mass.sum()
+        if np.abs(gaps).max() < 1e-8:
+            return {}
+        to_columns = np.linalg.inv(self.data.to_raw[self.role])[1:, 1:]
+        in_sds = np.abs(gaps[1:] @ to_columns) / np.linalg.norm(to_columns, axis=0)
+        by_size = sorted(zip(in_sds.tolist(), self.spec.columns(self.role)[1:], strict=True))
+        return {column.term: size for size, column in by_size}
 
     def odds(self, alpha: float) -> Odds:
         # Threads share a group, so the cache is read once and replaced whole.
@@ -194,7 +250,8 @@ class ResponseGroup:
 
     def criterion(self, grid: dict[float, Odds]) -> gmm.MomentCriterion:
         """Return the shadow terms' moments as a function of alpha."""
-        return gmm.MomentCriterion(self.response, self.basis, self.shadows, self.sampling, grid)
+        moments = gmm.ShadowMoments(self.basis, self.shadows, self.weights, self.sampling)
+        return gmm.MomentCriterion(self.response, moments, grid)
 
     def odds_diagnostics(self, alpha: float) -> OddsDiagnostics:
         if alpha in self._diagnosed:
@@ -206,16 +263,45 @@ class ResponseGroup:
         self._diagnosed[alpha] = OddsDiagnostics(odds.ess, collapsed, float(shift @ self.y))
         return self._diagnosed[alpha]
 
+    def corrected(self, alpha: float, influence: Array) -> Array:
+        """Return the rows' influence on alpha, allowing for their leverage and their cluster's."""
+        rows = Sampling(len(self.rows), is_corrected=self.sampling.is_corrected)
+        own = Leverage(self.v, self.odds(alpha).mass, rows, as_if_left_out=True)
+        return self.weights * self._in_a_mean.corrected(own.corrected(influence) / self.weights)
+
+    @cached_property
+    def _in_a_mean(self) -> Leverage:
+        return Leverage(self.v[:, :1], self.weights, self.sampling)
+
+    def degrees_of_freedom(self, alpha: float) -> float:
+        """Return those of an alpha, as of a contrast of the nonrespondents with their stand-ins."""
+        loadings = self.weights * np.abs(self.odds(alpha).rho)
+        return self._in_a_mean.degrees_of_freedom(loadings[:, None])[0]
+
+    def balance_test(self, alpha: float, influence: Array, terms: Array) -> float:
+        """
+        Return the p-value that the odds reproduce the nonrespondents in some further terms.
+
+        ``influence`` is that of all the sample's rows on alpha. NaN means that there is no test.
+        """
+        odds, terms = self.odds(alpha), new_directions(terms, self.u, self.weights)
+        if not terms.size or np.count_nonzero(~self.seen) < 10 * terms.shape[1]:
+            return np.nan
+        gaps = augmented_sum(odds, self.basis(odds.mass), terms, np.ones((1, 1)))
+        influence = np.outer(influence, gaps.slope)
+        influence[self.rows] += gaps.influence
+        return zero_test(gaps.total, influence, self.data.sampling, (gaps.influence**2).sum())
+
     def baseline(self, alpha: float) -> tuple[Array, Array, Array]:
         """Return logit odds' phi on the user's terms, its influence, and its slope in alpha."""
-        odds, u = self.odds(alpha), self.design(self.role)
+        odds, u, to_raw = self.odds(alpha), self.design(self.role), self.data.to_raw[self.role]
         # The odds are exactly log-linear, so any regression recovers their coefficients.
         index = -np.log(np.where(odds.values > 0, odds.values, 1))
-        lever = u @ pseudo_inverse(gram(u, odds.mass)) @ self.data.to_raw[self.role].T
-        slope = -(odds.mass * self.y) @ lever
-        slope[0] -= self.data.centre
+        lever = u @ pseudo_inverse(gram(u, odds.mass)) @ to_raw.T
+        slope = -(odds.mass * self.tilt) @ lever
+        slope[0] -= self.data.tilt_centre
         phi = (odds.mass * index) @ lever + alpha * slope
-        if self.u.shape != u.shape or not self.is_calibrated:
-            # A bootstrap replicate has lost a level, or all of a level's respondents.
-            phi[:] = np.nan
+        # A level without respondents has no coefficient, nor has any that is measured against it.
+        unit_rows = to_raw / np.linalg.norm(to_raw, axis=1, keepdims=True)
+        phi[undetermined(unit_rows, gram(u, self.weights * self.seen))] = np.nan
         return phi, (self.weights * odds.rho)[:, None] * lever, slope

@@ -24,7 +24,7 @@ class Specification:
     terms
         The columns of each role, intercept first. A role that is not listed has the intercept.
     alphas
-        What was stated of each response group's alpha.
+        What was stated of each alpha of the likelihood: one, or one for each treatment group.
     counts
         The seen and the missing outcomes, by response group and cell.
     strata
@@ -35,6 +35,12 @@ class Specification:
     reports_alpha_set
         Whether the results give the set of alphas that the moments accept. Such a model can use
         a weak shadow variable, and never sets an unknown alpha to 0.
+    response_by
+        Whose model of response the user named for the default estimator, if any.
+    arm_alphas
+        What was stated of each arm's alpha, if response goes by assignment.
+    transform
+        The name of the function of the outcome that alpha multiplies, if there is one.
     """
 
     family: str
@@ -45,6 +51,9 @@ class Specification:
     link: str = "logit"
     cell_is_shadow: bool = False
     reports_alpha_set: bool = False
+    response_by: str | None = None
+    arm_alphas: tuple[Alpha, ...] = ()
+    transform: str | None = None
 
     def columns(self, role: str) -> tuple[Column, ...]:
         return self.terms.get(role, (INTERCEPT,))
@@ -56,6 +65,10 @@ class Specification:
         """Tell whether a role has more than the intercept."""
         return len(self.columns(role)) > 1
 
+    def terms_of(self, role: str) -> list[str]:
+        """Return a role's terms as the user wrote them: a factor once, and no intercept."""
+        return list(dict.fromkeys(column.term for column in self.columns(role)[1:]))
+
     def response_role(self, group: int) -> str:
         """Return the role of a group's response terms, which also names their parameters."""
         return "selection" if len(self.alphas) == 1 else f"selection{group}"
@@ -65,6 +78,11 @@ class Specification:
         roles = "controls", "shadow", "augment", "compliance", *self.terms
         terms = {role: self.names(role) for role in roles}
         return ScaledSample.of(sample, terms, self.family, **labels)
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the likelihood estimators take this model."""
+        return bool(self.strata) and not self.transform and self.response_by in (None, "treatment")
 
     @property
     def missing(self) -> int:

@@ -1,5 +1,6 @@
 """The one-population selection model as users build and fit it."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -7,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from smcace.base.likelihood_model import LikelihoodModel
-from smcace.base.selection_model import one_group, with_range
+from smcace.base.selection_model import one_group
+from smcace.core.linalg import Array
 from smcace.core.links import LINKS
 from smcace.core.threads import one_thread
-from smcace.errors import DataError, check_choice
+from smcace.errors import DataError, check_choice, warn
+from smcace.estimands.coefficients import Coefficients
+from smcace.estimands.estimand import Estimand
 from smcace.estimands.mean import Mean
 from smcace.estimators.fit import Settings
 from smcace.estimators.likelihood import fit_one_population
@@ -19,22 +23,25 @@ from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.response import check_excluded, less_shadow, shadow_terms, warn_if_complete
 from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.syntax import caller_scope
 from smcace.likelihood.plug_in import PlugInMean
 from smcace.likelihood.strata import Strata
 from smcace.missing.specification import Specification
 from smcace.regression.results import RegressionResults
+from smcace.report.cautions import collapsed_odds
 from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
 
 
 class NonignorableRegression(LikelihoodModel, kind="regression model"):
     """
-    A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``, by maximum likelihood.
+    A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``.
 
-    Alpha is estimated if ``shadow`` names a term with F >= 10. Otherwise the results give a range,
-    unless the fit is asked to read alpha from the outcome's normal shape. With the probit link,
-    and every outcome term in u, this is Heckman's model. `from_formula` describes the options.
+    Alpha is estimated if ``shadow`` names a term with F >= 10, and otherwise the results give a
+    range. The default completes the outcomes as the CACE model does, and assumes no law for them.
+    The normal likelihood with the probit link, and every outcome term in u, is Heckman's model.
+    `from_formula` describes the options.
 
     Parameters
     ----------
@@ -43,7 +50,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
     exog : array_like
         The outcome's terms, with a column of ones.
     exog_selection, shadow, weights, cluster, sampling_strata : array_like, optional
-    alpha_sign, fixed_alpha, family, link
+    alpha_sign, fixed_alpha, transform, family, link
         As in `from_formula`.
 
     Examples
@@ -55,7 +62,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
     True
     """
 
-    _ESTIMANDS, _HEADLINE = (Mean,), "mean"
+    _HEADLINE = "mean"
 
     def __init__(
         self,
@@ -66,6 +73,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         shadow: Any = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
         weights: Any = None,
@@ -75,7 +83,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         design = {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
         matrices = {"selection": exog_selection, "shadow": shadow}
         sample = read_arrays(endog, exog, matrices=matrices, **design)
-        self._start(sample, link, family, fixed_alpha, alpha_sign)
+        self._start(sample, link, family, fixed_alpha, alpha_sign, transform)
 
     @classmethod
     def from_formula(
@@ -87,6 +95,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         shadow: str | list[str] | None = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
         weights: str | None = None,
@@ -107,10 +116,10 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         selection : str, optional
             The terms u; by default the outcome's terms, less ``shadow``.
         shadow : str, optional
-            Terms of the formula that, given the outcome, do not predict response.
+            Terms that predict the outcome but, given it, not response.
         link : {"logit", "probit"}
-            The function F.
-        alpha_sign, fixed_alpha, family, weights, cluster, sampling_strata
+            The function F. The probit is fitted by maximum likelihood.
+        alpha_sign, fixed_alpha, transform, family, weights, cluster, sampling_strata
             As in `NonignorableCACE.from_formula`, with single values in place of pairs.
         missing, subset, eval_env, engine
             Likewise.
@@ -131,7 +140,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        return cls._started(sample, link, family, fixed_alpha, alpha_sign)
+        return cls._started(sample, link, family, fixed_alpha, alpha_sign, transform)
 
     def _specify(self, sample: Sample, *options: Any) -> Specification:
         link, *stated = options
@@ -143,27 +152,28 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         }
         if shadow:
             check_excluded(shadow, "selection", designs["selection"])
-            if unused := x.join(shadow).names[len(x.columns) :]:
-                raise DataError(
-                    f"shadow: the likelihood learns from {unused[0]!r} only through the outcome "
-                    "model. Add it to the formula, or use ShadowMean."
-                )
             designs["shadow"] = shadow_terms(x, shadow)
         spec = one_group(
             sample, designs, "selection.alpha", *stated, link=link, strata=(("outcome",),)
         )
+        if link == "probit":
+            _check_likelihood(spec)
         warn_if_complete(sample, "NonignorableRegression")
         return spec
 
+    def _estimands(self) -> Sequence[Callable[[ScaledSample], Estimand]]:
+        # A binary outcome's coefficients are a logistic regression's, which the likelihood gives.
+        return (Mean, Coefficients) if self._spec.family == "normal" else (Mean,)
+
     @cached_property
     def _strata(self) -> Strata:
-        return Strata(self._default.completion, PlugInMean)
+        return Strata(self._common, PlugInMean)
 
     def fit(
         self,
         start_params: Any = None,
         *,
-        estimator: Literal["ml"] | None = None,
+        estimator: Literal["robust", "ml"] | None = None,
         cov_type: Literal["nonrobust", "sandwich", "bootstrap", "HC0", "cluster"] | None = None,
         n_boot: int = 999,
         rng: Seed = None,
@@ -173,13 +183,15 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         disp: bool = False,
     ) -> RegressionResults:
         """
-        Maximise the likelihood from several starts.
+        Estimate the mean, the regression and the model of response.
 
         Parameters
         ----------
-        estimator : "ml", optional
-            Without a strong shadow variable, read alpha from the outcome's normal shape, which
-            mild skew biases. The probit link with ``alpha_sign`` does so too.
+        estimator : {"robust", "ml"}, optional
+            "robust", the default under the logit link, takes alpha from ``fixed_alpha`` or from
+            the shadow variable's moments. "ml" maximises the likelihood of a normal outcome.
+            Without a strong shadow variable it reads alpha from that shape, which mild skew
+            biases; the probit link with ``alpha_sign`` does so too.
         start_params, cov_type, n_boot, rng, n_jobs, progress, maxiter, disp
             As in `NonignorableCACE.fit`.
 
@@ -187,16 +199,34 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         -------
         RegressionResults
         """
-        check_choice("estimator", estimator, (None, "ml"))
+        name = self._estimator(estimator)
         start = None if start_params is None else self._checked(start_params)
-        settings = Settings("ml", cov_type, n_boot, rng, n_jobs, progress, maxiter, start)
-        settings = settings.checked(self._sample)
+        settings = Settings(name, cov_type, n_boot, rng, n_jobs, progress, maxiter, start)
+        settings, model = settings.checked(self._sample), self._for_covariance(cov_type)
         with one_thread():
-            fit = fit_one_population(self._strata, self._sample, settings, estimator == "ml")
-            fit = with_range(fit, lambda _: self.sensitivity())
-        results = RegressionResults(self, fit)
+            if name == "robust":
+                fit = model._with_range(model._default.fit(model._sample, settings))
+            else:
+                fit = fit_one_population(model._strata, model._sample, settings, estimator == "ml")
+                fit = model._with_range(fit, likelihood=model._surface("mean"))
+        results = RegressionResults(model, fit)
+        for alarm in collapsed_odds(fit):
+            warn(str(alarm))
         results._announce(disp)
         return results
+
+    def _estimator(self, asked: str | None) -> str:
+        """Return the estimator to use, if it takes this model."""
+        check_choice("estimator", asked, (None, "robust", "ml"))
+        is_probit = self._spec.link == "probit"
+        if asked == "robust" and is_probit:
+            raise ValueError(
+                'link="probit" means the likelihood. Use the logit, or estimator="ml".'
+            )
+        if asked == "ml" or is_probit:
+            _check_likelihood(self._spec)
+            return "ml"
+        return "robust"
 
     def predict(
         self, params: Any, exog: Any = None, *, which: Literal["mean", "response"] = "mean"
@@ -227,6 +257,8 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         *,
         scale: Literal["sd", "raw"] = "sd",
         target: str = "mean",
+        estimator: Literal["robust", "ml"] | None = None,
+        transform: Callable[[Array], Any] | None = None,
         level: float = 0.95,
     ) -> Sensitivity:
         """
@@ -236,10 +268,14 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         ----------
         alpha : float or array_like, optional
             Up to 100,000 points; by default steps of 0.1 from -1 to 1 per SD, or the half of those
-            that ``alpha_sign`` allows.
+            that ``alpha_sign`` allows, as far as the odds do not collapse.
         scale : {"sd", "raw"}
         target : str
             "mean", or a parameter such as "outcome.x1".
+        estimator : {"robust", "ml"}, optional
+            As in `fit`. Only the mean and a continuous outcome's coefficients have a robust one.
+        transform : callable, optional
+            Let response depend on this function of the outcome, in place of the model's.
         level : float
 
         Returns
@@ -247,6 +283,19 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         Sensitivity
             Its frame has the target in the column ``mean``.
         """
-        return self._sensitivity(
-            [alpha], None, scale, target, level, likelihood=self._surface(target)
+        return self._vary(
+            [alpha], None, scale, target, level, self._estimator(estimator), transform
+        )
+
+
+def _check_likelihood(spec: Specification) -> None:
+    """Refuse what the likelihood has no place for."""
+    if spec.transform:
+        raise ValueError(
+            "The likelihood takes no transform. Use the logit link and the default fit."
+        )
+    if unused := [name for name in spec.names("shadow") if name not in spec.names("outcome")]:
+        raise DataError(
+            f"shadow: the likelihood learns from {unused[0]!r} only through the outcome model. Add "
+            "it to the formula, or use the logit link and the default fit."
         )

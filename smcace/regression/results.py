@@ -1,10 +1,16 @@
 """What a fit of the one-population selection model offers its user."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from smcace.base.likelihood_model import LikelihoodResults
+from smcace.core.linalg import Array
+from smcace.estimators.fit import Parameters
+from smcace.estimators.response_model import regression_parameters
 from smcace.report import fits, wording
 from smcace.report.estimates import Estimates
 from smcace.report.regressions import selection_summary
@@ -30,7 +36,7 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
     def mean(self) -> Estimates:
         """The outcome's mean over everyone, respondent or not."""
         own = self._effects.take(["mean"])
-        return self._estimates(own, "Population mean", self.notes, self._own_cautions())
+        return self._estimates(own, "Population mean", self._effect_notes, self._own_cautions())
 
     def predict(
         self, exog: Any = None, *, which: Literal["mean", "response"] = "mean"
@@ -45,11 +51,23 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
         *,
         scale: Literal["sd", "raw"] = "sd",
         target: str = "mean",
+        estimator: Literal["robust", "ml"] | None = None,
+        transform: Callable[[Array], Any] | None = None,
         level: float = 0.95,
     ) -> Sensitivity:
-        """As `NonignorableRegression.sensitivity`; the plot marks this fit."""
-        surface = self.model._surface(target)
-        return self.model._sensitivity([alpha], self._fit, scale, target, level, likelihood=surface)
+        """As `NonignorableRegression.sensitivity`, by default with this fit's estimator."""
+        name = self.model._estimator(estimator or self._fit.settings.estimator)
+        return self.model._vary([alpha], self._fit, scale, target, level, name, transform)
+
+    def _fit_parameters(self) -> Parameters:
+        model = self.model
+        if model._spec.family != "normal":
+            return super()._fit_parameters()
+        found = regression_parameters(model._default, self._fit, model._sample, model.exog_names)
+        if found.estimates is None or model._strata.obstacle:
+            return found
+        values = found.estimates.values
+        return replace(found, llf=model.loglike(values)) if np.isfinite(values).all() else found
 
     def _own_notes(self) -> list[str]:
         own = fits.likelihood_notes(self._fit, self.model._spec)
@@ -57,4 +75,4 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
 
     def _report(self, alpha: float) -> fits.Parts:
         sample, spec = self.model._sample, self.model._spec
-        return selection_summary(sample, spec, self._fit, self.notes, self._advice, alpha)
+        return selection_summary(sample, spec, self._whole_fit(), self.notes, self._advice, alpha)

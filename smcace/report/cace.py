@@ -8,16 +8,16 @@ import pandas as pd
 from smcace.analyses import derived
 from smcace.estimands.compliers import NO_FIRST_STAGE, ComplierEffects
 from smcace.estimators.fit import Fit, Parameters
-from smcace.findings import ComplierTerms, OtherEstimate, WeakShadowSet, first
+from smcace.findings import ClassModel, ComplierTerms, OtherEstimate, WeakShadowSet, first
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import fits, wording
+from smcace.report import checks, fits, wording
 from smcace.report.cautions import collapsed_odds
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
-from smcace.report.summary import Table, bullets, number
+from smcace.report.summary import Table, bullets, number, p_value
 
 SLOPES_NOTE = (
     "CACE is the average over compliers. The other rows are the coefficients of CACE(x), so "
@@ -37,6 +37,12 @@ _DESIGNS = {
     ("never",): "one-sided noncompliance (no always-takers)",
     ("always",): "one-sided noncompliance (no never-takers)",
     (): "full compliance",
+}
+_RESPONSE_MODELS = {
+    "cell": "one for each cell of Z and D",
+    "treatment": "one for each treatment group",
+    "assignment": "one for each arm, with D among its terms",
+    "class": "one for the compliers of each treatment group",
 }
 _BLOCKS = {
     "complier1": "Treated compliers",
@@ -105,6 +111,8 @@ def ratio_notes(means: Inference) -> list[str]:
 def assumption(fit: Fit) -> str:
     """Say what a fit assumes, for its row among the rivals."""
     values = ("-" if alpha.source == "complete" else f"{alpha.value:.3g}" for alpha in fit.alphas)
+    if len(fit.alphas) > 2:
+        return "selection: an alpha for each cell"
     model = "selection" if fit.settings.estimator == "robust" else "likelihood"
     return f"{model}: alpha = ({', '.join(values)})"
 
@@ -128,16 +136,20 @@ def summary(
         estimator.append("augmented")
     roles = f"assignment {sample.names['assignment']}, treatment {sample.names['treatment']}"
     facts = [("Design", _DESIGNS[tuple(spec.classes)]), ("Z and D", roles)]
-    if given := dict.fromkeys(column.term for column in spec.columns("propensity")[1:]):
+    if given := spec.terms_of("propensity"):
         facts.append(("Random given", ", ".join(given)))
-    facts += fits.shadow_facts(sample, fit, spec)
+    if spec.missing:
+        by = spec.response_by or ("cell" if fit.settings.estimator == "robust" else "treatment")
+        facts.append(("Response model", _RESPONSE_MODELS[by]))
+    facts += [*fits.shadow_facts(sample, fit, spec), *fits.transform_facts(sample, spec)]
     heading = fits.heading(sample, fit, spec.family, spec.missing, facts, ", ".join(estimator))
-    design: Parts = [bullets("Notes", notes), _cells(spec)]
+    design: Parts = [_failures(fit), bullets("Notes", notes), _cells(spec)]
     if spec.classes:
         title, strength = "Shares of the classes", derived.first_stage_f(fit.effects)
         if strength > 0:
             title += f" (first-stage F = {strength:,.1f})"
-        design.append(estimates_table(title, derived.shares(fit.effects), alpha, tests=False))
+        shares = derived.shares(fit.effects, with_assigned=True)
+        design.append(estimates_table(title, shares, alpha, tests=False))
     design.append(fits.alpha_table(fit, alpha))
     if advice:
         return [heading, _weak_set(fit), *fits.unidentified(fit, advice, alpha), *design]
@@ -162,6 +174,7 @@ def _effect(fit: Fit, parameters: Parameters, spec: Specification, alpha: float)
         title += " (risk difference)"
     headline = effects.take(["CACE", "ITT"], ["CACE", "Intention to treat"])
     parts: Parts = [estimates_table(title, headline, alpha), fits.normality_line(fit)]
+    parts.append(_class_model(fit))
     if other := first(OtherEstimate, parameters.findings):
         parts.append(
             f"The stratum models imply a CACE of {number(other.value)}; a wide gap would say that "
@@ -183,8 +196,37 @@ def _effect(fit: Fit, parameters: Parameters, spec: Specification, alpha: float)
     parts.append(estimates_table("Compliers' mean outcome", shown, alpha, tests=False))
     if np.isnan(means.values).any():
         parts += ratio_notes(means)
-    placed = *ComplierEffects.names, *slope_names(spec), "first_stage", "always", "never"
+    placed = (
+        *ComplierEffects.names,
+        *slope_names(spec),
+        "first_stage",
+        "always",
+        "never",
+        "assigned",
+    )
     return [*parts, fits.other_estimates(fit, placed, alpha)]
+
+
+def _failures(fit: Fit) -> str:
+    # The lines on the class model have said that the cells differ.
+    said = "response by cell" if first(ClassModel, fit.findings) else ""
+    return checks.failures([own for own in fit.failed_checks or () if own.name != said])
+
+
+def _class_model(fit: Fit) -> str:
+    if (found := first(ClassModel, fit.findings)) is None:
+        return ""
+    text = (
+        f"Among those with {' and with '.join(found.differing)}, the two arms respond differently "
+        f"({p_value(found.pvalue)}). The estimate allows response to depend on assignment. "
+    )
+    if not found.groups:
+        return text + "The data reject the rival explanation, that it depends on compliance class."
+    return text + (
+        "If it depends on compliance class instead, which leaves the same trace in the data, the "
+        f"CACE is {number(found.value)} (std err {number(found.se)}). The intervals and p-values "
+        'hold under both; response_by="cell" or "class" chooses one.'
+    )
 
 
 def _cells(spec: Specification) -> Table:

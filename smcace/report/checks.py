@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.analyses.checks.check import Check
+from smcace.findings import FailedCheck
 from smcace.likelihood.problem import RIVAL_GAP
 from smcace.report import wording
 from smcace.report.summary import Table, bullets, p_value
@@ -25,7 +26,8 @@ CASES = {
     "inequalities": "The least secure implied share of compliers is {share:.1%} of all rows, for "
     "D={d} and {outcomes}",
     "full compliance": "Everyone complies",
-    "by cell": "Response rates of the two cells fit worst in {group}",
+    "by cell": "Under one model of response for each treatment, the two cells' rates fit "
+    "worst in {group}",
     "no free cells": "No group has two cells whose rates the fit leaves free, with enough missing "
     "to test",
     "by covariate": "Response rates by quarters of a covariate fit worst along {term}, {group}",
@@ -58,11 +60,11 @@ _ADVICE = {
     "balance": "If assignment depended on these covariates, name them in propensity=.",
     "instrument inequalities": "A negative share refutes random assignment, monotonicity or "
     "exclusion. Try sensitivity(direct_effect=), and report the intention-to-treat effect.",
-    "response by cell": "Alpha is wrong, or response depends on assignment or class. See latent "
-    "ignorability in compare().",
+    "response by cell": "Alpha is wrong, or response depends on assignment or class. The default "
+    'effect allows for that; the stratum models and response_by="treatment" do not.',
     "response by covariate": "Add that covariate, or its square, to selection=; or alpha is wrong.",
-    "response near zero": "A few rows carry the estimate. If the outcome is skewed, see "
-    "sensitivity(transform=).",
+    "response near zero": "A few rows carry the estimate. If the outcome is skewed, let response "
+    "depend on a transform of it, with transform=.",
     "outcome law": "The default estimator's effect does not need normal outcomes, but the stratum "
     'tables and estimator="ml" do. Transform the outcome if you need those.',
     "shadow strength": "Add a stronger predictor, fix the weak group's alpha, or report "
@@ -85,6 +87,13 @@ def check_frame(checks: Mapping[str, Check]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(checks), ["status", "finding", "advice", "pvalue"])
 
 
+def failures(found: Sequence[FailedCheck]) -> str:
+    """Return the lines of a summary on the checks that failed."""
+    checks = {own.name: Check("warning", own.case, dict(own.figures), own.pvalue) for own in found}
+    rows = check_frame(checks).itertuples()
+    return bullets("FAILED CHECKS", [f"{row.Index}: {row.finding} {row.advice}" for row in rows])
+
+
 def _phrase(key: str, figure: Any) -> Any:
     """Put into words a figure that is more than one number."""
     match key, figure:
@@ -96,7 +105,7 @@ def _phrase(key: str, figure: Any) -> Any:
             return f"outcome {low:.3g}" if low == high else f"outcomes from {low:.3g} to {high:.3g}"
         case "sizes" | "strengths", _:
             digits = 0 if key == "sizes" else 1
-            return " and ".join(f"{own:,.{digits}f} ({group})" for group, own in figure.items())
+            return " and ".join(f"{own:,.{digits}f} ({group})" for group, own in figure)
         case "modes", _:
             count = "one mode" if len(figure) == 1 else f"{len(figure)} modes"
             where = "; ".join(", ".join(f"{alpha:.3g}" for alpha in mode) for mode in figure)

@@ -28,7 +28,7 @@ def estimates_table(
     title: str, inference: Inference, alpha: float = 0.05, *, tests: bool = True
 ) -> Table:
     """Return the usual six columns, or four where a test of zero would mean nothing."""
-    letter = "z" if np.isinf(inference.df) else "t"
+    letter = "z" if np.isinf(inference.fewest_df) else "t"
     lower, upper = inference.interval(alpha).T
     columns = {
         "estimate": inference.values,
@@ -43,12 +43,14 @@ def estimates_table(
 
 
 def interval_method(inference: Inference) -> str:
-    """Say in a few words how the intervals are made."""
+    """Say in a few words how the intervals are made; the degrees of freedom are the first's."""
+    df = inference.df[0] if len(inference.df) else np.inf
+    t = f"t with {df:.3g} df" if df < 100 else f"t with {df:,.0f} df"
     if inference.draws is not None:
-        method = "bootstrap percentile"
+        method = "bootstrap percentile" + (f", stretched to {t}" if inference.is_stretched else "")
     else:
-        method = "Wald" if np.isinf(inference.df) else f"Wald, t with {inference.df:g} df"
-    return method + (", widened for what is unknown of alpha" if inference.scenarios else "")
+        method = "Wald" if np.isinf(inference.fewest_df) else f"Wald, {t}"
+    return method + (", widened for what is unknown of response" if inference.scenarios else "")
 
 
 def _picker(frame: pd.DataFrame, key: Any) -> Any:
@@ -79,6 +81,8 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     ----------
     params, bse, tvalues, pvalues : Series
         P-values are Wald tests of zero, or of one for a ratio.
+    df : Series
+        Each estimate's degrees of freedom.
     draws : DataFrame or None
         Bootstrap replicates, with NaN for those that failed.
     nobs : int
@@ -219,6 +223,11 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     def pvalues(self) -> pd.Series:
         """Two-sided Wald p-values."""
         return self._series(Inference.pvalues)
+
+    @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each estimate's t distribution; infinite for the normal."""
+        return self._series(lambda own: own.df)
 
     @property
     @_with_aliases

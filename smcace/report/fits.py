@@ -17,7 +17,7 @@ from smcace.missing.specification import Specification
 from smcace.report import wording
 from smcace.report.estimates import estimates_table, interval_method
 from smcace.report.summary import Table, bullets, number, outcome_fact, p_value
-from smcace.report.tipping import PlausibleRange
+from smcace.report.tipping import PlausibleRange, stop_notes
 
 Facts = Sequence[tuple[str, str]]
 Parts = list[Table | str]
@@ -27,9 +27,16 @@ def fit_notes(sample: Sample, fit: Fit, own: Iterable[str] = ()) -> list[str]:
     """Return the notes on a fit's effects, with the model's ``own`` among them."""
     notes = [*map(wording.note, sample.findings + fit.findings), *own]
     notes += _bootstrap_notes(fit.effects, "estimate")
-    if sample.sampling.clustered and sample.sampling.n_units < 30:
-        notes.append("With fewer than 30 clusters the standard errors tend to be too small.")
-    return notes
+    if not sample.sampling.is_corrected and sample.sampling.df < 30:
+        notes.append('With few clusters, the errors of cov_type="HC0" tend to be too small.')
+    return notes + _single_unit_notes(fit.effects)
+
+
+def _single_unit_notes(estimates: Inference) -> list[str]:
+    return [
+        f"No standard error for {name} and the like, which rest mostly on one cluster or row."
+        for name in np.compress(estimates.df == 0, estimates.names)[:1]
+    ]
 
 
 def parameter_notes(parameters: Parameters) -> list[str]:
@@ -51,7 +58,7 @@ def parameter_notes(parameters: Parameters) -> list[str]:
                 "maximum; the outcome's shape fits the model badly."
             )
     explained = (first(Undetermined, parameters.findings) or Undetermined(())).names
-    notes += map(wording.note, parameters.findings)
+    notes += [*map(wording.note, parameters.findings), *_single_unit_notes(parameters.estimates)]
     return notes + _bootstrap_notes(parameters.estimates, "model's parameters", explained)
 
 
@@ -130,8 +137,8 @@ def no_parameters(parameters: Parameters) -> str:
     """Say why a fit has no parameters."""
     if cause := "".join(map(wording.obstacle, parameters.findings)):
         return (
-            f"The stratum models could not be fitted: {cause}. The effect, in .cace, does not "
-            "depend on them."
+            f"The stratum models could not be fitted: {cause}. The effect, in .cace or .mean, does "
+            "not depend on them."
         )
     return "No outcome is missing, so there is no response model. The estimate is in .mean."
 
@@ -178,11 +185,16 @@ def heading(
 
 def shadow_facts(sample: Sample, fit: Fit, spec: Specification) -> Facts:
     """Name the shadow variable, if some alpha has one."""
-    terms = [column.term for column in spec.columns("shadow")[1:]]
+    terms = spec.terms_of("shadow")
     if spec.cell_is_shadow:
         terms.append(sample.names["assignment"])
     is_used = any(alpha.strength is not None for alpha in fit.alphas)
-    return [("Shadow variable", ", ".join(dict.fromkeys(terms)))] if is_used else []
+    return [("Shadow variable", ", ".join(terms))] if is_used else []
+
+
+def transform_facts(sample: Sample, spec: Specification) -> Facts:
+    """Name what alpha multiplies, if that is not the outcome itself."""
+    return [("Alpha multiplies", f"{spec.transform}({sample.outcome})")] if spec.transform else []
 
 
 def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
@@ -197,11 +209,7 @@ def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
             f"{upper}."
         )
         lines += map(repr, span.tipping_points)
-        if span.collapsed:
-            lines.append(
-                "Towards the ends of that range a few extreme outcomes carry all the weight. If "
-                "the outcome is skewed, let response depend on a transform of it."
-            )
+        lines += stop_notes(span.stops, span.transform)
         lines += [
             f"Alpha ({own.label}) is taken to be {'positive' if own.sign > 0 else 'negative'}, as "
             "alpha_sign says."
@@ -209,7 +217,7 @@ def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
             if own.sign and own.source != "complete"
         ]
     names, cov = (f"{mar.target}, if MAR",), np.array([[mar.se**2]])
-    estimate = Inference(names, np.array([mar.value]), cov, fit.effects.df)
+    estimate = Inference(names, np.array([mar.value]), cov, fit.effects.take([mar.target]).df)
     title = "Only if outcomes are missing at random (MAR), which the data cannot confirm"
     within = "If unknown alphas lie within 1 log odds of response per SD (binary: per unit)"
     return [advice, estimates_table(title, estimate, alpha), bullets(within, lines)]

@@ -85,10 +85,10 @@ class Contrast(ContrastResults):
             contrasts.statistics(null),
             {"effect": contrasts.values, "sd": contrasts.bse},
         )
-        if np.isinf(contrasts.df):
+        if np.isinf(contrasts.fewest_df):
             super().__init__(statistic=statistic, distribution="norm", df_denom=np.inf, **common)
         else:
-            super().__init__(t=statistic, df_denom=contrasts.df, **common)
+            super().__init__(t=statistic, df_denom=contrasts.fewest_df, **common)
         self.pvalue, self._contrasts = np.squeeze(contrasts.pvalues(null)), contrasts
 
     def conf_int(self, alpha: float = 0.05) -> Array:
@@ -118,7 +118,7 @@ def joint_test(
     rank = rank if df_constraints is None else df_constraints
     if not use_f:
         return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
-    test = ContrastResults(F=statistic / rank, df_num=rank, df_denom=contrasts.df)
-    if np.isinf(contrasts.df):
+    test = ContrastResults(F=statistic / rank, df_num=rank, df_denom=contrasts.fewest_df)
+    if np.isinf(contrasts.fewest_df):
         test.pvalue = special.chdtrc(rank, statistic)
     return test

@@ -32,13 +32,13 @@ class LinearTests:
 
     @property
     def use_t(self) -> bool:
-        """Whether intervals use the t distribution, as they do with clusters."""
-        return bool(np.isfinite(self._inference.df))
+        """Whether intervals use the t distribution, as corrected or clustered ones do."""
+        return bool(np.isfinite(self._inference.fewest_df))
 
     @property
     def df_resid_inference(self) -> float:
-        """The degrees of freedom of a t test: the design's if `use_t`, or rows less parameters."""
-        return self._inference.df if self.use_t else self._df_resid
+        """The degrees of freedom of a t test: the fewest if `use_t`, or rows less parameters."""
+        return self._inference.fewest_df if self.use_t else self._df_resid
 
     def _under(self, cov_p: Any) -> Inference:
         """The estimates with another covariance, which the bootstrap's draws know nothing of."""
@@ -68,11 +68,11 @@ class LinearTests:
             A covariance to use in place of the estimates' own. Intervals are then Wald ones, and
             stay widened for what is unknown of alpha.
         use_t : bool, optional
-            Use the t distribution with `df_resid_inference`; by default only with clusters.
+            Use the t distribution; by default as the estimates do.
         """
         contrasts, null = self._contrasts(r_matrix, cov_p)
-        if use_t is not None:
-            contrasts = replace(contrasts, df=self.df_resid_inference if use_t else np.inf)
+        if use_t is not None and use_t != self.use_t:
+            contrasts = replace(contrasts, df=self._df_resid if use_t else np.inf)
         return Contrast(contrasts, null)
 
     def wald_test(
@@ -94,8 +94,8 @@ class LinearTests:
         invcov : array_like, optional
             The inverse covariance of the combinations, in place of the one that is computed.
         use_f : bool, optional
-            Use the F distribution; by default only with clusters. Without them its denominator
-            has infinite degrees of freedom, so the p-value is the chi-square's and the table's.
+            Use the F distribution; by default if `use_t`. Its denominator has the fewest degrees
+            of freedom among the estimates that are tested.
         df_constraints : int, optional
             The number of constraints; by default the rank of their covariance.
         scalar : bool
@@ -151,9 +151,8 @@ class LinearTests:
         for _, hypothesis in hypotheses:
             test = self.wald_test(hypothesis, scalar=scalar)
             count = test.df_num if self.use_t else test.df_denom
-            rows.append((test.statistic, float(test.pvalue), count))
+            rows.append((test.statistic, float(test.pvalue), count, test.df_denom))
         names = [name for name, _ in hypotheses]
-        table = pd.DataFrame(rows, names, ["statistic", "pvalue", "df_constraint"])
-        if self.use_t:
-            table["df_denom"] = self._inference.df
+        table = pd.DataFrame(rows, names, ["statistic", "pvalue", "df_constraint", "df_denom"])
+        table = table if self.use_t else table.drop(columns="df_denom")
         return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)

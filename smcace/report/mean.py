@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from smcace.analyses.grid import Stop
 from smcace.estimators.fit import Fit
 from smcace.findings import MeanAtRoots, MeanCurve, first
 from smcace.inputs.sample import Sample
@@ -16,8 +17,9 @@ from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
 from smcace.report.summary import Table, bullets, number
+from smcace.report.tipping import stop_notes
 
-_ROLES = {"formula": "Response terms", "shadow": "Shadow terms", "augment": "Augmented by"}
+_ROLES = {"selection": "Response terms", "shadow": "Shadow terms", "augment": "Augmented by"}
 
 
 def accepted_set(alpha: Alpha) -> ConfidenceSet:
@@ -76,10 +78,17 @@ def summary(
     odds = "logit odds, doubly robust" if "augment" in sample.designs else "logit odds"
     if bandwidth := fit.settings.bandwidth:
         odds = f"kernel odds, {bandwidth:g} x the default bandwidth"
-    roles = [(_ROLES[k], ", ".join(own.names[1:]) or "none") for k, own in sample.designs.items()]
+    roles = [
+        (title, ", ".join(spec.terms_of(role)) or "none")
+        for role, title in _ROLES.items()
+        if role in spec.terms
+    ]
+    roles += fits.transform_facts(sample, spec)
     parts: Parts = [fits.heading(sample, fit, spec.family, spec.missing, roles, odds), advice]
     (own,), params = fit.alphas, fit.params
     doubt: Parts = [_evidence(own), _roots_table(fit), _curve(fit)]
+    stops = [finding for finding in fit.findings if isinstance(finding, Stop)]
+    doubt += stop_notes(stops, wording.suggested_transform(sample, spec))
     if advice:
         return [*parts, *doubt, bullets("Notes", notes)]
     mean = estimates_table("Mean of the outcome", fit.effects.take(["mean"]), alpha, tests=False)

@@ -18,20 +18,21 @@ def selection_summary(
     sample: Sample, spec: Specification, fit: Fit, notes: Sequence[str], advice: str, alpha: float
 ) -> Parts:
     """Return the mean, alpha with its source, and the two models."""
-    facts, estimator = (
-        fits.shadow_facts(sample, fit, spec),
-        f"maximum likelihood, {spec.link} response",
-    )
+    facts = [*fits.shadow_facts(sample, fit, spec), *fits.transform_facts(sample, spec)]
+    is_robust = fit.settings.estimator == "robust"
+    estimator = "robust (completed outcomes)" if is_robust else "maximum likelihood"
+    estimator += f", {spec.link} response"
     heading = fits.heading(sample, fit, spec.family, spec.missing, facts, estimator)
     tail = [bullets("Notes", notes), fits.alpha_table(fit, alpha)]
     if advice:
         return [heading, *fits.unidentified(fit, advice, alpha), *tail]
     assert fit.parameters is not None
-    assert fit.params is not None
     mean = estimates_table("Mean over all rows", fit.effects.take(["mean"]), alpha, tests=False)
+    if fit.params is None:
+        return [heading, mean, *tail, fits.no_parameters(fit.parameters)]
     titles = {"outcome": "Outcome", "selection": f"Response, on the {spec.link} scale"}
     blocks = fits.block_tables(fit.params, titles, alpha)
-    llf = f"Log-likelihood: {fit.parameters.llf:,.2f}."
+    llf = "" if is_robust else f"Log-likelihood: {fit.parameters.llf:,.2f}."
     return [heading, mean, fits.normality_line(fit), *tail, *blocks, llf]
 
 

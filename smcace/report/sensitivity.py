@@ -9,10 +9,11 @@ import pandas as pd
 from smcace.analyses.grid import Grid
 from smcace.core.threads import keeping_warning_filters
 from smcace.errors import check_choice
-from smcace.findings import Finding, InterceptOnly
+from smcace.findings import Finding
 from smcace.report.cautions import Caution, Limits, NotConverged, attach, out_of_range
 from smcace.report.summary import Summary, Table, bullets, number
-from smcace.report.tipping import PlausibleRange, TippingPoint, starred
+from smcace.report.tipping import PlausibleRange, TippingPoint, starred, stop_notes
+from smcace.report.wording import note
 from smcace.storage.recipes import Rebuilt
 
 if TYPE_CHECKING:
@@ -32,19 +33,27 @@ _SLICES = {
 _METHODS = {"logit": "logit odds", "kernel": "kernel odds", "ml": "maximum likelihood"}
 
 
+class Fitted(NamedTuple):
+    """A fit's alpha for each axis, and its estimate of the target if it has one yet."""
+
+    alphas: Sequence[float]
+    estimate: float | None
+
+
 class Setting(NamedTuple):
-    """What a sensitivity analysis concerns and assumes. Plots mark the ``fitted`` alphas."""
+    """What a sensitivity analysis concerns and assumes. Plots mark what was ``fitted``."""
 
     target: str
     outcome: str
     method: Literal["logit", "kernel", "ml"]
-    fitted: Sequence[float] | None = None
-    transform: Any = None
+    fitted: Fitted | None = None
+    transform: str | None = None
     direct_effect: float = 0.0
     findings: Sequence[Finding] = ()
     cautions: Sequence[Caution] = ()
     limits: Limits | None = None
     data_notes: Sequence[str] = ()
+    suggested_transform: str = ""
 
 
 class Sensitivity(Grid, Rebuilt):
@@ -84,10 +93,7 @@ class Sensitivity(Grid, Rebuilt):
         self._setting, self.target = setting, setting.target
         # A binary outcome's "SD" is one unit, and its labels should say so.
         self._per = "per SD" if (self._units != 1).any() else "per unit"
-        self._tilt = "outcome"
-        if setting.transform is not None:
-            self._tilt = getattr(setting.transform, "__name__", "h").replace("<lambda>", "h")
-            self._tilt += "(outcome)"
+        self._tilt = f"{setting.transform}(outcome)" if setting.transform else "outcome"
         self.cautions = (*setting.cautions, *self._own_cautions())
         attach(self.frame, self.cautions)
 
@@ -117,11 +123,7 @@ class Sensitivity(Grid, Rebuilt):
                 f"Alpha is on the probit scale; odds ratio, shortfall and ESS use {factor} "
                 "times it."
             )
-        notes += [
-            f"{finding.group} is calibrated on the intercept alone: its terms admit no solution."
-            for finding in own.findings
-            if isinstance(finding, InterceptOnly)
-        ]
+        notes += [*stop_notes(self._stops, own.suggested_transform), *map(note, own.findings)]
         return (*notes, *own.data_notes)
 
     def _title(self, along: str) -> str:
@@ -132,7 +134,8 @@ class Sensitivity(Grid, Rebuilt):
         """Return what can be said without alpha, if it lies on this grid."""
         tips = tuple(self.tipping_point(kind=kind) for kind in _KINDS)
         ends = float(self.estimates.min()), float(self.estimates.max())
-        return PlausibleRange(ends, self.interval(), tips, bool(self.frame["collapsed"].any()))
+        transform = self._setting.suggested_transform
+        return PlausibleRange(ends, self.interval(), tips, self._stops, transform)
 
     def tipping_point(
         self,
@@ -278,7 +281,7 @@ class Sensitivity(Grid, Rebuilt):
         check_choice("kind", kind, ("slices", "contour"))
         unit = f"log odds of response {self._per} of {self._tilt}"
         fitted = self._setting.fitted
-        fit = None if fitted is None else self.at(*(fitted * self._units))
+        fit = None if fitted is None else self.at(*(fitted.alphas * self._units))
         if kind == "contour":
             if min(len(np.unique(grid)) for grid in self._grids) < 2 or len(self._axes) < 2:
                 raise ValueError(
@@ -293,7 +296,7 @@ class Sensitivity(Grid, Rebuilt):
         curves = {self._title(name): self.slice(name) for name in names}
         tips = [self.tipping_point(threshold, along=name, kind=k) for name in names for k in _KINDS]
         marks = [(tip.position, tip.estimate, tip.kind) for tip in tips if tip]
-        level = None if fit is None else float(fit[self._column])
+        level = fitted and fitted.estimate
         labels = [f"alpha ({unit})", f"{self.target}, with {self.level:.0%} interval"]
         ax = plots.slices(curves, self._column, labels, threshold, marks, level, ax)
         return plots.cautioned(ax, self.cautions)

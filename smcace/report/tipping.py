@@ -1,7 +1,10 @@
 """The alpha at which a conclusion changes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from smcace.analyses.grid import Stop
 from smcace.findings import Finding
 from smcace.report.summary import number
 
@@ -81,9 +84,31 @@ class TippingPoint(Finding, tag="tipping point"):
 
 
 class PlausibleRange(Finding, tag="plausible range"):
-    """The estimate's ends, its interval and its tipping points, over the alphas that are open."""
+    """
+    The estimate's ends, its interval and its tipping points, over the alphas that are open.
+
+    ``stops`` says where that range was cut short, and ``transform`` what might lengthen it.
+    """
 
     ends: tuple[float, float]
     interval: tuple[float, float]
     tipping_points: tuple[TippingPoint, ...]
-    collapsed: bool
+    stops: tuple[Stop, ...]
+    transform: str
+
+
+def stop_notes(stops: Sequence[Stop], transform: str) -> list[str]:
+    """Say where a default range of alpha stops short, and how to lengthen it."""
+    if not stops:
+        return []
+    ranges = " and ".join(f"{own.low:.2g} to {own.high:.2g} ({own.group})" for own in stops)
+    note = (
+        f"The range of alpha stops at {ranges} per SD. Beyond that the odds have collapsed: a few "
+        "respondents would stand in for all who are missing, so nothing is said of it."
+    )
+    if transform:
+        note += (
+            " If the outcome is skewed, let response depend on a transform of it: "
+            f".sensitivity(transform={transform}), or the same keyword where the model is built."
+        )
+    return [note]

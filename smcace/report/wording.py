@@ -6,11 +6,13 @@ from smcace import findings as f
 from smcace.errors import warn
 from smcace.inputs.sample import Sample
 from smcace.inputs.units import numbering_remedy
-from smcace.missing.alpha import WEAK_SHADOW, Alpha
+from smcace.missing.alpha import STRONG_SHADOW, WEAK_SHADOW, Alpha
 from smcace.missing.specification import Specification
 from smcace.report.summary import p_value
 
 NORMALITY_LEVEL = 0.01
+# Borrowing for more than this share of a group's nonrespondents draws a warning.
+_BORROWED = 0.1
 FAILURES = {
     "zero at the start": "the likelihood is zero at the starting values",
     "stalled": "no step raised the likelihood",
@@ -20,6 +22,16 @@ FAILURES = {
     "estimates diverge": "the estimates diverge",
     "flat": "the pseudo-likelihood is flat in some direction",
     "exact fit": "the terms predict the outcome exactly",
+}
+_NO_LIKELIHOOD = {
+    "transform": "their likelihood lets response depend on the outcome, not on a transform of it",
+    "arm alphas": "their likelihood has a model of response for each treatment, not for each arm",
+    "no alpha": "they need one alpha for each treatment group, and the data give none",
+}
+_SHARING = {
+    "thin": "one of them is thin",
+    "weak": f"the shadow variable has F under {STRONG_SHADOW:g} in one of them",
+    "unsolved": "the moments of one of them have no single solution",
 }
 # These say why a source gave no alpha. Any other reason is shown as it stands.
 REASONS = {
@@ -60,11 +72,18 @@ def note(finding: f.Finding) -> str:
             if doubtful:
                 text += " If they cross the strata instead, the standard errors may be too small."
             return text
-        case f.InterceptOnly(group, terms):
+        case f.Imbalance(group, terms, largest):
             return (
-                f"No weighting of the respondents with {group} reproduces its nonrespondents in "
-                f"{', '.join(terms)} (few are missing, or a level is rare), so that group is "
-                "calibrated on the intercept alone."
+                f"{group}: no weighting of the respondents reproduces the nonrespondents in "
+                f"{', '.join(terms)}. The odds come within {largest:.2f} SD, and the outcome's "
+                "regression makes up the rest."
+            )
+        case f.BorrowedLevels(group, term, levels, count, missing):
+            subject = "1 level" if levels == 1 else f"{levels} levels"
+            return (
+                f"{group}: for want of respondents, {subject} of {term} with {count} of its "
+                f"{missing} nonrespondents {'takes' if levels == 1 else 'take'} the average effect "
+                "of that term."
             )
         case f.Extrapolation(group, share):
             return (
@@ -92,6 +111,13 @@ def data_notes(sample: Sample) -> list[str]:
     return list(filter(None, map(note, sample.findings)))
 
 
+def suggested_transform(sample: Sample, spec: Specification) -> str:
+    """Return a transform that would tame the outcome's tails, if one can be added."""
+    if spec.transform or spec.family != "normal" or not sample.outcome_range:
+        return ""
+    return "np.log1p" if sample.outcome_range[0] >= 0 else "np.arcsinh"
+
+
 def warn_of(findings: Iterable[f.Finding]) -> None:
     """Raise a warning, with its remedy, for each finding that calls for one."""
     for finding in findings:
@@ -107,7 +133,11 @@ def warn_of(findings: Iterable[f.Finding]) -> None:
                 warn(f'{note(finding)} Pass `missing="indicator"` to keep them.')
             case f.NestedUnits(name, within, True):
                 warn(f"{note(finding)} {numbering_remedy(name, within)}")
-            case f.InterceptOnly() | f.Extrapolation():
+            case f.BorrowedLevels(count=count, missing=missing) if count > _BORROWED * missing:
+                warn(f"{note(finding)} If they differ from the rest, the estimate is biased.")
+            case f.Imbalance() if finding.is_severe:
+                warn(f"{note(finding)} The two barely overlap, so that is an extrapolation.")
+            case f.Extrapolation():
                 warn(note(finding))
 
 
@@ -122,6 +152,8 @@ def obstacle(finding: f.Finding) -> str:
             return f"cell Z={z}, D={d} has {respondents} respondents, too few for {terms} terms"
         case f.NoCompliers():
             return "the first stage is not positive, so the sample shows no compliers"
+        case f.NoLikelihood(cause):
+            return _NO_LIKELIHOOD[cause]
         case f.Search(failure):
             return FAILURES.get(failure, failure)
     return ""
@@ -144,6 +176,11 @@ def origin(alpha: Alpha) -> str:
 def alpha_notes(alpha: Alpha) -> list[str]:
     """Return what a reader must know of an alpha that moments gave, or that was set to 0."""
     notes, name = [], f"Alpha ({alpha.label})"
+    if alpha.members.cause and alpha.estimated:
+        notes.append(
+            f"The two cells with {alpha.label} share alpha and their slopes, and keep their own "
+            f"intercepts, because {_SHARING[alpha.members.cause]}."
+        )
     if alpha.source == "negligible":
         values = "values of the stated sign" if alpha.sign else "values"
         notes.append(
@@ -186,20 +223,24 @@ def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
         )
     else:
         lines.append('- Name a variable that predicts the outcome but not response: shadow="...".')
-    if omitted := " + ".join(spec.omitted(k for k, alpha in enumerate(alphas) if alpha.is_open)):
+    if omitted := " + ".join(spec.omitted(alpha.members.group for alpha in open_)):
         lines.append(
             "- Leaving a term out of selection= does not make it a shadow variable. Only if it "
             f"has no bearing on response, given the outcome, name it: shadow={omitted!r}."
         )
     fix = "fix it: fixed_alpha=0 is missing at random"
-    if len(open_) < len(alphas):
-        kept = ("0" if a.is_open else str(a.value if a.source == "fixed" else None) for a in alphas)
+    stated, open_groups = spec.arm_alphas or spec.alphas, {a.members.group for a in open_}
+    if len(open_groups) < len(stated):
+        kept = (
+            "0" if k in open_groups else str(alpha.value if alpha.source == "fixed" else None)
+            for k, alpha in enumerate(stated)
+        )
         fix = f"fix the open one: fixed_alpha=({', '.join(kept)})"
     lines.append(f"- Vary alpha with .sensitivity(), or {fix}.")
     tried = any({"far edge", "flat in alpha", *FAILURES} & {*alpha.reasons} for alpha in open_)
     if not any(alpha.sign for alpha in open_):
         lines.append('- To narrow the range, give alpha_sign="positive" or "negative".')
-    elif spec.strata and (spec.family, spec.link) == ("normal", "logit") and not tried:
+    elif spec.has_likelihood and (spec.family, spec.link) == ("normal", "logit") and not tried:
         lines.append(
             "- alpha_sign only narrows the range. If you are sure that the outcome is normal, "
             'fit(estimator="ml") reads alpha from its shape; mild skew biases that.'

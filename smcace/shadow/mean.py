@@ -1,12 +1,14 @@
 """The mean of an outcome that goes missing because of what it is, as users build and fit it."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from smcace.base.selection_model import SelectionModel, one_group
+from smcace.core.linalg import Array
 from smcace.core.odds import NoOverlapError
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, check_choice, warn
@@ -14,7 +16,7 @@ from smcace.estimands.mean import Mean
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.estimators.response_model import response_parameters
-from smcace.findings import IdleAugment, MeanAtRoots, MeanCurve
+from smcace.findings import IdleAugment, Imbalance, MeanAtRoots, MeanCurve, first
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
@@ -47,7 +49,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
     shadow, augment : array_like, optional
         Columns for each role.
     weights, cluster, sampling_strata : array_like, optional
-    fixed_alpha, alpha_sign, family
+    fixed_alpha, alpha_sign, transform, family
         As in `from_formula`.
 
     Examples
@@ -69,6 +71,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         augment: Any = None,
         fixed_alpha: float | None = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         weights: Any = None,
         cluster: Any = None,
@@ -82,7 +85,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._start(sample, family, fixed_alpha, alpha_sign)
+        self._start(sample, family, fixed_alpha, alpha_sign, transform)
 
     @classmethod
     def from_formula(
@@ -94,6 +97,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         augment: str | list[str] | None = None,
         fixed_alpha: float | None = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
+        transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         weights: str | None = None,
         cluster: str | None = None,
@@ -121,6 +125,8 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             Alpha in the outcome's units; 0 is missing at random. Needs no shadow variable.
         alpha_sign : {"positive", "negative"}, optional
             Cuts the search range; positive means that larger outcomes are reported more often.
+        transform : callable, optional
+            Response depends on this function of the outcome, such as ``np.log1p``.
         family : {"normal", "binomial"}, optional
             Only sets the unit of "per SD", which is 1 for a binary outcome.
         weights, cluster, sampling_strata, missing, subset, eval_env, engine
@@ -148,7 +154,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             subset=subset,
             engine=engine,
         )
-        return cls._started(sample, family, fixed_alpha, alpha_sign)
+        return cls._started(sample, family, fixed_alpha, alpha_sign, transform)
 
     def _specify(self, sample: Sample, *options: Any) -> Specification:
         designs = sample.designs
@@ -171,11 +177,11 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
 
     def _with_odds(self, bandwidth: float | None) -> CompletedOutcomes:
         default = super()._with_odds(bandwidth)
-        if not default.completion.groups[0].is_calibrated:
+        if (found := first(Imbalance, default.findings())) and found.is_severe:
             raise NoOverlapError(
-                "No weighting of the respondents reproduces the nonrespondents in the formula's "
-                "terms: the two groups do not overlap. Merge a level without respondents into the "
-                "level most like it, whose respondents will then stand in for it."
+                f"The respondents and the nonrespondents do not overlap in {', '.join(found.terms)}"
+                ", so the first cannot stand in for the second. If that was recorded after people "
+                "responded or did not, remove it from the formula."
             )
         return default
 
@@ -229,9 +235,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         alpha_range : (float, float), optional
             Where to search, in the outcome's units. By default within 3 per SD, stopping
             where a few respondents would carry all the weight.
-        cov_type : {"sandwich", "bootstrap"}, optional
-            By default the sandwich, which "HC0" and "cluster" also mean.
-        n_boot, rng, n_jobs, progress
+        cov_type, n_boot, rng, n_jobs, progress
             As in `NonignorableCACE.fit`.
 
         Returns
@@ -250,27 +254,29 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             bandwidth=self._bandwidth(odds, bandwidth),
             alpha_range=self._search(alpha_range),
         )
+        model = self._for_covariance(cov_type)
         with one_thread():
-            default = self._with_odds(settings.bandwidth)
-            fit = self._with_findings(default.fit(self._sample, settings), default)
-            fit = replace(
-                fit, parameters=response_parameters(default.completion, fit, self._sample)
-            )
+            default, sample = model._with_odds(settings.bandwidth), model._sample
+            fit = model._with_findings(default.fit(sample, settings), default)
+            fit = replace(fit, parameters=response_parameters(default, fit, sample))
         for alarm in [*report.alarms(fit), *map(str, collapsed_odds(fit))]:
             warn(alarm)
         warn_of_fit(fit)
-        return ShadowMeanResults(self, fit)
+        return ShadowMeanResults(model, fit)
 
     def _with_findings(self, fit: Fit, default: CompletedOutcomes) -> Fit:
         """Add the mean at other alphas, where the summary will show it."""
         (alpha,), designs = fit.alphas, self._sample.designs
         fit = fit.finding(MeanAtRoots(tuple(default.effects([a])["mean"] for a in alpha.roots)))
         if alpha.is_open or alpha.plausible:
-            grid = [value for value in PLAUSIBLE if value * alpha.sign >= 0]
-            frame = self._sensitivity([grid], None, bandwidth=fit.settings.bandwidth).frame
+            profile = self._sensitivity([None], None, bandwidth=fit.settings.bandwidth)
+            ends = profile.frame["alpha"].agg(["min", "max"])
+            frame = profile.frame[
+                profile.frame["alpha"].round(9).isin([*PLAUSIBLE, *ends.round(9)])
+            ]
             shown = "alpha", "alpha_raw", "mean", "se", "lower", "upper", "collapsed"
             rows = zip(*(frame[name].tolist() for name in shown), strict=True)
-            fit = fit.finding(MeanCurve(tuple(rows)))
+            fit = fit.finding(MeanCurve(tuple(rows)), *profile._stops)
         u = designs["formula"]
         if "augment" in designs and u.join(designs["augment"]).names == u.names:
             fit = fit.finding(IdleAugment())
@@ -285,6 +291,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         target: str = "mean",
         odds: Literal["logit", "kernel"] = "logit",
         bandwidth: float = 1.0,
+        transform: Callable[[Array], Any] | None = None,
         level: float = 0.95,
     ) -> Sensitivity:
         """
@@ -294,13 +301,15 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         ----------
         alpha : float or array_like, optional
             Up to 100,000 points; by default steps of 0.1 from -1 to 1 per SD, or the half of those
-            that ``alpha_sign`` allows.
+            that ``alpha_sign`` allows, as far as the odds do not collapse.
         scale : {"sd", "raw"}
             Whether the grid is per residual SD of the outcome or per unit of it.
         target : str
             The estimate to follow.
         odds, bandwidth
             As in `fit`.
+        transform : callable, optional
+            Let response depend on this function of the outcome, in place of the model's.
         level : float
             The intervals' coverage.
 
@@ -315,4 +324,5 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         21
         """
         factor = self._bandwidth(odds, bandwidth)
-        return self._sensitivity([alpha], None, scale, target, level, bandwidth=factor)
+        options = scale, target, level
+        return self._sensitivity([alpha], None, *options, bandwidth=factor, transform=transform)

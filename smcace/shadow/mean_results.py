@@ -1,11 +1,13 @@
 """What a fitted `ShadowMean` offers its user."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from smcace.base.results import Results
+from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
 from smcace.missing.alpha import Alpha
 from smcace.report import mean as report
@@ -118,12 +120,13 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
         *,
         scale: Literal["sd", "raw"] = "sd",
         target: str = "mean",
+        transform: Callable[[Array], Any] | None = None,
         level: float = 0.95,
     ) -> Sensitivity:
         """As `ShadowMean.sensitivity`, with this fit's odds."""
         bandwidth = self._fit.settings.bandwidth
         return self.model._sensitivity(
-            [alpha], self._fit, scale, target, level, bandwidth=bandwidth
+            [alpha], self._fit, scale, target, level, bandwidth=bandwidth, transform=transform
         )
 
     def bandwidth_check(self, factors: Any = (0.5, 1.0, 2.0)) -> pd.DataFrame:

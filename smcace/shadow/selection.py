@@ -19,7 +19,7 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import free_of, sources
-from smcace.missing.group import ResponseGroup
+from smcace.missing.group import IMBALANCE, ResponseGroup
 from smcace.pseudo_likelihood.specification import specify
 from smcace.pseudo_likelihood.validation import validate_outcome, validate_response
 from smcace.report.candidates import selection_summary
@@ -214,10 +214,10 @@ def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> di
     designs = dict.fromkeys(("outcome", "selection"), sample.designs["formula"])
     designs["shadow"] = sample.designs["shadow"]
     spec = one_group(
-        sample, designs, "alpha", "normal" if family == "poisson" else family, None, None
+        sample, designs, "alpha", "normal" if family == "poisson" else family, None, None, None
     )
-    rows = ResponseGroup(spec.scaled(sample), spec, 0)
-    if not rows.is_calibrated:
+    rows = ResponseGroup(spec.scaled(sample), spec, spec.alphas[0])
+    if max(rows.imbalance.values(), default=0) > IMBALANCE:
         raise IdentificationError("No weighting of the respondents reproduces the nonrespondents.")
     if not allowed or rows.strength is None:
         raise IdentificationError("It leaves out no shadow variable.")

@@ -17,8 +17,7 @@ from smcace.storage.frames import frame_from, frame_record
 
 Record = dict[str, Any]
 
-_ESTIMATES = "names", "values", "cov", "df", "draws", "scenarios", "untested", "ratios"
-_SETTINGS = "estimator", "cov_type", "n_boot", "rng", "maxiter", "bandwidth", "alpha_range"
+_SETTINGS = "estimator", "cov_type", "n_boot", "seed", "maxiter", "bandwidth", "alpha_range"
 
 
 def findings_record(value: Any) -> Any:
@@ -36,11 +35,11 @@ def findings_from(value: Any) -> Any:
 
 
 def inference_record(estimates: Inference) -> Record:
-    return {key: getattr(estimates, key) for key in _ESTIMATES}
+    return dict(vars(estimates))
 
 
 def inference_from(record: Record) -> Inference:
-    return Inference(*(record[key] for key in _ESTIMATES))
+    return Inference(**record)
 
 
 def _columns(columns: Iterable[Any]) -> tuple[Column, ...]:
@@ -52,6 +51,7 @@ def sample_record(sample: Sample) -> Record:
     if len(sample.y):
         data = {
             "outcome": sample.y,
+            "transformed": sample.transformed,
             "designs": {role: design.values for role, design in sample.designs.items()},
             "indicators": sample.indicators,
             "weights": sample.weights,
@@ -70,6 +70,7 @@ def sample_record(sample: Sample) -> Record:
         "rows": sample.nobs,
         "units": sampling.n_units,
         "clustered": sampling.clustered,
+        "corrected": sampling.is_corrected,
         "simple": sample.is_simple,
         "findings": findings_record(sample.findings),
         "data": data,
@@ -88,7 +89,9 @@ def sample_from(record: Record) -> Sample:
         },
         indicators=data.get("indicators", {}),
         weights=data.get("weights", none),
-        sampling=Sampling(record["units"], unit, stratum, record["clustered"], outside),
+        sampling=Sampling(
+            record["units"], unit, stratum, record["clustered"], outside, record["corrected"]
+        ),
         names=record["columns"],
         nobs=record["rows"],
         rows=data.get("rows_used", np.empty(0, np.intp)),
@@ -98,6 +101,7 @@ def sample_from(record: Record) -> Sample:
         formula=record["formula"],
         encoder=record["formula_state"] and Encoder.from_record(record["formula_state"]),
         intercept_at=record["intercept_at"],
+        transformed=data.get("transformed"),
         **({"frame": frame_from(data["frame"])} if data else {}),
     )
 
@@ -112,12 +116,16 @@ def specification_record(spec: Specification) -> Record:
         "strata": spec.strata,
         "cell_is_shadow": spec.cell_is_shadow,
         "reports_alpha_set": spec.reports_alpha_set,
+        "response_by": spec.response_by,
+        "arm_alphas": findings_record(spec.arm_alphas),
+        "transform": spec.transform,
     }
 
 
 def specification_from(record: Record) -> Specification:
     terms = {role: _columns(columns) for role, columns in record["terms"].items()}
-    fields: Record = record | {"terms": terms, "alphas": findings_from(record["alphas"])}
+    alphas = {key: findings_from(record.get(key, ())) for key in ("alphas", "arm_alphas")}
+    fields: Record = record | {"terms": terms} | alphas
     return Specification(**fields)
 
 
@@ -135,6 +143,7 @@ def fit_record(fit: Fit) -> Record:
         "parameters": parameters,
         "failure": fit.failure,
         "alpha_influence": fit.alpha_influence,
+        "failed_checks": findings_record(fit.failed_checks or ()),
     }
 
 
@@ -152,4 +161,5 @@ def fit_from(record: Record) -> Fit:
         parameters,
         record["failure"],
         record["alpha_influence"],
+        findings_from(record["failed_checks"]),
     )

@@ -97,16 +97,20 @@ def _sample(study: Record) -> Record:
         "rows": study["nobs"],
         "units": sampling["n_units"],
         "clustered": sampling["clustered"],
+        "corrected": True,
         "simple": bool(data and sampling["unit"] is None and np.ptp(study["weights"]) < 1e-12),
         "findings": [_finding("remark", text=note) for note in study["notes"]],
         "data": data,
     }
 
 
-def _stated(name: str, label: str, fixed: float | None, sign: int, missing: int) -> Record:
+def _stated(
+    name: str, label: str, fixed: float | None, sign: int, missing: int, group: int = 0
+) -> Record:
     source = "complete" if not missing else "unidentified" if fixed is None else "fixed"
     value = fixed if source == "fixed" else 0.0
-    return _finding("alpha", name=name, label=label, source=source, value=value, sign=sign)
+    own = {"name": name, "label": label, "source": source, "value": value, "sign": sign}
+    return _finding("alpha", **own, members=_finding("members", group=group))
 
 
 def _with_omitted(shadow: list[Any], terms: list[Any], *selections: list[Any]) -> list[Any]:
@@ -126,13 +130,16 @@ def _cace(plan: Record, study: Record) -> Record:
     return {
         "family": plan["family"],
         "terms": terms,
-        "alphas": [_stated(f"selection{d}.alpha", f"D={d}", *own) for d, own in enumerate(stated)],
+        "alphas": [
+            _stated(f"selection{d}.alpha", f"D={d}", *own, d) for d, own in enumerate(stated)
+        ],
         "counts": counts,
         "strata": tuple(
             (pure, f"complier{d}") if counts[d, 1 - d].any() else (f"complier{d}",)
             for d, pure in enumerate(("never", "always"))
         ),
         "cell_is_shadow": plan["assignment_is_shadow"],
+        "response_by": "treatment",
     }
 
 
@@ -181,9 +188,9 @@ def _sace(extras: Record) -> Record:
 
 def _fit(fit: Record, options: Record) -> Record:
     extras, effects = fit["extras"], fit["effects"]
-    signs = (stated["sign"] for stated in options.get("alphas", ()))
     alphas = [
-        _finding("alpha", **a, sign=sign) for a, sign in zip(fit["alphas"], signs, strict=True)
+        _finding("alpha", **own, sign=stated["sign"], members=stated["members"])
+        for own, stated in zip(fit["alphas"], options.get("alphas", ()), strict=True)
     ]
     if "accepted" in extras:
         alphas[0]["accepted"] = extras["accepted"]["intervals"]
@@ -196,7 +203,7 @@ def _fit(fit: Record, options: Record) -> Record:
         "estimator": "robust" if is_mean else fit["estimator"],
         "cov_type": fit["cov_type"],
         "n_boot": 999 if effects["draws"] is None else len(effects["draws"]),
-        "rng": fit["seed"],
+        "seed": fit["seed"],
         "bandwidth": 1.0 if extras.get("odds") == "kernel" else extras.get("bandwidth"),
         "alpha_range": extras.get("alpha_range"),
     }
@@ -211,6 +218,7 @@ def _fit(fit: Record, options: Record) -> Record:
             "llf": extras.get("llf", np.nan),
         },
         "failure": fit["failure"],
+        "failed_checks": (),
         "alpha_influence": extras.get("rows_alpha_influence"),
     }
 

@@ -1,5 +1,6 @@
 """Checks that hold for every shadow-variable model."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,12 +22,16 @@ def regression(frame, formula="y ~ u + s", **options):
     return smcace.ShadowRegression.from_formula(formula, frame, **({"shadow": "s"} | options))
 
 
-def linearised(model, res):
+def linearised(res):
     """Return a default fit's effects with their influence, and its bootstrap replicate."""
-    default, fit = model._with_odds(res._fit.settings.bandwidth), res._fit
-    sources = list(map(estimate_alpha, default.completion.groups, model._spec.alphas))
+    default, fit = res.model._default.on(res._completion), res._fit
+    stated = res.model._spec.alphas
+    groups = (
+        g.regrouped(replace(stated[g.members.group], members=g.members))
+        for g in default.completion.groups
+    )
     effects = default.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
-    return effects, partial(default._refit, sources)
+    return effects, partial(default._refit, list(map(estimate_alpha, groups)))
 
 
 def check_influence(statistic, influence, rtol=1e-5):

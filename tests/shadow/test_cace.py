@@ -25,14 +25,13 @@ def test_flexible_fits_remove_the_bias_of_a_linear_baseline():
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)
-@pytest.mark.usefixtures("no_leverage")
 def test_influence_is_the_derivative_of_a_bootstrap_replicate(options, odds):
     frame = trial(rng(), "curved", n=1500).assign(w=rng(1).uniform(1, 3, 1500))
     # One moment an arm, so that the moments' weights play no part.
     frame["s"] = frame.z + rng(2).normal(0, 0.1, 1500)
-    model = cace(frame, "y ~ x", shadow="s", weights="w", **options)
-    res = model.fit(odds=odds)
-    effects, replicate = linearised(model, res)
+    model = cace(frame, "y ~ x", shadow="s", weights="w", response_by="treatment", **options)
+    res = model.fit(odds=odds, cov_type="HC0")
+    effects, replicate = linearised(res)
     close(replicate(np.ones(1500)), res._fit.effects.values)
     check_influence(replicate, effects.influence, 1e-4)
     close(res.cace.bse["CACE"], np.linalg.norm(effects.take("CACE").influence))
@@ -70,11 +69,13 @@ def test_with_known_alphas_the_set_is_anderson_rubin():
     close(res.weak_identification_set.intervals, res.anderson_rubin.intervals)
 
 
-def test_with_a_strong_shadow_the_set_is_wald_at_the_joint_quantile():
+@pytest.mark.parametrize(("response_by", "quantile"), [("treatment", 7.8147), ("cell", 11.0705)])
+def test_with_a_strong_shadow_the_set_is_wald_at_the_joint_quantile(response_by, quantile):
     # Near a large alpha the odds are heavy-tailed, and the criterion is far from quadratic.
-    res = cace(Design(20_000, alpha=(-0.3, 0.3)).sample(0), shadow="x2").fit()
+    frame = Design(20_000, alpha=(-0.3, 0.3)).sample(0)
+    res = cace(frame, shadow="x2", response_by=response_by).fit()
     accepted, effect = res.weak_identification_set, res.cace.summary_frame().loc["CACE"]
-    half_width = np.sqrt(7.8147) * effect.se
+    half_width = np.sqrt(quantile) * effect.se
     close(
         [accepted.lower, accepted.upper],
         effect.estimate + np.array([-1, 1]) * half_width,

@@ -29,11 +29,10 @@ def test_odds_equal_those_from_all_pairs(terms, rtol):
 
 
 # Leverage is measured on the linear terms, which the kernel and the saturated logit do not share.
-@pytest.mark.usefixtures("no_leverage")
 def test_discrete_terms_give_the_saturated_logit():
     frame = curved(rng(), axes=2).assign(k=lambda f: (f.u > 0) * 1 + (f.u > 1))
-    kernel = mean_model(frame, "y ~ g + C(k)").fit(odds="kernel")
-    logit = mean_model(frame, "y ~ g * C(k)").fit()
+    kernel = mean_model(frame, "y ~ g + C(k)").fit(odds="kernel", cov_type="HC0")
+    logit = mean_model(frame, "y ~ g * C(k)").fit(cov_type="HC0")
     close(kernel.mean.summary_frame(), logit.mean.summary_frame(), 1e-6)
     close(kernel.bse["alpha"], logit.bse["alpha"], 1e-6)
 

@@ -19,9 +19,8 @@ from tests.shadow.checks import check_influence, linearised, mean_model, regress
 METHODS = [({}, "logit"), ({"augment": "I(u**2)"}, "logit"), ({}, "kernel")]
 
 
-@pytest.mark.usefixtures("no_leverage")
 def test_reference_values():
-    res = mean_model(reference("shadow_mean"), "y ~ x1", shadow="x2").fit()
+    res = mean_model(reference("shadow_mean"), "y ~ x1", shadow="x2").fit(cov_type="HC0")
     close(res.params, [0.679142, 1.414118, 0.271597], 1e-5)
     close(res.mean.params, 1.0238863, 1e-5)
     close([res.bse["alpha"], res.mean.bse["mean"]], [0.0678, 0.0303], 5e-5)
@@ -35,7 +34,6 @@ def test_binary_outcome_by_hand():
     close(model.sensitivity([0, np.log(2)]).frame["mean"], [0.7, 0.6354], 5e-5)
 
 
-@pytest.mark.usefixtures("no_leverage")
 def test_doubly_robust_fit_solves_the_stacked_equations():
     frame = two_models(rng())
     r, y, s = frame.y.notna().to_numpy(), frame.y.fillna(0).to_numpy(), frame.s.to_numpy()
@@ -50,7 +48,7 @@ def test_doubly_robust_fit_solves_the_stacked_equations():
     root = optimize.root(lambda p: stack(p).mean(axis=1), np.zeros(10) + 0.3, tol=1e-12).x
     slope = approx_fprime(root, lambda p: stack(p).sum(axis=1), centered=True)
     errors = np.linalg.norm(np.linalg.solve(slope, stack(root)), axis=1)
-    res = mean_model(frame, augment="I(u**2)").fit()
+    res = mean_model(frame, augment="I(u**2)").fit(cov_type="HC0")
     close([*res.mean.params, *res.params], root[:4], 1e-7)
     close([*res.mean.bse, *res.bse], errors[:4], 1e-6)
 
@@ -67,24 +65,23 @@ def test_either_model_suffices_and_neither_fails():
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)
-@pytest.mark.usefixtures("no_leverage")
 def test_influence_is_the_derivative_in_the_weights(options, odds):
     frame = curved(rng(), axes=2).assign(w=rng(1).uniform(1, 3, 1000))
     model = mean_model(frame, "y ~ u + v + g", weights="w", **options)
-    res = model.fit(odds=odds)
-    effects, replicate = linearised(model, res)
+    res = model.fit(odds=odds, cov_type="HC0")
+    effects, replicate = linearised(res)
     assert effects.names == ("mean", "alpha")
     check_influence(replicate, effects.influence, 1e-4)
     close(res.mean.bse, np.linalg.norm(effects.take("mean").influence))
 
-    completion = model._with_odds(res._fit.settings.bandwidth).completion
-    alpha = effects.take("alpha")
-    params = response_model._linearised(completion, alpha["alpha"], alpha.influence)
-    check_influence(
-        lambda factors: response_model._refit(completion, factors, replicate(factors)[1:]),
-        params.influence,
-        1e-4,
-    )
+    completion, alpha = res._completion, effects.take("alpha")
+    params = response_model._response("", completion, alpha["alpha"], alpha.influence)
+
+    def refit(factors):
+        again = completion.resampled(factors), replicate(factors)[1], np.zeros(1)
+        return response_model._response("", *again).values
+
+    check_influence(refit, params.influence, 1e-4)
     close(res.bse, np.linalg.norm(params.influence, axis=0))
 
 
@@ -189,7 +186,7 @@ def test_nothing_missing_gives_the_ordinary_mean(odds):
     frame = linear(rng()).dropna()
     with pytest.warns(DataWarning, match="nothing to correct"):
         res = mean_model(frame).fit(odds=odds)
-    close([*res.mean.params, *res.mean.bse], [frame.y.mean(), stats.sem(frame.y, ddof=0)])
+    close([*res.mean.params, *res.mean.bse], [frame.y.mean(), stats.sem(frame.y)])
     assert "no alpha" in res.summary().as_text()
 
 

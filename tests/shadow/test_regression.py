@@ -119,7 +119,7 @@ def test_nothing_missing_gives_the_ordinary_regression():
     frame = simulate_shadow(family="poisson", rng=0).dropna()
     glm = sm.GLM.from_formula("y ~ u + s", frame, family=sm.families.Poisson()).fit(cov_type="HC0")
     with pytest.warns(DataWarning, match="nothing to correct"):
-        res = regression(frame, family="poisson").fit()
+        res = regression(frame, family="poisson").fit(cov_type="HC0")
     close([res.params, res.bse], [glm.params, glm.bse], 1e-6)
 
 

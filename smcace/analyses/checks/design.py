@@ -70,6 +70,7 @@ class Arms:
     def inequalities(self) -> Check:
         """No range of outcomes, nor their absence, may hold a negative share of compliers."""
         data, tests = self._data, []
+        df = self._instrument.leverage.degrees_of_freedom(self._instrument.values)[0]
         for d in (k for k, strata in enumerate(self._spec.strata) if len(strata) == 2):
             rows = (self._d == d) & data.seen
             own = bins(data.y[rows], int(np.clip(rows.sum() // 60, 2, 8)))
@@ -80,5 +81,5 @@ class Arms:
                 y = data.centre + data.y[events[:, j] > 0]
                 outcomes = (y.min(), y.max()) if j < own.shape[1] else None
                 figures = {"share": shares[j], "d": d, "outcomes": outcomes}
-                tests.append((float(special.ndtr(shares[j] / se[j])), figures))
+                tests.append((float(special.stdtr(df, shares[j] / se[j])), figures))
         return Check.smallest("inequalities", tests, "full compliance")

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from smcace.analyses.checks.check import Check, bins
-from smcace.core.linalg import Array, new_directions
-from smcace.core.odds import augmented_sum
-from smcace.inference.wald import zero_test
+from smcace.core.linalg import Array
+from smcace.estimators.fit import Fit
 from smcace.missing.alpha import STRONG_SHADOW, Alpha
 from smcace.missing.completion import Completion
 
@@ -19,29 +18,28 @@ _SMALLEST_CHANCE = 0.01
 class ResponseChecks:
     """The calibrated odds at a fit's alphas, against the nonrespondents whom they stand for."""
 
-    def __init__(self, completion: Completion, alphas: Sequence[Alpha], influence: Array) -> None:
-        self._data, self._groups = completion.data, completion.groups
-        self._alphas, self._influence = alphas, influence
-        self._odds = {k: self._groups[k].odds(alphas[k].value) for k in completion.spec.incomplete}
+    def __init__(self, completion: Completion, fit: Fit) -> None:
+        assert fit.alpha_influence is not None
+        self._data, self._groups, alphas = completion.data, completion.groups, fit.alphas
+        self._alphas, self._influence = alphas, fit.alpha_influence
+        groups = enumerate(self._groups)
+        self._odds = {k: group.odds(alphas[k].value) for k, group in groups if group.is_incomplete}
 
     def _test(self, k: int, dummies: Array, **figures: str) -> tuple[float, dict[str, str]]:
         """Test that the odds reproduce the nonrespondents in subsets they were not fitted to."""
-        group, odds, figures["group"] = self._groups[k], self._odds[k], self._alphas[k].label
-        terms = new_directions(dummies, group.u, group.weights)
-        if not terms.size or np.count_nonzero(~group.seen) < 10 * terms.shape[1]:
-            return np.nan, figures
-        gaps = augmented_sum(odds, group.basis(odds.mass), terms, np.ones((1, 1)))
-        influence = np.outer(self._influence[:, k], gaps.slope)
-        influence[group.rows] += gaps.influence
-        size = (gaps.influence**2).sum()
-        return zero_test(gaps.total, influence, self._data.sampling, size), figures
+        alpha = self._alphas[k]
+        pvalue = self._groups[k].balance_test(alpha.value, self._influence[:, k], dummies)
+        return pvalue, figures | {"group": alpha.label}
+
+    def cell_rates(self) -> pd.DataFrame:
+        return self.rates(pd.DataFrame({"Z": self._data.labels["assignment"]}))
 
     def rates(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return observed and fitted response rates by cell, and by each covariate's quarters."""
+        """Return observed and fitted response rates by the quarters of each column."""
         rows = {}
         for k, odds in self._odds.items():
             group = self._groups[k]
-            for name, values in {"Z": self._data.labels["cell"], **dict(table.items())}.items():
+            for name, values in table.items():
                 own = np.asarray(values)[group.rows]
                 for members in bins(own, 4).T:
                     low, high = own[members > 0].min(), own[members > 0].max()
@@ -74,17 +72,20 @@ class ResponseChecks:
             for k in self._odds
         }
         fired = least < _SMALLEST_CHANCE or any(own.collapsed for own in found.values())
-        sizes = {label: own.ess for label, own in found.items()}
+        sizes = tuple((label, own.ess) for label, own in found.items())
         return Check.of(fired, "positivity", least=least, sizes=sizes)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
         """Return outcomes, and the log odds of response there at three baselines."""
         curves = {}
         for k, odds in self._odds.items():
-            alpha, y = self._alphas[k], self._groups[k].y[odds.seen]
-            baseline = -np.log(odds.values[odds.seen].clip(1e-300)) - alpha.value * y
+            alpha, group = self._alphas[k], self._groups[k]
+            (y, at), tilt = np.unique(group.y[odds.seen], return_index=True), group.tilt[odds.seen]
+            own = odds.values[odds.seen]
+            baseline = -np.log(own[own > 0]) - alpha.value * tilt[own > 0]
             grid = np.linspace(y.min(), y.max(), 100 if self._data.is_continuous else 2)
-            log_odds = np.quantile(baseline, [0.5, 0.1, 0.9])[:, None] + alpha.value * grid
+            slope = alpha.value * np.interp(grid, y, tilt[at])
+            log_odds = np.quantile(baseline, [0.5, 0.1, 0.9])[:, None] + slope
             curves[alpha.label] = self._data.centre + grid, log_odds
         return curves
 
@@ -93,7 +94,9 @@ def shadow_strength(alphas: Sequence[Alpha]) -> Check:
     strengths = {alpha.label: alpha.strength for alpha in alphas if alpha.strength is not None}
     if not strengths:
         return Check("not run", "no shadow")
-    return Check.of(min(strengths.values()) < STRONG_SHADOW, "strength", strengths=strengths)
+    return Check.of(
+        min(strengths.values()) < STRONG_SHADOW, "strength", strengths=tuple(strengths.items())
+    )
 
 
 def overidentification(alphas: Sequence[Alpha]) -> Check:

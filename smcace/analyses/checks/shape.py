@@ -7,6 +7,7 @@ import numpy as np
 
 from smcace.analyses.checks.check import Check
 from smcace.core.linalg import Array
+from smcace.findings import NoLikelihood
 from smcace.inference.wald import zero_test
 from smcace.likelihood.maximum import Maximum, held_at
 from smcace.likelihood.normality import CellLaw, cell_laws, smooth_test
@@ -21,9 +22,11 @@ class ShapeChecks:
 
     def __init__(self, strata: Strata, alphas: Sequence[Alpha]) -> None:
         self._strata, self._data, self._alphas = strata, strata.data, alphas
-        held = Maximum.search(strata.problem, held_at([alpha.value for alpha in alphas]))
         # This is a finding that says why the strata cannot be fitted, or None.
-        self.obstacle = strata.obstacle or (held.report() if held.failure else None)
+        self.obstacle = strata.obstacle
+        if not self.obstacle:
+            held = Maximum.search(strata.problem, held_at([alpha.value for alpha in alphas]))
+            self.obstacle = held.report() if held.failure else None
         self.laws: dict[str, CellLaw] = {}
         if not self.obstacle:
             z, d = self._data.labels["assignment"], self._data.labels["treatment"]
@@ -43,6 +46,8 @@ class ShapeChecks:
     def outcome_law(self) -> Check:
         if not self._data.is_continuous:
             return Check("not run", "binary")
+        if isinstance(self.obstacle, NoLikelihood):
+            return Check("not run", "no strata")
         if self.obstacle:
             return Check.of(True, "no law", obstacle=self.obstacle)
         tests = (
@@ -86,10 +91,10 @@ class ShapeChecks:
         influence, tests = free.alpha_influence(), []
         is_flat = free.curvature.undetermined(free.problem.alpha_jacobian)
         for k, group in enumerate(self._strata.completion.groups):
-            alpha, own, _ = estimate_alpha(group, self._strata.spec.alphas[k])
+            alpha, own, _ = estimate_alpha(group)
             if own is not None and not is_flat[k]:
                 gap, scale = influence[:, [k]], np.linalg.norm(own)
-                gap[group.rows, 0] -= own
+                gap[:, 0] -= own
                 difference = np.array([free.alphas[k] - alpha.value]) / scale
                 figures = {"group": alpha.label, "own": free.alphas[k], "other": alpha.value}
                 tests.append((zero_test(difference, gap / scale, self._data.sampling, 1), figures))

@@ -7,13 +7,12 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from smcace.analyses.checks import design, response
+from smcace.analyses.checks.battery import Battery
 from smcace.analyses.checks.shape import ShapeChecks
 from smcace.cace import cautions
 from smcace.errors import IdentificationError, check_choice
 from smcace.estimators.fit import Fit
 from smcace.inputs.sample import Sample
-from smcace.likelihood.strata import Strata
-from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.report import checks as report
 from smcace.report import wording
@@ -60,21 +59,15 @@ class Diagnostics(Rebuilt):
     >>> ax = checks.plot("response")
     """
 
-    def __init__(self, sample: Sample, completion: Completion, strata: Strata, fit: Fit) -> None:
-        assert fit.alpha_influence is not None
-        spec = completion.spec
-        table, arms = design.covariates(sample, spec), design.Arms(completion.data, spec)
-        self._response = response.ResponseChecks(completion, fit.alphas, fit.alpha_influence)
-        self._shape, self._sample = ShapeChecks(strata, fit.alphas), sample
+    def __init__(
+        self, sample: Sample, battery: Battery, shape: ShapeChecks, spec: Specification, fit: Fit
+    ) -> None:
+        self._response, self._shape, self._sample = battery.response, shape, sample
         self._at_zero = [alpha.label for alpha in fit.alphas if alpha.is_open]
-        balance, self.balance = arms.balance(table)
         checks = {
             "first stage": design.first_stage(fit.effects),
-            "balance": balance,
-            "instrument inequalities": arms.inequalities(),
-            "response by cell": self._response.by_cell(),
-            "response by covariate": self._response.by_covariate(table),
-            "response near zero": self._response.positivity(),
+            **battery.of_design,
+            **battery.of_response(),
             "outcome law": self._shape.outcome_law(),
             "shadow strength": response.shadow_strength(fit.alphas),
             "over-identification": response.overidentification(fit.alphas),
@@ -83,8 +76,8 @@ class Diagnostics(Rebuilt):
         }
         self.frame = report.check_frame(checks)
         self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, spec), *unreliable(fit))
-        self.flow, self.classes = _flow(spec), arms.classes(table)
-        self.response_rates = self._response.rates(table)
+        self.flow, self.classes = _flow(spec), battery.arms.classes(battery.covariates)
+        self.balance, self.response_rates = battery.balance, battery.rates()
 
     @property
     def residuals(self) -> pd.Series:

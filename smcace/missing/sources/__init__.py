@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from smcace.core.odds import leverage_factors
+import numpy as np
+
 from smcace.missing.alpha import Alpha
 from smcace.missing.group import ResponseGroup
 from smcace.missing.sources.shadow import from_shadow
@@ -11,24 +12,34 @@ from smcace.missing.sources.source import AlphaEstimate, Source
 SOURCES: list[Source] = [from_shadow]
 
 
-def described(group: ResponseGroup, alpha: Alpha) -> Alpha:
-    """Add to a stated alpha what the data say before anything is estimated."""
-    alpha = replace(alpha, sd=group.sd)
+def described(group: ResponseGroup) -> Alpha:
+    """Add to a group's stated alpha what the data say before anything is estimated."""
+    alpha = replace(group.stated, sd=group.sd)
     if not alpha.is_open:
         return alpha
     return replace(alpha, strength=group.strength, moments=group.shadows.shape[1])
 
 
-def estimate_alpha(group: ResponseGroup, stated: Alpha) -> AlphaEstimate:
-    """Return a group's alpha as the user fixed it, or else from the first source that applies."""
-    estimate = AlphaEstimate(described(group, stated))
+def estimate_alpha(
+    group: ResponseGroup, search: tuple[float, float] | None = None
+) -> AlphaEstimate:
+    """
+    Return a group's alpha as the user fixed it, or else from the first source that applies.
+
+    The influence is that of all the sample's rows.
+    """
+    estimate = AlphaEstimate(replace(described(group), search=search))
     for source in SOURCES:
         if estimate.alpha.is_open:
-            estimate = _checked(source(group, estimate.alpha), group, stated)
+            estimate = _checked(
+                source(group, estimate.alpha), group, search or group.stated.allowed
+            )
     return estimate
 
 
-def _checked(estimate: AlphaEstimate, group: ResponseGroup, stated: Alpha) -> AlphaEstimate:
+def _checked(
+    estimate: AlphaEstimate, group: ResponseGroup, limits: tuple[float, float]
+) -> AlphaEstimate:
     """Hold a source's answer to the user's limits, and correct its influence for leverage."""
     alpha, influence, refit = estimate
     if alpha.is_open:
@@ -36,8 +47,9 @@ def _checked(estimate: AlphaEstimate, group: ResponseGroup, stated: Alpha) -> Al
     if influence is None or refit is None:
         # Without them the errors would treat alpha as known.
         raise TypeError(f"The source {alpha.source!r} must give an influence and a refit.")
-    low, high = stated.search or stated.allowed
-    if not low <= alpha.value <= high:
+    if not limits[0] <= alpha.value <= limits[1]:
         return AlphaEstimate(alpha.refused("out of range"))
-    factors = leverage_factors(group.v, group.odds(alpha.value).mass)
-    return AlphaEstimate(alpha, influence * factors, refit)
+    whole = np.zeros(len(group.data.y))
+    whole[group.reach] = influence
+    whole[group.rows] = group.corrected(alpha.value, whole[group.rows])
+    return AlphaEstimate(alpha, whole, refit)

@@ -44,7 +44,7 @@ def from_shadow(group: ResponseGroup, alpha: Alpha) -> AlphaEstimate:
         ends = np.ravel(alpha.accepted or criterion.grid)
         alpha = replace(alpha, plausible=tuple(np.linspace(ends.min(), ends.max(), 5).tolist()))
         # Where the moments are flat the linear error has no limit, but the accepted set has.
-        margin = 1.96 * np.sqrt(group.sampling.covariance(influence[:, None]).item())
+        margin = 1.96 * np.sqrt(criterion.sampling.covariance(influence[:, None]).item())
         reach = np.abs(ends - root.alpha).max()
         influence = influence * (reach / max(reach, margin, 1e-100))
     return AlphaEstimate(

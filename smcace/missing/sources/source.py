@@ -17,7 +17,7 @@ class AlphaEstimate(NamedTuple):
     alpha
         The alpha that the source was given, with its ``value`` and the name of its ``source``.
     influence
-        ``w_i * d value / d w_i``, for the group's rows.
+        ``w_i * d value / d w_i``, for the rows in ``group.reach``.
     refit
         Gives the value again for the same group of a bootstrap replicate. It raises
         `IdentificationError` if it cannot.

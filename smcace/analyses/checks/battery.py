@@ -1,0 +1,50 @@
+"""The checks of a CACE fit that need no likelihood, and are quick enough for every summary."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from smcace.analyses.checks import design
+from smcace.analyses.checks.check import Check
+from smcace.analyses.checks.response import ResponseChecks
+from smcace.findings import FailedCheck
+from smcace.inputs.sample import Sample
+from smcace.missing.completion import Completion
+
+
+class Battery:
+    """
+    The checks of the design and of the response model.
+
+    ``own`` has the fit's odds. ``common`` has those of one model for each treatment group, under
+    which the two cells' response rates can be compared.
+    """
+
+    def __init__(
+        self, sample: Sample, completion: Completion, own: ResponseChecks, common: ResponseChecks
+    ) -> None:
+        self.covariates = table = design.covariates(sample, completion.spec)
+        self.arms = design.Arms(completion.data, completion.spec)
+        balance, self.balance = self.arms.balance(table)
+        self.of_design = {"balance": balance, "instrument inequalities": self.arms.inequalities()}
+        self.response, self._common = own, common
+
+    def of_response(self) -> dict[str, Check]:
+        return {
+            "response by cell": self._common.by_cell(),
+            "response by covariate": self.response.by_covariate(self.covariates),
+            "response near zero": self.response.positivity(),
+        }
+
+    def rates(self) -> pd.DataFrame:
+        """Return observed and fitted response rates by cell, and by each covariate's quarters."""
+        return pd.concat([self._common.cell_rates(), self.response.rates(self.covariates)])
+
+
+def failed(checks: Mapping[str, Check]) -> tuple[FailedCheck, ...]:
+    """Return the checks that warn, in the form in which a fit keeps them."""
+    return tuple(
+        FailedCheck(name, check.case, tuple(check.figures.items()), check.pvalue)
+        for name, check in checks.items()
+        if check.status == "warning"
+    )

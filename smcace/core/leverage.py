@@ -1,0 +1,140 @@
+"""
+Each sampling unit's leverage in a regression, and the errors that allow for it.
+
+A unit pulls a fit towards itself and so hides part of its own error. Bell and McCaffrey's CR2
+multiplies its residuals by ``(I - H)^(-1/2)``, where H is its block of the hat matrix, and takes
+the degrees of freedom from Satterthwaite's rule.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from smcace.core.linalg import Array, Index, gram, inverse_root, times
+from smcace.core.sampling import Sampling, sum_by
+
+# Under this leverage, two terms of the power series are as good as the matrix root.
+_SLIGHT = 0.01
+# Beyond these degrees of freedom t is nearly normal, and a lower bound serves for them.
+_MANY = 500
+# The correction as if a unit were left out grows too fast to be trusted beyond this leverage.
+_MOST = 0.75
+
+
+class Leverage:
+    """
+    The units' leverage in least squares on a design of scaled columns, with weights ``mass``.
+
+    ``as_if_left_out`` corrects by ``(I - H)^-1``, which gives a unit's error as if the fit had
+    not seen it. That suits a fit weighted by odds, whose largest ones are seldom sampled.
+    """
+
+    def __init__(
+        self, design: Array, mass: Array, sampling: Sampling, *, as_if_left_out: bool = False
+    ) -> None:
+        self._design, self._mass, self._sampling = design, mass, sampling
+        self._power = 1.0 if as_if_left_out else 0.5
+
+    @classmethod
+    def of_scores(cls, scores: Array, sampling: Sampling) -> "Leverage":
+        """
+        Return the leverage in any estimator, from its rows' scores or influences.
+
+        A unit's share of the information is read from its scores' outer products, so this is
+        the regression of ones on the scores, and `factors` gives its corrected residuals.
+        """
+        sizes = np.linalg.norm(scores, axis=0)
+        return cls(scores[:, sizes > 0] / sizes[sizes > 0], np.ones(len(scores)), sampling)
+
+    def factors(self) -> Array:
+        """Return what multiplies each row's influence, for a leverage `of_scores`."""
+        return self.corrected(np.ones(len(self._mass)))
+
+    def corrected(self, residuals: Array) -> Array:
+        """Return the residuals with what the fit took from them put back."""
+        if not self._sampling.is_corrected:
+            return residuals
+        return residuals + self._excess(self._mass * residuals)
+
+    def degrees_of_freedom(self, loadings: Array) -> Array:
+        """Return those of ``sum(loadings * y)`` for each column; 0 if one unit holds it all."""
+        if not self._sampling.is_corrected:
+            return np.full(loadings.shape[1], self._sampling.df)
+        return np.minimum([self._satterthwaite(own) for own in loadings.T], self._sampling.df)
+
+    def _satterthwaite(self, loadings: Array) -> float:
+        if not (size := np.linalg.norm(loadings)) > 0:
+            return np.inf
+        loadings = loadings / size
+        squares = self._totals(loadings**2)
+        if (bound := 1 / (squares @ (squares / (1 - self._traces).clip(1e-9)))) > _MANY:
+            return float(bound)
+        root = np.sqrt(self._mass)
+        inflated = loadings + root * self._excess(root * loadings)
+        fitted = self._totals(self._orthonormal * (root * inflated)[:, None])
+        # If errors are independent, the units' totals have covariance diag(whole) - fitted fitted'.
+        whole, lost = self._totals(inflated**2), (fitted**2).sum(axis=1)
+        if (expected := (whole - lost).sum()) < 0.5:
+            return 0.0
+        spread = (whole - lost) @ (whole - lost) + ((fitted.T @ fitted) ** 2).sum() - lost @ lost
+        return max(float(expected**2 / spread), 1.0)
+
+    def _totals(self, values: Array) -> Array:
+        unit, count = self._sampling.unit, self._sampling.n_units
+        return values if unit is None else sum_by(unit, values, count)
+
+    @cached_property
+    def _orthonormal(self) -> Array:
+        design = times(self._design, inverse_root(gram(self._design, self._mass)))
+        if self._sampling.stratum is not None:
+            # The variance within sampling strata already makes up for the fit of a mean.
+            design -= self._mass @ design / self._mass.sum()
+        return design
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.einsum("ij,ij->i", self._orthonormal, self._orthonormal)
+
+    @cached_property
+    def _traces(self) -> Array:
+        """Each unit's leverage: the trace of its block of the hat matrix."""
+        return self._totals(self._mass * self._squares)
+
+    def _excess(self, weighted: Array) -> Array:
+        """Return what the correction adds to residuals, from the residuals times their mass."""
+        if not self._sampling.clustered:
+            return self._growth(self._mass * self._squares) * self._squares * weighted
+        design, unit = self._orthonormal, self._sampling.unit
+
+        def spread_out(coefficients: Array) -> Array:
+            return np.einsum("ij,ij->i", design, coefficients[unit])
+
+        totals = self._totals(design * weighted[:, None])
+        again = self._totals(design * (self._mass * spread_out(totals))[:, None])
+        coefficients = self._power * (totals + (self._power + 1) / 2 * again)
+        units, axes, growth = self._spectra
+        along = growth * np.einsum("gak,gk->ga", axes, totals[units])
+        coefficients[units] = np.einsum("gak,ga->gk", axes, along)
+        return spread_out(coefficients)
+
+    @cached_property
+    def _spectra(self) -> tuple[Index, Array, Array]:
+        """The clusters whose leverage is not slight, with the axes of each and their growth."""
+        unit, design = self._sampling.unit, self._orthonormal
+        assert unit is not None
+        units, sizes = np.flatnonzero(self._traces > _SLIGHT), np.bincount(unit)
+        order, ends = np.argsort(unit, kind="stable"), np.cumsum(sizes)
+        rank = min(design.shape[1], sizes[units].max(initial=0))
+        axes, roots = np.zeros((len(units), rank, design.shape[1])), np.zeros((len(units), rank))
+        for i, g in enumerate(units):
+            rows = order[ends[g] - sizes[g] : ends[g]]
+            block = design[rows] * np.sqrt(self._mass[rows, None])
+            _, own, directions = np.linalg.svd(block, full_matrices=False)
+            roots[i, : len(own)], axes[i, : len(own)] = own, directions
+        return units, axes, self._growth(roots**2)
+
+    def _growth(self, leverage: Array) -> Array:
+        """Return ``((1 - h)^-power - 1) / h``; where h is 1 there is no residual to correct."""
+        h = leverage.clip(1e-12, _MOST if self._power == 1 else 1 - 1e-9)
+        factor = np.expm1(-self._power * np.log1p(-h))
+        return np.where(leverage < 1 - 1e-9, factor / np.maximum(leverage, h), 0)

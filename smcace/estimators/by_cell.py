@@ -1,0 +1,94 @@
+"""The CACE's default fit: by cell, with intervals that also allow for response by class."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from smcace.errors import IdentificationError
+from smcace.estimators.by_class import ClassCompletion, ComplierGroup
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, Settings
+from smcace.findings import ClassModel
+from smcace.inference.widening import spanning
+from smcace.inputs.sample import Sample
+from smcace.missing.completion import Completion
+from smcace.missing.group import ResponseGroup
+from smcace.missing.grouping import by_cell, cell_alphas, with_baseline
+
+# The level at which the two cells of a treatment group are said to respond differently.
+_LEVEL = 0.05
+
+
+def fit_by_cell(default: CompletedOutcomes, sample: Sample, settings: Settings) -> Fit:
+    """Fit with an alpha for each cell that can have one."""
+    completion, estimates = cell_alphas(default.completion)
+    return default.on(completion).fit(sample, settings, estimates)
+
+
+def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassCompletion:
+    """Return the class model for these treatment groups, unless a response rate rejects it."""
+    alphas = [
+        with_baseline(group.stated, "compliers")
+        if k in groups and len(group.cells) == 2 and group.is_incomplete
+        else group.stated
+        for k, group in enumerate(by_cell(common).groups)
+    ]
+    completion = ClassCompletion.of(common.data, common.spec, alphas)
+    for group in completion.groups:
+        if isinstance(group, ComplierGroup) and not 0 < group.response_rate < 1:
+            raise IdentificationError(
+                f'The data reject response_by="class": the compliers with {group.stated.label} '
+                f"would respond at a rate of {group.response_rate:.1%}. Either assignment itself "
+                "affects response, or the compliers are too few to tell. Leave response_by out."
+            )
+    return completion
+
+
+def with_class_model(
+    fit: Fit, default: CompletedOutcomes, common: Completion, sample: Sample
+) -> Fit:
+    """
+    Widen a fit's intervals to the class model's, if the cells respond as that model predicts.
+
+    Response by assignment and response by class leave the same trace in the data.
+    """
+    estimated = {alpha.members.group for alpha in fit.alphas if alpha.estimated}
+    pvalues = {k: _cells_alike(common.groups[k], fit) for k in sorted(estimated) if fit.identified}
+    if not (differing := tuple(k for k, pvalue in pvalues.items() if pvalue < _LEVEL)):
+        return fit
+    labels = tuple(common.stated[k].label for k in differing)
+    found = ClassModel(labels, min(pvalues[k] for k in differing))
+    # Where the cells respond alike, chance alone can put the compliers' rate beyond its limits.
+    for groups in dict.fromkeys([(0, 1), differing]):
+        if other := class_fit(default, common, groups, sample):
+            effect = other.effects.take([default.estimands[0].headline])
+            found = replace(found, groups=groups, value=effect.values.item(), se=effect.bse.item())
+            # The class model's alphas are other quantities than the cells'.
+            alphas = [alpha.name for alpha in other.alphas]
+            shared = other.effects.take([n for n in other.effects.names if n not in alphas])
+            fit = replace(fit, effects=spanning(fit.effects, shared))
+            break
+    return fit.finding(found)
+
+
+def class_fit(
+    default: CompletedOutcomes, common: Completion, groups: Iterable[int], sample: Sample
+) -> Fit | None:
+    """Return the class model's fit with sandwich errors, or None if the data reject it."""
+    try:
+        fit = default.on(by_class(common, groups)).fit(sample, Settings("robust"))
+    except IdentificationError:
+        return None
+    return fit if fit.identified else None
+
+
+def _cells_alike(group: ResponseGroup, fit: Fit) -> float:
+    """Return the p-value that a group's cells respond alike, at their precision-weighted alpha."""
+    assert fit.alpha_influence is not None
+    own = [a.estimated and a.members.group == group.members.group for a in fit.alphas]
+    values = np.compress(own, [alpha.value for alpha in fit.alphas])
+    influence = fit.alpha_influence[:, own]
+    precision = 1 / (influence**2).sum(axis=0).clip(1e-300)
+    shares = precision / precision.sum()
+    return group.balance_test(float(values @ shares), influence @ shares, group.cell[:, None])

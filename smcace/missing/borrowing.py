@@ -1,0 +1,48 @@
+"""Levels without respondents, which take the average effect of their factor."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from smcace.core.linalg import Array, Mask, gram, times, undetermined, whitened
+from smcace.inputs.design import Column
+
+# With fewer respondents than this for each level, a factor's fit would use them all up.
+_PER_LEVEL = 2
+
+
+class Borrowed(NamedTuple):
+    """A whitened design after borrowing, and by term the number of levels that borrow and rows."""
+
+    design: Array
+    levels: dict[str, tuple[int, Mask]]
+
+
+def borrowed(design: Array, to_raw: Array, columns: Sequence[Column], donors: Mask) -> Borrowed:
+    """Give the rows at a level that no donor has the donors' mean of that term's columns."""
+    terms = np.array([column.term for column in columns])
+    widest = np.unique(terms, return_counts=True)[1].max()
+    if not _is_crowded(widest, donors) and not _outside_span(design, donors).any():
+        return Borrowed(design, {})
+    raw, levels = times(design, np.linalg.inv(to_raw)), {}
+    for term in dict.fromkeys(terms[1:].tolist()):
+        own = raw[:, terms == term]
+        # Rounding leaves a trace in the column of a level that these rows lack.
+        own = np.where(np.abs(own) < 1e-10 * np.abs(own).max(initial=1), 0, own)
+        block = whitened(np.column_stack([design[:, 0], own]), np.ones(len(own)))
+        is_crowded = _is_crowded(block.shape[1] - 1, donors)
+        rows = np.ones(len(own), bool) if is_crowded else _outside_span(block, donors)
+        if rows.any():
+            levels[term] = len(np.unique(block[rows].round(6), axis=0)), rows
+            own[rows] = own[donors].mean(axis=0)
+            raw[:, terms == term] = own
+    return Borrowed(times(raw, to_raw), levels)
+
+
+def _is_crowded(columns: int, donors: Mask) -> bool:
+    return columns > 1 and donors.sum() < _PER_LEVEL * columns
+
+
+def _outside_span(design: Array, donors: Mask) -> Mask:
+    return undetermined(design, gram(design, donors.astype(float)))
