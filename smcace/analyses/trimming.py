@@ -12,6 +12,9 @@ from smcace.core.sampling import Sampling
 from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference, critical_value
 
+# A fit holds its own bounds, and under monotonicity those without it, which may be NaN.
+OWN, ZHANG_RUBIN = ("lower", "upper"), ("Zhang-Rubin lower", "Zhang-Rubin upper")
+
 
 @dataclass(frozen=True)
 class BoundsSpecification:
@@ -23,7 +26,7 @@ class BoundsSpecification:
 
 
 class Bounds(NamedTuple):
-    """The bounds, their influence, the always-survivors' share, and survival by group and arm."""
+    """The bounds, their influence, the always-survivors' share, and survival by part and arm."""
 
     values: Array
     influence: Array
@@ -32,73 +35,88 @@ class Bounds(NamedTuple):
 
     def inference(self, sampling: Sampling) -> Inference:
         cov = sampling.covariance(self.influence)
-        return Inference(("lower", "upper"), self.values, cov, sampling.df)
+        return Inference(OWN, self.values, cov, sampling.df)
 
 
 @dataclass(frozen=True)
 class Trimming:
-    """The rows; ``stand_ins`` is how many survivors each respondent's outcome stands for."""
+    """
+    The rows, in the ``part``s whose bounds are averaged. Without monotonicity there is one part.
+
+    ``stand_ins`` is how many survivors each respondent's outcome stands for, and ``balance`` how
+    many of its group each row stands for in its arm. Both are taken as known. The parts in
+    ``apart`` are trimmed in their own direction, and the others in that of the whole sample.
+    """
 
     y: Array
     treated: Mask
     alive: Mask
-    group: Index
+    part: Index
     monotone: bool
     stand_ins: Array
+    balance: Array | float = 1.0
+    apart: tuple[int, ...] = ()
 
     def __call__(self, weights: Array) -> Bounds:
-        """Average the groups' bounds over their always-survivors."""
-        order = np.argsort(self.group, kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(self.group))[:-1])
+        """Average the parts' bounds over their always-survivors."""
         share = weights / weights.sum()
+        sizes, (survival, on_survival) = np.bincount(self.part, share), self.survival(weights)
         influence, mass_influence = np.zeros((len(share), 2)), np.zeros(len(share))
-        masses, values, survival = [], [], []
-        for rows in members:
-            size = share[rows].sum()
-            bounds, always_influence = self._within(rows, share[rows])
-            influence[rows] = size * bounds.always * bounds.influence
-            mass_influence[rows] = share[rows] * bounds.always + size * always_influence
-            masses.append(size * bounds.always)
-            values.append(bounds.values)
-            survival.append(bounds.survival)
-        if (total := sum(masses)) < 1e-12:
+        masses, values = np.zeros(len(sizes)), np.zeros((len(sizes), 2))
+        for k, (size, rates) in enumerate(zip(sizes, survival, strict=True)):
+            rows = np.flatnonzero(self.part == k)
+            on_rates = on_survival[:, rows]
+            if self.monotone:
+                whole = (rates if k in self.apart else sizes @ survival).argmin()
+                always, on_always = rates[whole], on_rates[whole]
+            else:
+                # The bounds are widest where always-survivors are fewest.
+                always, on_always = rates.sum() - 1, on_rates.sum(axis=0)
+            if min(always, *rates) < 1e-12:
+                continue
+            kept = always / rates
+            on_kept = (on_always - kept[:, None] * on_rates) / rates[:, None]
+            # Where chance reverses the direction, there is nothing to trim.
+            on_kept[kept > 1] = 0
+            values[k], own = self._within(rows, weights, kept.clip(max=1), on_kept)
+            masses[k], influence[rows] = size * always, size * always * own
+            mass_influence[rows] = share[rows] * always + size * on_always
+        if (total := masses.sum()) < 1e-12:
             raise IdentificationError(
                 "The two arms' survival rates add up to at most 1, so without monotonicity nobody "
                 "need be an always-survivor, and the data do not bound their effect."
             )
-        overall = np.array(masses) @ values / total
-        influence += mass_influence[:, None] * (np.array(values)[self.group] - overall)
-        return Bounds(overall, influence / total, total, np.array(survival))
+        overall = masses @ values / total
+        influence += mass_influence[:, None] * (values[self.part] - overall)
+        return Bounds(overall, influence / total, total, survival)
 
-    def _within(self, rows: Index, weights: Array) -> tuple[Bounds, Array]:
-        """One group's bounds, and the influence on its share of always-survivors."""
-        y, alive = self.y[rows], self.alive[rows]
-        arm = np.array([~self.treated[rows], self.treated[rows]]) * weights
-        if not arm.any(axis=1).all():
+    def survival(self, weights: Array) -> tuple[Array, Array]:
+        """Return the rates by part and arm, and by arm each row's influence on its part's rate."""
+        arm = np.array([~self.treated, self.treated]) * weights * self.balance
+        totals = np.array([np.bincount(self.part, own) for own in arm])
+        if not totals.all():
             raise IdentificationError("A group has rows in only one arm.")
-        arm /= arm.sum(axis=1, keepdims=True)
-        rates = arm @ alive
-        rate_influence = arm * (alive - rates[:, None])
-        if self.monotone:
-            always, always_influence = rates.min(), rate_influence[rates.argmin()]
-        else:
-            # The bounds are widest where always-survivors are fewest.
-            always, always_influence = rates.sum() - 1, rate_influence.sum(axis=0)
+        arm /= totals[:, self.part]
+        rates = np.array([np.bincount(self.part, own * self.alive) for own in arm])
+        return rates.T, arm * (self.alive - rates[:, self.part])
+
+    def _within(
+        self, rows: Index, weights: Array, kept: Array, on_kept: Array
+    ) -> tuple[Array, Array]:
+        """One part's bounds and their influence, if each arm keeps a share of its survivors."""
+        y, stands_for = self.y[rows], (weights * self.balance * self.stand_ins)[rows]
         values, influence = np.zeros(2), np.zeros((len(rows), 2))
-        if always < 1e-12:
-            return Bounds(values, influence, 0.0, rates), np.zeros(len(rows))
         for d, sign in enumerate((-1, 1)):
-            kept = always / rates[d]
-            kept_influence = (always_influence - kept * rate_influence[d]) / rates[d]
-            mass = arm[d] * self.stand_ins[rows] * ~np.isnan(y)
+            mass = stands_for * (self.treated[rows] == d) * ~np.isnan(y)
             if not mass.any():
                 raise IdentificationError("A group has no outcome in one arm.")
             # The lower bound takes the treated's low end less the controls' high end.
             for j, end in enumerate((1, -1)):
-                mean, own, slope = _low_mean(end * sign * np.nan_to_num(y), mass / mass.sum(), kept)
+                signed = end * sign * np.nan_to_num(y)
+                mean, own, slope = _low_mean(signed, mass / mass.sum(), kept[d])
                 values[j] += end * mean
-                influence[:, j] += end * (own + slope * kept_influence)
-        return Bounds(values, influence, always, rates), always_influence
+                influence[:, j] += end * (own + slope * on_kept[d])
+        return values, influence
 
 
 def _low_mean(y: Array, mass: Array, kept: float) -> tuple[float, Array, float]:
@@ -112,7 +130,7 @@ def _low_mean(y: Array, mass: Array, kept: float) -> tuple[float, Array, float]:
 
 
 def imbens_manski(bounds: Inference, alpha: float) -> tuple[float, float]:
-    """Return the interval that covers the effect, wherever between the bounds it lies."""
+    """Return the interval that covers the effect, wherever between the two bounds it lies."""
     (lower, upper), bse = bounds.values, bounds.bse
     two_sided = critical_value(alpha, bounds.df)
     if not bse.max() > 0:

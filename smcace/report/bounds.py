@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from smcace.analyses.trimming import BoundsSpecification, imbens_manski
+from smcace.analyses.trimming import OWN, ZHANG_RUBIN, BoundsSpecification, imbens_manski
+from smcace.analyses.trimming_by_group import OpposedGroups
 from smcace.core.linalg import Array
 from smcace.estimators.fit import Fit
 from smcace.findings import AlwaysSurvivors, Trimmed, first
+from smcace.inference.estimates import Inference
+from smcace.inputs.pooling import FEW_OUTCOMES, Pooling
 from smcace.inputs.sample import Sample
 from smcace.report import fits
+from smcace.report.cautions import Caution, NotMonotone
 from smcace.report.estimates import estimates_table
 from smcace.report.summary import Table, bullets, number, outcome_fact
 
-FEW_OUTCOMES = 20
+REWEIGHTED = "Each arm is weighted to its groups' sizes, so unequal allocation does not confound."
 
 
 def survival_facts(sample: Sample, counts: Array) -> list[tuple[str, str]]:
@@ -35,27 +40,52 @@ def survival_table(counts: Array) -> Table:
     return Table("Cells", pd.DataFrame(counts, ["D=0", "D=1"], columns))
 
 
+def cautions(fit: Fit) -> list[Caution]:
+    """Return a caution if the groups refute one direction of monotonicity."""
+    opposed = first(OpposedGroups, fit.findings)
+    return [NotMonotone(opposed.gain, opposed.loss)] if opposed else []
+
+
 def notes(fit: Fit, spec: BoundsSpecification) -> list[str]:
     """Return what the bounds rest on."""
     found, trimmed = [], first(Trimmed, fit.findings)
-    if trimmed and spec.monotone:
-        losses = sum(gain < 0 for gain in trimmed.gains)
-        if losses and max(trimmed.gains) > 0:
-            found.append(
-                f"Survival is lower under treatment in {losses} of {len(trimmed.gains)} groups, "
-                "and higher in others. Each is trimmed in its own direction."
-            )
-        else:
-            way = "lengthens" if losses else "shortens"
-            found.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
+    if trimmed and spec.monotone and not cautions(fit):
+        way = "lengthens" if trimmed.gains[0] < 0 else "shortens"
+        found.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
+    if (pooling := first(Pooling, fit.findings)) and pooling.pooled:
+        cause = (
+            "since bounds within small groups are biased"
+            if spec.monotone
+            else "since without monotonicity nothing says how many always-survivors each has"
+        )
+        found.append(f"{pooled_groups(pooling, spec.grouping)}, {cause}. {REWEIGHTED}")
     if trimmed and trimmed.fewest < FEW_OUTCOMES:
         found.append(
-            f"An arm{' of a group' if spec.grouping else ''} has only {trimmed.fewest} outcomes. "
-            "With so few the bounds are biased, and their standard errors too small."
+            f"An arm has only {trimmed.fewest} outcomes. With so few the bounds are biased, and "
+            "their standard errors too small."
         )
     if spec.counts[:, 2].any():
         found.append("Survivors' missing outcomes are taken to resemble the seen ones.")
     return found
+
+
+def pooled_groups(pooling: Pooling, grouping: str) -> str:
+    """Say how many groups were pooled."""
+    which = "All" if pooling.pooled == pooling.groups else f"The smallest {pooling.pooled:,} of"
+    return f"{which} {pooling.groups:,} groups of {grouping!r} are pooled"
+
+
+def _without_monotonicity(effects: Inference, alpha: float) -> str:
+    if ZHANG_RUBIN[0] not in effects.names:
+        return ""
+    bounds = effects.take(ZHANG_RUBIN)
+    if np.isnan(bounds.values).any():
+        return "Without monotonicity there are no bounds: nobody need be an always-survivor."
+    lower, upper, low, high = map(number, (*bounds.values, *imbens_manski(bounds, alpha)))
+    return (
+        f"Without monotonicity (Zhang-Rubin): from {lower} to {upper}.\n"
+        f"{100 * (1 - alpha):g}% Imbens-Manski interval: [{low}, {high}]."
+    )
 
 
 def summary(
@@ -68,16 +98,18 @@ def summary(
     facts = [
         *survival_facts(sample, spec.counts),
         *fits.design_facts(sample),
-        ("Bounds", f"{method}, within groups of {spec.grouping}" if spec.grouping else method),
+        ("Bounds", f"{method}, by groups of {spec.grouping}" if spec.grouping else method),
         ("Always-survivors", f"{'' if spec.monotone else 'at least '}{always.share:.1%}"),
         *fits.covariance_facts(fit)[:1],
     ]
-    lower, upper, low, high = map(number, (*fit.effects.values, *imbens_manski(fit.effects, alpha)))
+    own = fit.effects.take(OWN)
+    lower, upper, low, high = map(number, (*own.values, *imbens_manski(own, alpha)))
     return [
         Table.of_facts(facts),
         f"Effect among always-survivors: from {lower} to {upper}.\n"
         f"{100 * (1 - alpha):g}% Imbens-Manski interval for the effect: [{low}, {high}].",
-        estimates_table("Each bound, with its own interval", fit.effects, alpha, tests=False),
+        estimates_table("Each bound, with its own interval", own, alpha, tests=False),
+        _without_monotonicity(fit.effects, alpha),
         bullets("Notes", notes),
         survival_table(spec.counts),
     ]

@@ -105,6 +105,21 @@ class NotNormal(Caution, tag="not normal"):
         )
 
 
+class NotMonotone(Caution, tag="not monotone"):
+    """Treatment clearly raises survival in one group, by ``gain``, and lowers it in another."""
+
+    label = "not monotone"
+    gain: float
+    loss: float
+
+    def __str__(self) -> str:
+        return (
+            f"NOT MONOTONE. Treatment clearly raises survival in one group (by {self.gain:.1%}) "
+            f"and lowers it in another (by {self.loss:.1%}). Each is trimmed in its own direction, "
+            "which needs monotonicity within groups. If that is doubtful, use monotone=False."
+        )
+
+
 class CollapsedOdds(Caution, tag="collapsed odds"):
     """At a group's ``alpha``, only ``ess`` respondents in effect carry the weight."""
 

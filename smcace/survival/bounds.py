@@ -6,27 +6,25 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from smcace.analyses.trimming import BoundsSpecification, Trimming, imbens_manski
+from smcace.analyses.trimming import OWN, BoundsSpecification, imbens_manski
+from smcace.analyses.trimming_by_group import check_groups, fit_bounds
 from smcace.base.model import Model
 from smcace.base.results import Results
-from smcace.core.linalg import Array, Index
-from smcace.errors import DataError, IdentificationError, check_choice, warn
-from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
-from smcace.findings import AlwaysSurvivors, Trimmed
+from smcace.errors import DataError, check_choice, warn
+from smcace.estimators.fit import Settings
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.frames import listing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.survival import (
     survival_counts,
-    treated_and_alive,
     unexplained,
     warn_if_survivors_complete,
 )
 from smcace.inputs.syntax import caller_scope
 from smcace.report import bounds as report
 from smcace.report import fits
+from smcace.report.cautions import Caution
 from smcace.report.wording import warn_of
 
 if TYPE_CHECKING:
@@ -111,8 +109,10 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
             True gives Lee's bounds: treatment moves everyone's survival the same way, and the arm
             with more survivors is trimmed. False gives Zhang and Rubin's, which trim both.
         by : str, optional
-            A baseline column with a few values. Bounds are found within each, where the chance of
-            treatment and the direction of trimming may differ, and averaged over always-survivors.
+            A baseline column of groups, such as sites or pairs, whose chances of treatment may
+            differ. Lee's bounds are found within the large groups and within one pool of the
+            rest, and averaged over always-survivors. Gaps in it are refused: a group of unknowns
+            would mix those chances, and so be confounded.
         missingness : "ignorable", optional
             Needed if survivors have missing outcomes: respondents then stand for the survivors
             of their arm and group.
@@ -181,7 +181,7 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
         group, title = np.zeros(sample.nobs, np.intp), ""
         if by is not None:
             group, labels, title = sample.groups(by, "by")
-            _check_groups(sample, group, labels, title)
+            check_groups(sample, group, labels, title)
         # The groups are kept among the indicators, so that they are removed with the rows.
         sample = replace(sample, indicators=sample.indicators | {"by": group})
         self._setup(sample, BoundsSpecification(bool(monotone), title, counts))
@@ -217,36 +217,11 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
         """
         sample, spec = self._sample.require_data(), self._spec
         settings = Settings("trimming", cov_type, n_boot, rng, n_jobs, progress)
-        group, weights, stand_ins = sample.indicators["by"], sample.weights, np.ones(sample.nobs)
-        trim = Trimming(sample.y, *treated_and_alive(sample), group, spec.monotone, stand_ins)
-        bounds = trim(weights)
-        estimates = bounds.inference(sample.sampling)
-        gains = tuple(np.diff(bounds.survival).ravel().tolist())
-        trimmed = Trimmed(gains, int(_tally(sample, group, sample.seen).min()))
-        findings = AlwaysSurvivors(float(bounds.always)), trimmed
-        fit = Fit(settings.checked(sample), estimates, (), findings, Parameters(estimates))
-        fit = with_covariance(fit, lambda own: np.tile(trim(weights * own).values, 2), sample)
+        fit = fit_bounds(sample, spec, settings.checked(sample))
+        for caution in report.cautions(fit):
+            warn(str(caution))
         fits.warn_of_fit(fit)
         return BoundsResults(self, fit)
-
-
-def _tally(sample: Sample, group: Index, rows: Any) -> Array:
-    """Count the rows of some kind in each group and arm."""
-    cell = 2 * group + sample.indicators["treatment"].astype(np.intp)
-    return np.bincount(cell[rows], minlength=2 * group.max() + 2).reshape(-1, 2)
-
-
-def _check_groups(sample: Sample, group: Index, labels: list[Any], title: str) -> None:
-    kinds = ..., sample.indicators["survived"] == 1, sample.seen
-    everyone, alive, seen = (_tally(sample, group, rows) for rows in kinds)
-    lacking = ((everyone == 0) | ((alive > 0) & (seen == 0))).any(axis=1)
-    if lacking.any():
-        raise IdentificationError(
-            f"by: in {lacking.sum()} groups of {title!r} one arm has no rows, or none of its "
-            f"survivors has an outcome ({listing(labels[g] for g in np.flatnonzero(lacking))}). "
-            "Merge groups that had the same chance of treatment, or cut a continuous column into "
-            "a few bins with pandas.qcut."
-        )
 
 
 class BoundsResults(Results, kind="bounds results"):
@@ -278,7 +253,10 @@ class BoundsResults(Results, kind="bounds results"):
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
         """Return the Imbens-Manski confidence interval for the effect, at level 1 - alpha."""
-        return imbens_manski(self._effects, alpha)
+        return imbens_manski(self._effects.take(OWN), alpha)
+
+    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
+        return report.cautions(self._fit)
 
     def _own_notes(self) -> list[str]:
         return report.notes(self._fit, self.model._spec)

@@ -53,13 +53,16 @@ def test_bounds_solve_the_linear_programme(trial, monotone, digits):
 def test_influence_is_the_derivative_in_the_weights(trial, monotone):
     y = trial.y.where(trial.index % 7 > 0).to_numpy()
     d, alive, w = trial.d.to_numpy() == 1, trial.survived.to_numpy() == 1, trial.w.to_numpy()
-    trim = Trimming(y, d, alive, trial.band.to_numpy(int), monotone, np.ones(len(y)))
+    part, balance = trial.band.to_numpy(int) * monotone, 1.0 + trial.index.to_numpy() % 3
+    trim = Trimming(y, d, alive, part, monotone, np.ones(len(y)), balance)
     nudge = 1e-7 * np.random.default_rng(0).standard_normal(len(y))
     moved = trim(w * (1 + nudge)).values - trim(w).values
     close(moved, nudge @ trim(w).influence, 0, rtol=1e-4)
 
 
-def test_groups_are_averaged_over_always_survivors(trial):
+def test_groups_are_averaged_over_always_survivors():
+    trial = smcace.datasets.simulate_truncation(4000, monotone=True, rng=0)
+    trial["band"] = trial.x1 > 0
     parts = [part for _, part in trial.groupby("band")]
     masses = [len(part) * part.groupby("d").survived.mean().min() for part in parts]
     expected = np.average([bounds(part).fit().params for part in parts], 0, masses)
