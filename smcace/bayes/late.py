@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,14 +15,16 @@ from smcace.errors import DataError, warn
 from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.pooling import Pooling
 from smcace.inputs.reading import read_frame
 from smcace.inputs.rows import blank_rows
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.mcmc.chains import Run
+from smcace.mcmc.late_groups import average, complier_weights, split
 from smcace.mcmc.late_samplers import SAMPLERS
-from smcace.mcmc.late_specification import LATESpecification, specify, unequal_assignment
-from smcace.report.late import confounding
+from smcace.mcmc.late_specification import LATESpecification, specify
+from smcace.report.late import one_armed
 
 
 class BayesianLATE(Model[LATESpecification], kind="LATE model"):
@@ -99,7 +102,9 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
             "strata" gives each class an outcome probability. "wald" divides independent
             posteriors of the intention-to-treat effect and of the complier share.
         groups : str, optional
-            A column of baseline subgroups, each of which gets its own posterior as well.
+            A column of baseline groups, whose chances of assignment may differ. Each gets its
+            own posterior, and the overall LATE is their average over compliers. Gaps in it are
+            refused: a group of unknowns would mix those chances, and so be confounded.
         prior : dict, optional
             ``"shares"``: the Dirichlet for (never, complier, always), by default 0.5 each; 0
             rules a class out. ``"outcome"``: the Beta for every outcome probability, by default
@@ -204,8 +209,8 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
 
     def _specify(self, sample: Sample, *options: Any) -> LATESpecification:
         spec = specify(sample, *options)
-        if unequal_assignment(spec):
-            warn(confounding(spec))
+        if alarm := one_armed(spec):
+            warn(alarm)
         return spec
 
     def _setup(self, sample: Sample, spec: LATESpecification) -> None:
@@ -249,17 +254,22 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         0.003
         """
         spec, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
-        tables = [spec.pooled, *spec.counts[: len(spec.labels)]]
-        columns, *groups = (
+        alone, pooled = split(spec)
+        tables = [spec.balanced(pooled)] if pooled.any() else []
+        fitted = [
             {name: np.concatenate([chain[name] for chain in own]) for name in own[0]}
-            for own in run.sample([SAMPLERS[spec.model](spec, table) for table in tables])
-        )
-        if groups:
-            sizes = run.generator().dirichlet(spec.counts.sum(axis=(1, 2, 3)) + 0.5, chains * draws)
-            compliers = sizes.T * [group.get("share.complier", np.ones(1)) for group in groups]
-            weights = compliers / compliers.sum(axis=0)
-            for label, group, weight in zip(spec.labels, groups, weights, strict=True):
-                own = {k: v for k, v in group.items() if k in ("late", "share.complier")}
-                own |= {"weight": weight} if len(groups) > 1 else {}
-                columns |= {f"{name}[{label}]": values for name, values in own.items()}
-        return LATEResults._checked(self, run.frame(columns))
+            for own in run.sample([SAMPLERS[spec.model](spec, t) for t in (*tables, *spec.counts)])
+        ]
+        if not spec.labels:
+            return LATEResults._checked(self, run.frame(fitted[0]))
+        pool, groups = fitted[: len(tables)], fitted[len(tables) :]
+        sizes = run.generator().dirichlet(spec.counts.sum(axis=(1, 2, 3)) + 0.5, chains * draws).T
+        parts = np.vstack([sizes[alone], *[sizes[pooled].sum(axis=0)] * len(pool)])
+        columns = average([*compress(groups, alone), *pool], parts)
+        weights = complier_weights(groups, sizes)
+        for label, group, weight in zip(spec.labels, groups, weights, strict=True):
+            own = {k: v for k, v in group.items() if k in ("late", "share.complier")}
+            own |= {"weight": weight} if len(groups) > 1 else {}
+            columns |= {f"{name}[{label}]": values for name, values in own.items()}
+        pooling = Pooling(int(spec.comparable.sum()), int(pooled.sum()))
+        return LATEResults._checked(self, run.frame(columns), pooling)

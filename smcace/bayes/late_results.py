@@ -1,16 +1,22 @@
 """The posterior of the LATE."""
 
+from dataclasses import dataclass
+from typing import Any, Self
+
 import pandas as pd
 
 from smcace.bayes.posterior import Posterior
 from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
+from smcace.inputs.pooling import Pooling
 from smcace.report.cautions import RISK_DIFFERENCE, Caution, attach, out_of_range
 from smcace.report.fits import Parts
 from smcace.report.late import summary, weak_first_stages
 from smcace.report.posterior import PosteriorTables
+from smcace.storage.records import findings_from, findings_record
 
 
+@dataclass(eq=False, repr=False)
 class LATEResults(Posterior, kind="LATE results"):
     """
     The posterior from `BayesianLATE`.
@@ -30,6 +36,15 @@ class LATEResults(Posterior, kind="LATE results"):
     """
 
     _TITLE = "Bayesian local average treatment effect"
+    # None without groups, and in a file of format 1, whose overall draws are from the raw counts.
+    _pooling: Pooling | None = None
+
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | {"pooling": findings_record(self._pooling)}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], *more: Any) -> Self:
+        return super()._from_record(record, findings_from(record.get("pooling")))
 
     def _without_moments(self) -> list[str]:
         ratios = [name for name in self._draws if name.partition("[")[0] == "late"]
@@ -85,4 +100,4 @@ class LATEResults(Posterior, kind="LATE results"):
     def _report(self, tables: PosteriorTables) -> Parts:
         spec = self.model._spec
         groups = self.group_frame(tables.alpha) if spec.labels and self.converged else None
-        return summary(self.model._sample, spec, tables, groups)
+        return summary(self.model._sample, spec, tables, groups, self._pooling)

@@ -6,7 +6,7 @@ shrink with the sample, while the posterior stays wide wherever the data do not 
 """
 
 from functools import partial
-from math import exp, inf, log
+from math import ceil, exp, inf, log
 
 import numpy as np
 from scipy import special
@@ -90,7 +90,7 @@ class Wald:
     ) -> dict[str, Array]:
         (a, b), draws = self.spec.prior["outcome"], len(points.T)
         columns: dict[str, Array] = {}
-        ones = np.repeat(self.table[..., 1].sum(axis=1, keepdims=True), draws, axis=1)
+        ones = np.repeat(self.table[..., 1].sum(axis=1, keepdims=True), draws, axis=1) * 1.0
         for d in np.flatnonzero(self.table[..., MISSING].any(axis=0)).tolist():
             mean, sd = self.spec.alphas[d]
             alpha = mean + sd * rng.standard_normal(draws)
@@ -99,7 +99,11 @@ class Wald:
             # The selection model makes the nonrespondents' odds exp(-alpha) of the respondents'.
             for z, (no, yes, missing) in enumerate(self.table[:, d]):
                 seen = special.logit(rng.beta(a + yes, b + no, draws))
-                ones[z] += rng.binomial(missing, special.expit(seen - alpha))
+                # Weighted counts need not be whole.
+                whole = ceil(missing)
+                ones[z] += (
+                    rng.binomial(whole, special.expit(seen - alpha)) * missing / max(whole, 1)
+                )
         p0, p1 = np.asarray(rng.beta(a + ones, b + self.table.sum(axis=(1, 2))[:, None] - ones))
         effects = {"late": (p1 - p0) / shares["complier"], "itt": p1 - p0}
         return effects | {"outcome.z0": p0, "outcome.z1": p1} | columns

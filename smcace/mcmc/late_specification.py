@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from smcace.core.linalg import Array
+from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.response import pair, warn_if_complete
 from smcace.inputs.sample import Sample
@@ -36,6 +36,30 @@ class LATESpecification:
     @property
     def pooled(self) -> Array:
         return self.counts.sum(axis=0)
+
+    @property
+    def comparable(self) -> Mask:
+        """The groups that have people in both arms."""
+        return self.counts.any(axis=(2, 3)).all(axis=1)
+
+    @property
+    def has_uncertain_alpha(self) -> bool:
+        return any(sd and self.pooled[:, d, MISSING].any() for d, (_, sd) in enumerate(self.alphas))
+
+    def balanced(self, groups: Mask | None = None) -> Array:
+        """
+        Return one table for some groups, by default all that are comparable.
+
+        Both arms are weighted to the groups' sizes, and then scaled to Kish's effective size.
+        Under equal allocation that is the sum of the counts.
+        """
+        counts = self.counts[self.comparable if groups is None else groups]
+        if not len(counts):
+            return np.zeros(self.counts.shape[1:])
+        sizes = counts.sum(axis=(2, 3))
+        weights = sizes.sum(axis=1, keepdims=True) / sizes
+        weights *= (sizes * weights).sum(axis=0) / (sizes * weights**2).sum(axis=0)
+        return (weights[..., None, None] * counts).sum(axis=0).round(6)
 
     def has_class(self, d: int) -> bool:
         return self.prior["shares"][2 * d] > 0
@@ -116,7 +140,12 @@ def _check_design(spec: LATESpecification, sample: Sample) -> None:
                 f"prior['shares'] rules out {PURE[1 - z]}-takers, but {takers:,} people have "
                 f"{z_name}={z} and {d_name}={1 - z}. Give that class a positive number."
             )
-    if first_stage_z(spec.pooled) < -3:
+    if not spec.balanced()[..., :MISSING].any(axis=(1, 2)).all():
+        raise IdentificationError(
+            f"groups: no group of {spec.grouping!r} has outcomes under both values of {z_name!r}, "
+            "so the arms cannot be compared. Merge groups that had the same chance of assignment."
+        )
+    if first_stage_z(spec.balanced()) < -3:
         raise IdentificationError(
             f"Assignment {z_name!r} clearly lowers {d_name!r}, which cannot happen without "
             "defiers. Check which value of each column is coded 1."
@@ -134,14 +163,3 @@ def unequal_assignment(spec: LATESpecification) -> bool:
     expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / sizes.sum()
     statistic = ((sizes - expected) ** 2 / expected).sum()
     return len(sizes) > 1 and chdtrc(len(sizes) - 1, statistic) <= 1e-3
-
-
-def ratio_within_groups(spec: LATESpecification) -> float | None:
-    """Return the Wald ratio of contrasts within groups, if the counts give one."""
-    counts = spec.counts[spec.counts.any(axis=(1, 2, 3))]
-    sizes = counts.sum(axis=(2, 3))
-    if not sizes.all() or counts[..., MISSING].any():
-        return None
-    contrast = sizes.sum(axis=1, keepdims=True) / sizes * [-1, 1]
-    uptake = (contrast * counts[:, :, 1].sum(axis=2)).sum()
-    return (contrast * counts[..., 1].sum(axis=2)).sum() / uptake if uptake > 0 else None

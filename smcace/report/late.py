@@ -1,19 +1,23 @@
 """The words of `BayesianLATE`: its cautions, its notes and its summary."""
 
+from itertools import compress
+
 import pandas as pd
 
 from smcace.analyses.derived import WEAK_FIRST_STAGE
 from smcace.core.linalg import Array
 from smcace.inputs.frames import listing
+from smcace.inputs.pooling import Pooling
 from smcace.inputs.sample import Sample
 from smcace.mcmc import late_specification as late
 from smcace.mcmc.checks import difference_z
 from smcace.mcmc.late_specification import MISSING, LATESpecification
 from smcace.missing.specification import PURE
+from smcace.report.bounds import REWEIGHTED, pooled_groups
 from smcace.report.cautions import Caution, WeakFirstStage
 from smcace.report.fits import Parts
 from smcace.report.posterior import PosteriorTables, listed
-from smcace.report.summary import Table, bullets, number
+from smcace.report.summary import Table, bullets
 
 _SHARES = {"share.complier": "compliers"} | {f"share.{k}": f"{k}-takers" for k in PURE}
 _OUTCOMES = (
@@ -25,7 +29,11 @@ _OUTCOMES = (
 
 
 def summary(
-    sample: Sample, spec: LATESpecification, tables: PosteriorTables, groups: pd.DataFrame | None
+    sample: Sample,
+    spec: LATESpecification,
+    tables: PosteriorTables,
+    groups: pd.DataFrame | None,
+    pooling: Pooling | None,
 ) -> Parts:
     """Return the LATE with what it rests on, or the chains one by one if they did not converge."""
     facts = [
@@ -44,9 +52,9 @@ def summary(
     group_title = f"Groups: complier share, P(group | complier), LATE ({level})"
     return [
         heading,
-        *_alarms(spec),
+        *_alarms(spec, pooling),
         tables.table(title, {"late": "LATE", "itt": "Intention to treat"}, sign=True),
-        bullets("Notes", _notes(spec, tables.draws)),
+        bullets("Notes", [*_notes(spec, tables.draws), *_group_notes(spec, pooling)]),
         "" if groups is None else Table(group_title, groups),
         tables.table("Shares of the classes", _SHARES),
         tables.table(f"P({sample.outcome} = 1)", _OUTCOMES),
@@ -66,9 +74,9 @@ def _weak_groups(spec: LATESpecification) -> dict[str, float]:
 
 
 def weak_first_stages(spec: LATESpecification) -> list[Caution]:
-    """Return a caution if the pooled counts show few compliers, and one for groups that do."""
+    """Return a caution if the whole trial shows few compliers, and one for groups that do."""
     cautions: list[Caution] = []
-    if (strength := _strength(spec.pooled)) < WEAK_FIRST_STAGE:
+    if (strength := _strength(spec.balanced())) < WEAK_FIRST_STAGE:
         cautions.append(WeakFirstStage(strength, bayesian=True))
     if weak := _weak_groups(spec):
         names = tuple(f"{spec.grouping}[{label}]" for label in weak)
@@ -76,16 +84,34 @@ def weak_first_stages(spec: LATESpecification) -> list[Caution]:
     return cautions
 
 
-def confounding(spec: LATESpecification) -> str:
-    """Say what follows when the chance of assignment differs by group."""
-    text = (
-        f"The share assigned to treatment differs across {spec.grouping!r}, so the pooled counts "
-        "are confounded and the overall LATE may be biased; each group's own LATE is not. Use "
-        "NonignorableCACE with the groups as propensity= for the overall effect."
+def one_armed(spec: LATESpecification) -> str:
+    """Say which groups the overall LATE leaves out, if any."""
+    lacking = ~spec.comparable & spec.counts.any(axis=(1, 2, 3))
+    if not lacking.any():
+        return ""
+    return (
+        f"The overall LATE leaves out the groups of {spec.grouping!r} that have only one arm "
+        f"({listing(compress(spec.labels, lacking))}; {spec.counts[lacking].sum():,} people), and "
+        "their own LATEs reflect the prior. To keep them, merge groups that had the same chance "
+        "of assignment."
     )
-    if (ratio := late.ratio_within_groups(spec)) is not None:
-        text += f" Compared within groups, the Wald ratio is {number(ratio)}."
-    return text
+
+
+def _group_notes(spec: LATESpecification, pooling: Pooling | None) -> list[str]:
+    if pooling is None:
+        return ["The overall LATE is from the pooled counts."] if spec.labels else []
+    notes = ["The overall LATE is the groups' average, weighted by their numbers of compliers."]
+    if pooling.pooled:
+        cause = (
+            "so that they share the uncertain alpha"
+            if spec.has_uncertain_alpha
+            else "since an average of many small fits would be drawn towards the prior"
+        )
+        shared = " They share one model of response." if spec.pooled[..., MISSING].any() else ""
+        notes.append(
+            f"{pooled_groups(pooling, spec.grouping)} for it, {cause}. {REWEIGHTED}{shared}"
+        )
+    return [*notes, one_armed(spec)]
 
 
 def _notes(spec: LATESpecification, draws: pd.DataFrame) -> list[str]:
@@ -118,16 +144,17 @@ def _notes(spec: LATESpecification, draws: pd.DataFrame) -> list[str]:
             "prior, and their shares and weights are overstated, since a share cannot be "
             "negative. Do not drop them: choosing groups by observed compliance adds bias."
         )
-    if spec.labels:
-        notes.append("The overall LATE is from the pooled counts, not an average of groups'.")
     return notes
 
 
-def _alarms(spec: LATESpecification) -> list[str]:
+def _alarms(spec: LATESpecification, pooling: Pooling | None) -> list[str]:
     """What the reader must know before the estimate."""
-    table, alarms = spec.pooled, []
-    if late.unequal_assignment(spec):
-        alarms.append(f"UNEQUAL ASSIGNMENT. {confounding(spec)}")
+    table, alarms = spec.balanced(), []
+    if pooling is None and late.unequal_assignment(spec):
+        alarms.append(
+            "UNEQUAL ASSIGNMENT. The share assigned to treatment differs by group, and these "
+            "saved draws pool the counts, so the overall LATE is confounded. Fit again."
+        )
     # Assignment to d only adds compliers to those who take d, whatever their outcome.
     sizes = table.sum(axis=(1, 2))
     for d in (0, 1):

@@ -1,5 +1,7 @@
 """The Bayesian LATE against published answers, and against importance sampling from the prior."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy.special import expit, logit, softmax, xlogy
 import smcace
 from benchmarks.bayes import IMBENS_RUBIN, count_table
 from smcace import BayesianLATE, DataError, IdentificationError
-from tests.helpers import close, public
+from tests.helpers import close, public, text
 
 SMALL = np.array([6, 3, 3, 1, 2, 1, 3, 1, 1, 2, 7, 2]).reshape(2, 2, 3)
 COMPLETE = SMALL * [1, 1, 0]
@@ -137,12 +139,73 @@ def test_a_group_without_compliers_has_no_weight_and_adds_no_bias():
     assert res.summary_frame().loc[["late", "late[none]"], "mean"].isna().all()
 
 
-def test_assignment_that_differs_by_group_is_flagged():
-    # No effect in either site, but the one with good outcomes assigns more people.
-    table = sites(a=[90, 10, 0] + [0] * 6 + [810, 90, 0], b=[90, 810, 0] + [0] * 6 + [10, 90, 0])
-    with pytest.warns(smcace.DataWarning, match=r"confounded.*Wald ratio is (0|.*e-1\d)\."):
+def expected_counts(sizes, share, risk, late):
+    """A site's counts without noise; those who do not comply are never-takers, with that risk."""
+    treated = share * np.array([1 - risk - late, risk + late, 0])
+    never = (1 - share) * np.array([1 - risk, risk, 0])
+    chances = np.array([[[1 - risk, risk, 0], [0, 0, 0]], [never, treated]])
+    return np.round(np.reshape(sizes, (2, 1, 1)) * chances)
+
+
+@SHORT
+@pytest.mark.parametrize("model", ["strata", "wald"])
+def test_the_overall_late_is_the_groups_average_over_compliers(model):
+    table = sites(
+        a=expected_counts((7e6, 3e6), 0.9, 0.2, 0.1), b=expected_counts((6e6, 14e6), 0.3, 0.6, -0.2)
+    )
+    res = quick(BayesianLATE.from_counts(table, groups="site", model=model), warmup=200)
+    draws = res.draws
+    close(draws["late"], sum(draws[f"weight[{g}]"] * draws[f"late[{g}]"] for g in "ab"))
+    close(draws["itt"], draws["late"] * draws["share.complier"])
+    close(draws[["late", "share.complier"]].mean(), [(9 * 0.1 - 6 * 0.2) / 15, 0.5], 1e-3)
+    if model == "strata":
+        close(draws[["outcome.complier0", "outcome.never"]].mean(), [0.36, 8.6 / 15], 1e-3)
+
+
+@SHORT
+def test_many_small_groups_are_neither_confounded_nor_drawn_to_the_prior():
+    kinds = expected_counts((30, 10), 0.5, 0.0, 0.4), expected_counts((10, 30), 0.5, 0.6, 0.4)
+    table = sites(**{f"s{g}": kinds[g % 2] for g in range(60)})
+    res = quick(BayesianLATE.from_counts(table, groups="site"), warmup=20, draws=60)
+    close(res.draws["late"].mean(), 0.4, 0.025)
+    assert pickle.loads(pickle.dumps(res))._pooling.pooled == 60
+
+
+def test_under_equal_allocation_the_pool_is_the_sum_of_the_counts():
+    table, options = sites(a=3 * SMALL, b=5 * SMALL[..., [1, 0, 2]]), {"model": "wald", "alpha": 1}
+    grouped = BayesianLATE.from_counts(table, groups="site", **options).fit(chains=2, rng=0)
+    plain = BayesianLATE.from_counts(table, **options).fit(chains=2, rng=0)
+    close(grouped.draws["late"], plain.draws["late"])
+    assert "All 2 groups of 'site' are pooled" in text(grouped)
+
+
+def test_groups_do_not_average_away_an_uncertain_alpha():
+    table = sites(**dict.fromkeys("abcd", 10**5 * SMALL))
+    options = {"model": "wald", "alpha": stats.norm(0, 1)}
+    grouped, plain = (
+        BayesianLATE.from_counts(table, groups=groups, **options).fit(chains=2, rng=0).draws["late"]
+        for groups in ("site", None)
+    )
+    close(grouped.std(), plain.std(), 0, rtol=0.1)
+
+
+def test_unequal_allocation_does_not_pass_for_defiers_or_an_effect():
+    # Each site has 10% compliers and no effect, but the one with many takers assigns few people.
+    a, b = [0, 100, 0, 0, 900, 0, 0, 0, 0, 0, 100, 0], [100, 0, 0, 0, 0, 0, 900, 0, 0, 100, 0, 0]
+    table = sites(a=100 * np.array(a), b=100 * np.array(b))
+    res = BayesianLATE.from_counts(table, groups="site", model="wald").fit(chains=2, rng=0)
+    close(res.draws[["late", "share.complier"]].median(), [0, 0.1], 0.01)
+    assert "CONTRADICT" not in text(res)
+
+
+def test_a_group_with_one_arm_is_left_out_of_the_overall_late():
+    sound = expected_counts((1e5, 1e5), 0.5, 0.2, 0.2)
+    table = sites(a=sound, b=expected_counts((1e5, 0), 0.5, 0.9, 0))
+    with pytest.warns(smcace.DataWarning, match="only one arm .'b'; 100,000 people"):
         model = BayesianLATE.from_counts(table, groups="site", model="wald")
-    assert "UNEQUAL ASSIGNMENT" in str(model.fit(chains=2, draws=1000, rng=0))
+    close(model.fit(chains=2, rng=0).draws["late"].median(), 0.2, 0.002)
+    with pytest.raises(IdentificationError, match="cannot be compared"):
+        BayesianLATE.from_counts(table.assign(site=table.z), groups="site")
 
 
 @pytest.mark.parametrize(
