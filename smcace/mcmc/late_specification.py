@@ -40,7 +40,7 @@ class LATESpecification:
     @property
     def comparable(self) -> Mask:
         """The groups that have people in both arms."""
-        return self.counts.any(axis=(2, 3)).all(axis=1)
+        return self.counts.sum(axis=(2, 3)).min(axis=1) > 0
 
     @property
     def has_uncertain_alpha(self) -> bool:
