@@ -149,6 +149,54 @@ def _regression(family: str, shadow: str, truths: tuple[float, float], rng: Rng)
     return {"intercept": _against(res, "Intercept", truths[0]), "mean": mean}
 
 
+def shaped(rng: Rng, law: str, n: int = 1000, *, continuous: bool = False) -> pd.DataFrame:
+    """An outcome of some law, with its mean in ``attrs``. "curved" is normal, with odd response."""
+    u, e = rng.standard_normal((2, n))
+    s = rng.standard_normal(n) if continuous else rng.integers(-1, 2, n).astype(float)
+
+    def mean_of_exp(slope: float) -> float:
+        return np.exp(slope**2 / 2) if continuous else (1 + 2 * np.cosh(slope)) / 3
+
+    if law == "lognormal":
+        y, mean = np.exp(0.12 * u + 0.28 * s + 0.26 * e), np.exp(0.041) * mean_of_exp(0.28)
+        log_odds = 1 + 1.8 * (y - 1.08)
+    elif law == "overdispersed":
+        y = rng.poisson(np.exp(0.5 + 0.3 * u + 0.5 * s) * rng.gamma(3, 1 / 3, n))
+        mean, log_odds = np.exp(0.545) * mean_of_exp(0.5), 0.5 * u + 0.6 * y
+    else:
+        shape = {"gamma(4)": 4, "gamma(50)": 50}.get(law)
+        e = (rng.gamma(shape, size=n) - shape) / np.sqrt(shape) if shape else e
+        y, mean = 1 + 0.5 * u + s + e, 1.0
+        log_odds = 2 - 0.6 * y**2 + 2 * y if law == "curved" else 0.4 + 0.5 * u + 0.6 * y
+    frame = masked(y, log_odds, rng, u=u, s=s)
+    frame.attrs["mean"] = mean
+    return frame
+
+
+def _leading(draw: Callable[..., pd.DataFrame], family: str, rng: Rng) -> Figures:
+    """The first interval for the mean in the summary, and the two that it is chosen from."""
+    frame = draw(rng=rng)
+    truth = frame.attrs["mean"] if frame.attrs else _true_mean(family)
+    res = smcace.ShadowRegression.from_formula("y ~ u + s", frame, shadow="s", family=family).fit()
+    own = _against(res.mean, "mean", truth)
+    if not hasattr(res, "moment_mean"):
+        return {"cautioned": bool(res.cautions), "regression": own, "leading covers": own[1]}
+    free, covers = _against(res.moment_mean, "mean", truth), own[1]
+    if "contradicted by moments" in [caution.label for caution in res.cautions]:
+        limits = np.array([res.mean.conf_int(), res.moment_mean.conf_int()])
+        covers = limits.min() <= truth <= limits.max()
+    elif res.cautions:
+        covers = free[1]
+    figures = {"cautioned": bool(res.cautions), "regression": own, "moments": free}
+    return figures | {"leading covers": covers}
+
+
+def _law(label: str, draw: Any, count: int, family: str = "normal", **options: Any) -> "Case":
+    draw = partial(shaped, law=draw, **options) if isinstance(draw, str) else draw
+    shown = dict.fromkeys(("cautioned", "regression", "moments", "leading covers"), "")
+    return Case(label, partial(_leading, draw, family), count, shown)
+
+
 def _true_mean(family: str) -> float:
     u, mass = np.polynomial.hermite_e.hermegauss(60)
     u, s = u[:, None], np.array([-1, 0, 1])
@@ -284,6 +332,21 @@ TABLES = {
              partial(_regression, "binomial", "discrete", (0, _true_mean("binomial"))), 300,
              {"intercept": "-.003/.124/96", "mean": "-.001/.023/95"}),
     ],
+    "wrong-law": [
+        _law("lognormal", "lognormal", 1000),
+        _law("lognormal, continuous s", "lognormal", 300, continuous=True),
+        _law("gamma(4) errors", "gamma(4)", 1000),
+        _law("gamma(50) errors", "gamma(50)", 500),
+        _law("overdispersed counts", "overdispersed", 300, "poisson"),
+    ],
+    "right-law": [
+        _law("normal", "normal", 1000),
+        _law("normal, n=300", "normal", 300, n=300),
+        _law("normal, continuous s", "normal", 200, continuous=True),
+        _law("Poisson", partial(simulate_shadow, family="poisson"), 300, "poisson"),
+        _law("binary", partial(simulate_shadow, family="binomial"), 300, "binomial"),
+        _law("normal, response quadratic in y", "curved", 200),
+    ],
     "selection": [
         Case("outcome model", partial(_outcome_model, 1000), 50, _pvc("84", "92", "76")),
         Case("outcome model, n=4000", partial(_outcome_model, 4000), 25, {"PVC, C=0.5": "100"}),
@@ -364,7 +427,8 @@ def simulate(cases: list[Case], jobs: int | None, times: int) -> pd.DataFrame:
         for name, prototype in shown.items():
             values = np.array([result[name] for result in results if name in result], float)
             rows.append([label, name, _measured(name, values), prototype, f"{len(values)}/{count}"])
-    return pd.DataFrame(rows, columns=["design", "figure", "measured", "prototype", "fits"])
+    table = pd.DataFrame(rows, columns=["design", "figure", "measured", "prototype", "fits"])
+    return table.loc[:, (table != "").any()]
 
 
 def cost() -> pd.DataFrame:

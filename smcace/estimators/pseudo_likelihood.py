@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import chdtrc
@@ -112,6 +112,10 @@ class PseudoMaximum:
 
     def influence(self) -> tuple[Array, Array]:
         """Return the rows' influence on theta, and on the mean and the parameters."""
+        return self._influence
+
+    @cached_property
+    def _influence(self) -> tuple[Array, Array]:
         model, theta, weights = self.regression, self.optimum.theta, self._data.weights
         on_theta = (self.problem or model).scores(theta) @ pseudo_inverse(self.optimum.information)
         on_beta, on_scale = np.split(on_theta, [model.size], axis=1)

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from smcace.estimators.fit import Fit
-from smcace.findings import Finding, Normality, first
+from smcace.findings import Finding, Heap, Normality, ResidualShape, first
+from smcace.mcmc.sace_checks import SkewedStrata
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number, p_value
-from smcace.report.wording import FAILURES, NORMALITY_LEVEL
+from smcace.report.wording import FAILURES, NORMALITY_LEVEL, note
 
 Limits = tuple[float, float]
 
@@ -102,6 +103,88 @@ class NotNormal(Caution, tag="not normal"):
         return (
             f"NOT NORMAL ({p_value(self.pvalue)}). The likelihood can mistake the outcome's shape "
             "for a compliance class or for selective response."
+        )
+
+
+class WrongLaw(Caution, tag="wrong law"):
+    """A shadow regression's score test rejects its ``family``."""
+
+    label = "outcome's law rejected"
+    family: str
+    pvalue: float
+    has_moments: bool
+
+    def __str__(self) -> str:
+        law, fault = {
+            "normal": ("NOT NORMAL", "is skewed"),
+            "poisson": ("NOT POISSON", "has another variance than its mean"),
+        }[self.family]
+        remedy = "Report moment_mean" if self.has_moments else "Try ShadowMean"
+        return (
+            f"{law}. Given the terms, the outcome {fault} (score test {p_value(self.pvalue)}). "
+            "The coefficients and the fitted mean can mistake that for selective response. "
+            f"{remedy}, which needs no such law."
+        )
+
+
+class MeansDisagree(Caution, tag="means disagree"):
+    """A shadow regression's ``fitted`` mean is further from that by ``moments`` than chance."""
+
+    label = "contradicted by moments"
+    fitted: float
+    moments: float
+    pvalue: float
+
+    def __str__(self) -> str:
+        return (
+            f"THE MEANS DISAGREE ({p_value(self.pvalue)}). Moments give {number(self.moments)}, "
+            f"and the regression {number(self.fitted)}. Either the regression's laws are wrong, "
+            "and its coefficients with them, or response is not logistic in the outcome and the "
+            "terms. Report the summary's first interval, which allows for both."
+        )
+
+
+class StrataNotNormal(Caution, tag="strata not normal"):
+    """``evidence`` holds the checks of a SACE's normal strata that failed."""
+
+    label = "outcome not normal"
+    evidence: tuple[Finding, ...]
+    has_bounds: bool
+
+    def __str__(self) -> str:
+        remedy = "Report the bounds, or transform" if self.has_bounds else "Transform"
+        return (
+            f"NOT NORMAL. {' '.join(map(_shape, self.evidence))} The posterior can mistake the "
+            f"outcome's shape for a stratum. {remedy} the outcome."
+        )
+
+
+def _shape(finding: Finding) -> str:
+    match finding:
+        case Heap(share, value):
+            return f"{share:.0%} of the outcomes equal {value:g}."
+        case ResidualShape(skewness, kurtosis):
+            return (
+                f"Untreated survivors are all LL, yet their residuals have skewness {skewness:.1f} "
+                f"and kurtosis {kurtosis:.1f} (0 and 3 if normal)."
+            )
+        case SkewedStrata(pvalue):
+            return f"The fitted strata are skewed (score test {p_value(pvalue)})."
+    return note(finding)
+
+
+class OutsideBounds(Caution, tag="outside the bounds"):
+    """The SACE's posterior ``median`` is outside the trimming bounds' 95% ``interval``."""
+
+    label = "contradicted by the bounds"
+    median: float
+    interval: Limits
+
+    def __str__(self) -> str:
+        low, high = map(number, self.interval)
+        return (
+            f"OUTSIDE THE BOUNDS. The bounds' 95% interval, [{low}, {high}], needs no normality "
+            f"and excludes the posterior median, {number(self.median)}. Report the bounds."
         )
 
 

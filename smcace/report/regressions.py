@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from smcace.estimators.fit import Fit
 from smcace.findings import ShadowStrength, first
+from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import WEAK_SHADOW
 from smcace.missing.specification import Specification
+from smcace.pseudo_likelihood.score_test import LawTest, MomentGap
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
 from smcace.report import fits
+from smcace.report.cautions import Caution, MeansDisagree, WrongLaw
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
-from smcace.report.summary import bullets
+from smcace.report.summary import bullets, number
+
+# The levels of a shadow regression's two checks, and a gap in standard errors that does no harm.
+_LAW_LEVEL, _GAP_LEVEL, _HARMLESS = 0.002, 0.01, 0.25
 
 
 def selection_summary(
@@ -52,6 +60,18 @@ def shadow_alarms(fit: Fit, spec: ShadowRegressionSpecification) -> list[str]:
     return alarms
 
 
+def contradictions(
+    fit: Fit, spec: ShadowRegressionSpecification, moments: Inference | None
+) -> list[Caution]:
+    """Return a caution if the law is rejected, or else if the moments give another mean."""
+    law, gap = first(LawTest, fit.findings), first(MomentGap, fit.findings)
+    if law and law.pvalue < _LAW_LEVEL:
+        return [WrongLaw(spec.family, law.pvalue, moments is not None)]
+    if moments and gap and gap.pvalue < _GAP_LEVEL and abs(gap.errors) > _HARMLESS:
+        return [MeansDisagree(float(fit.effects.values[0]), float(moments.values[0]), gap.pvalue)]
+    return []
+
+
 def shadow_notes(fit: Fit, spec: ShadowRegressionSpecification) -> list[str]:
     """Return the warnings, and what the estimates rest on."""
     if not spec.missing:
@@ -67,10 +87,11 @@ def shadow_summary(
     sample: Sample,
     spec: ShadowRegressionSpecification,
     fit: Fit,
+    moments: Inference | None,
     notes: Sequence[str],
     alpha: float,
 ) -> Parts:
-    """Return the coefficients and the mean, with what they rest on."""
+    """Return the coefficients and the mean; the moments come first if those are in doubt."""
     found, params = first(ShadowStrength, fit.findings), fit.params
     assert found is not None
     assert params is not None
@@ -80,9 +101,23 @@ def shadow_summary(
         law = f"multinomial logit ({spec.levels} levels)" if spec.levels else "least squares"
         facts.append(("Their law", f"{law} on {', '.join(spec.given[1:]) or 'a constant'}"))
         estimator = "pseudo-likelihood"
-    return [
-        fits.heading(sample, fit, spec.family, spec.missing, facts, estimator),
-        estimates_table("Coefficients", params, alpha),
-        estimates_table("Mean of the outcome", fit.effects, alpha, tests=False),
-        bullets("Notes", notes),
+    heading = fits.heading(sample, fit, spec.family, spec.missing, facts, estimator)
+    doubts, tail = contradictions(fit, spec, moments), bullets("Notes", notes)
+    doubted = " by the regression, IN DOUBT" if doubts else ""
+    own = [
+        estimates_table(f"Coefficients{doubted}", params, alpha),
+        estimates_table(f"Mean of the outcome{doubted}", fit.effects, alpha, tests=False),
     ]
+    if moments is None:
+        return [heading, *own, tail]
+    response = ", ".join([sample.outcome, *spec.given[1:]])
+    title = f"By moments, with no law for the outcome; response is logistic in {response}"
+    free = estimates_table(title, moments, alpha, tests=False)
+    if first(MeansDisagree, doubts):
+        limits = np.r_[fit.effects.interval(alpha)[0], moments.interval(alpha)[0]]
+        either = (
+            f"{100 * (1 - alpha):g}% interval for the mean, if either model is right: "
+            f"[{number(np.nanmin(limits))}, {number(np.nanmax(limits))}]."
+        )
+        return [either, free, heading, *own, tail]
+    return [free, heading, *own, tail] if doubts or fit.failure else [heading, *own, free, tail]

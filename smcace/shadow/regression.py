@@ -8,23 +8,33 @@ import pandas as pd
 from smcace.base.model import Model
 from smcace.base.results import Results
 from smcace.core.threads import one_thread
-from smcace.errors import warn
-from smcace.estimators.fit import Settings
+from smcace.errors import NotAvailableError, warn
+from smcace.estimators.fit import Fit, Settings
 from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.findings import ShadowStrength, first
 from smcace.inference.bootstrap import Seed
+from smcace.inference.estimates import Inference
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
 from smcace.inputs.syntax import caller_scope
 from smcace.missing.alpha import WEAK_SHADOW
 from smcace.pseudo_likelihood.objective import OUTCOMES
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification, specify
 from smcace.report import regressions as report
-from smcace.report.cautions import Caution, WeakShadow
+from smcace.report.cautions import Caution, WeakShadow, WrongLaw
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts, warn_of_fit
+from smcace.report.wording import data_notes
+from smcace.shadow.regression_checks import checked
+from smcace.storage.records import inference_from, inference_record
 
 Family = Literal["normal", "binomial", "poisson"] | None
+
+_GAPS = (
+    'For the mean, use ShadowMean with missing="indicator". Pass missing="drop" only if the gaps '
+    "are unrelated to the outcome and to response."
+)
 
 
 class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regression model"):
@@ -93,7 +103,7 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Literal["drop", "raise", "indicator"] = "raise",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -117,7 +127,12 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         discrete : bool, optional
             Whether the law is a multinomial logit, or least squares with independent residuals.
             By default discrete for factors, and for up to 12 distinct values.
-        weights, cluster, sampling_strata, missing, subset, eval_env, engine
+        missing : {"raise", "drop", "indicator"}
+            What to do about covariates with gaps. They are refused by default, since neither
+            remedy is safe here: a filled-in value breaks both laws and changes what the
+            coefficients mean, and dropped rows bias the shadow variable's law unless the gaps
+            are unrelated to the outcome and to response.
+        weights, cluster, sampling_strata, subset, eval_env, engine
             As in `NonignorableCACE.from_formula`.
 
         Returns
@@ -126,6 +141,8 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
 
         Raises
         ------
+        DataError
+            If a column is malformed, or a covariate has gaps.
         IdentificationError
             If the outcome is normal and the shadow variable has two values.
 
@@ -146,10 +163,12 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
             weights=weights,
             cluster=cluster,
             sampling_strata=sampling_strata,
-            missing=missing,
+            missing="indicator" if missing == "raise" else missing,
             subset=subset,
             engine=engine,
         )
+        if missing == "raise":
+            refuse_gaps(sample, _GAPS)
         return cls._started(sample, family, discrete)
 
     def fit(
@@ -164,6 +183,9 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
     ) -> "ShadowRegressionResults":
         """
         Maximise the pseudo-likelihood; with nothing missing, the ordinary likelihood.
+
+        The outcome's law is then tested, and the mean compared with that by moments. If either
+        contradicts the fit, this warns, and the summary leads with ``moment_mean``.
 
         Parameters
         ----------
@@ -191,11 +213,15 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         settings = Settings("pseudo-likelihood", cov_type, n_boot, rng, n_jobs, progress, maxiter)
         settings = settings.checked(self._sample)
         with one_thread():
-            fit = PseudoMaximum(self._sample, self._spec, maxiter).fit(self._sample, settings)
+            maximum = PseudoMaximum(self._sample, self._spec, maxiter)
+            fit = maximum.fit(self._sample, settings)
+            fit, moments = checked(fit, maximum, self._sample, self._spec)
         for alarm in report.shadow_alarms(fit, self._spec):
             warn(alarm)
+        for caution in report.contradictions(fit, self._spec, moments):
+            warn(str(caution))
         warn_of_fit(fit)
-        return ShadowRegressionResults(self, fit)
+        return ShadowRegressionResults(self, fit, moments)
 
 
 class ShadowRegressionResults(Results, kind="shadow regression results"):
@@ -212,6 +238,42 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
 
     _TITLE = "Regression under nonignorable nonresponse"
 
+    def __init__(self, model: Any, fit: Fit, moments: Inference | None = None) -> None:
+        super().__init__(model, fit)
+        self._moments = moments
+
+    def _record(self) -> dict[str, Any]:
+        return super()._record() | {"moments": self._moments and inference_record(self._moments)}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+        results, moments = super()._from_record(record), record.get("moments")
+        results._moments = inference_from(moments) if moments else None
+        return results
+
+    @property
+    def moment_mean(self) -> Estimates:
+        """
+        The mean as `ShadowMean` gives it, which needs logistic response and no law of the outcome.
+
+        Response depends on the outcome and on every term but the shadow's. The errors are always
+        the sandwich's.
+
+        Examples
+        --------
+        >>> survey = smcace.datasets.simulate_shadow(rng=0)
+        >>> res = smcace.ShadowRegression.from_formula("y ~ u + s", survey, shadow="s").fit()
+        >>> list(res.moment_mean.params.index)
+        ['mean']
+        """
+        if self._moments is None:
+            raise NotAvailableError("This fit has no mean by moments. Fit ShadowMean to see why.")
+        cautions = [own for own in self._own_cautions() if not isinstance(own, WrongLaw)]
+        labels = self._labels_with([])
+        labels.update(cov_type="sandwich", cautions=cautions)
+        notes = data_notes(self.model._sample)
+        return Estimates(self._moments.take(["mean"]), "Mean by moments", notes=notes, **labels)
+
     @property
     def mean(self) -> Estimates:
         """The fitted mean, averaged over respondents and nonrespondents."""
@@ -224,7 +286,8 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         is_weak = self.model._spec.missing and self.strength < WEAK_SHADOW
-        return [WeakShadow(self.strength)] if is_weak else []
+        cautions = report.contradictions(self._fit, self.model._spec, self._moments)
+        return [*cautions, WeakShadow(self.strength)] if is_weak else cautions
 
     def _terms(self) -> list[str]:
         terms = {c.name: c.term for d in self.model._sample.designs.values() for c in d.columns}
@@ -249,4 +312,4 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
 
     def _report(self, alpha: float) -> Parts:
         sample, spec = self.model._sample, self.model._spec
-        return report.shadow_summary(sample, spec, self._fit, self.notes, alpha)
+        return report.shadow_summary(sample, spec, self._fit, self._moments, self.notes, alpha)

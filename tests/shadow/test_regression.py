@@ -10,11 +10,12 @@ from scipy.special import expit
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smcace
-from benchmarks.shadow import linear, masked
+from benchmarks.shadow import linear, masked, shaped
 from smcace import DataError, DataWarning, IdentificationError
 from smcace.datasets import simulate_shadow
 from smcace.estimators.pseudo_likelihood import PseudoMaximum
-from tests.helpers import close
+from smcace.pseudo_likelihood.score_test import departure_score
+from tests.helpers import close, text
 from tests.shadow.checks import check_influence, regression, rng
 
 CASES = [(f, s) for f in ("normal", "binomial", "poisson") for s in ("discrete", "continuous")]
@@ -80,6 +81,63 @@ def test_influence_includes_the_estimated_law(family, shadow):
     fit = PseudoMaximum(model._sample, model._spec, 200)
     # The grid's error is left out of a continuous variable's influence function.
     check_influence(fit.refit, fit.influence()[1], 1e-3 if shadow == "discrete" else 0.02)
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+@pytest.mark.parametrize("shadow", ["discrete", "continuous"])
+def test_the_law_tests_influence_is_its_derivative_in_the_weights(family, shadow):
+    model = regression(simulate_shadow(500, family=family, shadow=shadow, rng=1), family=family)
+    fit = PseudoMaximum(model._sample, model._spec, 200)
+    on_theta = fit.influence()[0]
+
+    def score(factors):
+        problem, found = fit._maximised(fit._regression(factors), fit.optimum.theta)
+        return np.array(departure_score(problem, found.theta, on_theta)[:1])
+
+    influence = departure_score(fit.problem, fit.optimum.theta, on_theta)[1]
+    check_influence(score, influence[:, None], 1e-3 if shadow == "discrete" else 0.03)
+
+
+@pytest.mark.parametrize("family", ["normal", "binomial", "poisson"])
+def test_the_mean_by_moments_is_shadow_means(family):
+    frame = simulate_shadow(family=family, rng=0).assign(w=rng().uniform(1, 3, 1000))
+    options = {"shadow": "C(s)", "weights": "w", "cluster": "unit"}
+    frame["unit"] = frame.index // 4
+    res = regression(frame, "y ~ u + C(s)", family=family, shadow_on="I(u**2)", **options).fit()
+    other = smcace.ShadowMean.from_formula("y ~ u + I(u**2)", frame, **options).fit()
+    close(res.moment_mean.summary_frame(), other.mean.summary_frame(), 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_on_a_skewed_outcome_the_moments_lead(seed):
+    with pytest.warns(DataWarning, match="NOT NORMAL"):
+        res = regression(shaped(rng(seed), "gamma(4)", 20_000)).fit()
+    close((res.moment_mean.params - 1) / res.moment_mean.bse, 0, 3.5)
+    res.remove_data()
+    for own in (res, pickle.loads(pickle.dumps(res))):
+        words = text(own)
+        assert words.index("NOT NORMAL") < words.index("By moments") < words.index("IN DOUBT")
+        assert "NOT NORMAL" in own.summary_frame().attrs["cautions"][0]
+        assert (len(own.mean.cautions), len(own.moment_mean.cautions)) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_response_that_is_not_logistic_is_not_blamed_on_the_law(seed):
+    frame = shaped(rng(seed), "curved", 30_000)
+    with pytest.warns(DataWarning, match="THE MEANS DISAGREE"):
+        res = regression(frame).fit()
+    limits = np.array([res.mean.conf_int(), res.moment_mean.conf_int()])
+    assert f"either model is right: [{limits.min():.4f}, {limits.max():.4f}]" in text(res)
+
+
+def test_covariates_with_gaps_are_refused_unless_a_remedy_is_chosen():
+    frame = simulate_shadow(rng=0)
+    frame["u"] = frame.u.mask(frame.index % 10 == 0)
+    with pytest.raises(DataError, match=r"'u' in 100 rows.*only if the gaps are unrelated"):
+        regression(frame)
+    assert regression(frame, missing="indicator").nobs == 1000
+    with pytest.warns(DataWarning, match="100 rows were dropped"):
+        assert regression(frame, missing="drop").nobs == 900
 
 
 def test_a_sharp_density_gets_a_finer_grid():

@@ -1,0 +1,74 @@
+"""A shadow regression's checks: its law's score test, and the answer that needs no such law."""
+
+import numpy as np
+
+from smcace.base.selection_model import one_group
+from smcace.core.linalg import Array
+from smcace.errors import IdentificationError
+from smcace.estimands.mean import Mean
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, Settings
+from smcace.estimators.pseudo_likelihood import PseudoMaximum
+from smcace.inference.estimates import Inference
+from smcace.inference.linearised import Linearised
+from smcace.inputs.design import INTERCEPT, Design
+from smcace.inputs.sample import Sample
+from smcace.missing.completion import Completion
+from smcace.pseudo_likelihood.score_test import DEPARTURES, LawTest, MomentGap, departure_score
+from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
+
+# What is estimated from the completed outcome. The summary shows all of it, the mean first.
+_ESTIMANDS = (Mean,)
+
+
+def checked(
+    fit: Fit, maximum: PseudoMaximum, sample: Sample, spec: ShadowRegressionSpecification
+) -> tuple[Fit, Inference | None]:
+    """Return the fit with its checks, and the estimates by moments if there are any."""
+    if maximum.problem is None:
+        return fit, None
+    moments, on_moments = _by_moments(sample, spec) or (None, None)
+    if fit.failure:
+        return fit, moments
+    on_theta, on_estimates = maximum.influence()
+    if spec.family in DEPARTURES:
+        score = departure_score(maximum.problem, maximum.optimum.theta, on_theta)
+        fit = fit.finding(LawTest(_pvalue(*score, sample)))
+    if moments is not None:
+        mean, on_mean = fit.effects.values[0], on_estimates[:, 0]
+        gap, error = mean - moments.values[0], np.sqrt(sample.sampling.covariance(on_mean[:, None]))
+        pvalue = _pvalue(gap, on_mean - on_moments, sample)
+        if moments.scenarios:
+            # A doubtful alpha has no linear error, so only the widened interval can disagree.
+            pvalue = moments.pvalues(mean)[0]
+        fit = fit.finding(MomentGap(float(gap / error.item()), float(pvalue)))
+    return fit, moments
+
+
+def _pvalue(value: float, influence: Array, sample: Sample) -> float:
+    statistic = Linearised(["statistic"], np.array([value]), lambda: influence[:, None])
+    return float(statistic.inference(sample.sampling).pvalues()[0])
+
+
+def _by_moments(
+    sample: Sample, spec: ShadowRegressionSpecification
+) -> tuple[Inference, Array] | None:
+    """Return `ShadowMean`'s estimates on the same terms, and the rows' influence on its mean."""
+    columns = {c.name: c for design in sample.designs.values() for c in design.columns}
+    u, s = (
+        Design(sample.matrix(None, names), tuple(columns[name] for name in names))
+        for names in (spec.given, (INTERCEPT.name, *spec.shadows))
+    )
+    family = "binomial" if spec.family == "binomial" else "normal"
+    designs = {"outcome": u, "selection": u, "shadow": s}
+    own = one_group(sample, designs, "alpha", family, None, None, reports_alpha_set=True)
+    try:
+        estimator = CompletedOutcomes(Completion(own.scaled(sample), own), _ESTIMANDS)
+        fit = estimator.fit(sample, Settings("robust"))
+    except IdentificationError:
+        return None
+    # These findings say that the odds fell short of the response model.
+    if not fit.identified or fit.findings:
+        return None
+    at_alpha = estimator.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
+    return fit.effects.take(estimator.targets), at_alpha.take("mean").influence[:, 0]
