@@ -19,6 +19,10 @@ from smcace import BayesianLATE, BayesianSACE, TrimmingBounds, datasets
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
+from smcace.datasets import truncation
+from smcace.mcmc import late_groups
+from smcace.mcmc.late_samplers import Strata
+from smcace.report.sace import contradictions
 
 # An experiment draws a truth from the prior, and returns it with a model of data simulated from it.
 Experiment = Callable[[np.random.Generator], tuple[dict[str, float], Any]]
@@ -246,6 +250,98 @@ def bounds(jobs: int | None) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("Saved by treatment")
 
 
+def _site_counts(rng: np.random.Generator, sites: int, n: int, late: float) -> Array:
+    """Half the sites assign 30% and have a risk of 0.2; the others assign 70% and have 0.6."""
+    counts = np.zeros((sites, 2, 2, 3), int)
+    for site in range(sites):
+        risk, assigned = 0.2 + 0.4 * (site % 2), round(n / sites * (0.3 + 0.4 * (site % 2)))
+        for z, size in enumerate((n // sites - assigned, assigned)):
+            risks = np.array([[1 - risk, risk, 0], [1 - risk - late, risk + late, 0]])
+            chances = risks * np.array([[1 - 0.7 * z], [0.7 * z]])
+            counts[site, z] = rng.multinomial(size, chances.ravel()).reshape(2, 3)
+    return counts
+
+
+def _grouped_late(sites: int, n: int, late: float, seed: int) -> list[float]:
+    rng = np.random.default_rng(seed)
+    counts = _site_counts(rng, sites, n, late)
+    cells = dict(zip(["site", "z", "d", "y"], np.indices(counts.shape).reshape(4, -1), strict=True))
+    table = pd.DataFrame(cells).assign(count=counts.ravel()).query("y < 2")
+    spec = BayesianLATE.from_counts(table, groups="site")._spec
+    # This is the overall LATE of `fit`, less the cost of each pooled site's own posterior.
+    alone, pooled = late_groups.split(spec)
+    members = [*np.eye(sites, dtype=bool)[alone], *[pooled] * int(pooled.any())]
+    parts = [Strata(spec, spec.balanced(own))(0, 30, 150, rng) for own in members]
+    sizes = rng.dirichlet([counts[own].sum() for own in members], 150).T
+    draws = late_groups.average(parts, sizes)["late"]
+    lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], method="weibull")
+    return [median - late, lower < late < upper]
+
+
+def groups(jobs: int | None) -> pd.DataFrame:
+    rows = {}
+    for sites, late, count in ((2, 0.0, 1000), (4, 0.3, 400), (200, 0.3, 1000)):
+        task = partial(_grouped_late, sites, 4000, late)
+        found = run_tasks(task, range(count), label="groups", batch=50, n_jobs=jobs)
+        error, covered = np.transpose(found)
+        rows[f"{sites} sites, LATE {late:g}"] = {
+            "trials": str(count),
+            "bias": f"{error.mean():+.3f}",
+            "SD": f"{error.std():.3f}",
+            "95% covers": f"{covered.mean():.1%}",
+        }
+    return pd.DataFrame(rows).T.rename_axis("Design")
+
+
+def skewed_trial(rng: np.random.Generator, n: int, shape: float, monotone: bool) -> pd.DataFrame:
+    """The library's simulated trial, with gamma errors of some shape; 0 leaves them normal."""
+    frame = datasets.simulate_truncation(n, monotone=monotone, rng=rng, latent=True)
+    if not shape:
+        return frame
+    k = pd.Index(truncation._STRATA).get_indexer(frame.stratum)
+    mean = (np.c_[np.ones(n), frame.x1, frame.x2] * truncation._OUTCOMES[k]).sum(axis=1)
+    noise = truncation._SD[k] * (rng.gamma(shape, size=n) - shape) / np.sqrt(shape)
+    y = mean + truncation.SACE * frame.d * (k == 0) + noise
+    return frame.assign(y=y.where(frame.survived == 1))
+
+
+def _sace_lead(shape: float, monotone: bool, fits: int, seed: int) -> list[float]:
+    """Whether the bounds cover; for the first samples also the caution and the posterior."""
+    rng, truth = np.random.default_rng(seed), truncation.SACE
+    roles: dict[str, Any] = {"treatment": "d", "survived": "survived", "monotone": monotone}
+    frame = skewed_trial(rng, 1000, shape, monotone)
+    low, high = TrimmingBounds.from_formula("y ~ 1", frame, **roles).fit().interval()
+    if seed >= fits:
+        return [low < truth < high, np.nan, np.nan, np.nan]
+    model = BayesianSACE.from_formula("y ~ x1 + x2", frame, **roles)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        res = model.fit(chains=2, warmup=20, draws=50, rng=rng)
+    # These chains are too short to count as converged, so the rule is applied to their draws.
+    lower, median, upper = np.quantile(res.draws["sace"], [0.025, 0.5, 0.975], method="weibull")
+    cautioned = bool(contradictions(model._spec, median, res._bounds, res._findings))
+    covers = low < truth < high, lower < truth < upper
+    return [covers[0], cautioned, covers[1], covers[monotone and not cautioned]]
+
+
+def wrong_law(jobs: int | None) -> pd.DataFrame:
+    rows = {}
+    for strata, shape, fits in (
+        ("monotone", 0, 150),
+        ("monotone", 25, 100),
+        ("monotone", 4, 50),
+        ("four strata", 0, 40),
+        ("four strata", 4, 40),
+    ):
+        task = partial(_sace_lead, shape, strata == "monotone", fits)
+        found = np.nanmean(run_tasks(task, range(1000), label="SACE", batch=20, n_jobs=jobs), 0)
+        names = "bounds cover", "cautioned", "posterior covers", "leading covers"
+        figures = [(name, f"{rate:.1%}") for name, rate in zip(names, found, strict=True)]
+        errors = f"gamma({shape})" if shape else "normal"
+        rows[f"{strata}, {errors}"] = dict([figures[0], ("fits", str(fits)), *figures[1:]])
+    return pd.DataFrame(rows).T.rename_axis("Design")
+
+
 def speed(jobs: int | None) -> pd.DataFrame:
     """Time default fits in this process, whatever ``jobs`` is, so that CPU time is all counted."""
     cells = np.array([30, 20, 0, 8, 10, 0, 12, 5, 0, 16, 35, 0])
@@ -278,7 +374,10 @@ def speed(jobs: int | None) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("Model")
 
 
-TABLES = {table.__name__: table for table in (known_answers, calibration, selection, bounds, speed)}
+TABLES = {
+    table.__name__: table
+    for table in (known_answers, calibration, selection, groups, bounds, wrong_law, speed)
+}
 
 
 def main() -> None:

@@ -6,27 +6,31 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.stattools import jarque_bera
 
 from smcace.analyses.trimming import Trimming
 from smcace.base.model import Model
 from smcace.bayes.sace_results import SACEResults
-from smcace.core.linalg import residuals
 from smcace.core.logistic import fitted_probabilities
 from smcace.core.parallel import run_tasks
-from smcace.errors import IdentificationError
-from smcace.findings import Finding, Heap, ResidualShape
+from smcace.errors import IdentificationError, warn
 from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
 from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.survival import treated_and_alive
 from smcace.inputs.syntax import caller_scope
 from smcace.mcmc.chains import Run
 from smcace.mcmc.mixture import Mixture
+from smcace.mcmc.sace_checks import shape_findings
 from smcace.mcmc.sace_sampler import Sampler, climb, rivals
 from smcace.mcmc.sace_specification import SACESpecification, scaled, specify
+
+_GAPS = (
+    "If treatment was random without them, use TrimmingBounds, which needs no covariates. Pass "
+    'missing="drop" only if the gaps arose before treatment; the effect is then that in the rest.'
+)
 
 
 class BayesianSACE(Model[SACESpecification], kind="SACE model"):
@@ -98,7 +102,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         selection: str | list[str] | None = None,
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         prior: Mapping[str, Any] | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Literal["drop", "raise", "indicator"] = "raise",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -134,8 +138,13 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
             by default the outcome's. ``"variance"`` is an inverse gamma's (shape, scale), by
             default 2 and the residual variance. ``"logit"`` is the SD of the logits' (intercepts,
             slopes), by default (2.5, 1).
-        missing, subset, eval_env, engine
-            As in `NonignorableCACE.from_formula`; ``missing`` concerns covariates.
+        missing : {"raise", "drop", "indicator"}
+            What to do about covariates with gaps. They are refused by default, since neither
+            remedy is safe here: rows with a filled-in value vary more than the others, which the
+            model takes for a stratum, and dropping rows is biased if treatment or death caused
+            the gaps.
+        subset, eval_env, engine
+            As in `NonignorableCACE.from_formula`.
 
         Returns
         -------
@@ -144,7 +153,8 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         Raises
         ------
         DataError
-            If a column is malformed, someone who died has an outcome, or the outcome is binary.
+            If a column is malformed, a covariate has gaps, someone who died has an outcome, or the
+            outcome is binary.
         IdentificationError
             If survivors' missing outcomes are unexplained, or the data contradict ``monotone``.
 
@@ -162,10 +172,12 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
             caller_scope(eval_env),
             sides={"strata": strata, "selection": selection, "propensity": propensity},
             indicators={"treatment": treatment, "survived": survived},
-            missing=missing,
+            missing="indicator" if missing == "raise" else missing,
             subset=subset,
             engine=engine,
         )
+        if missing == "raise":
+            refuse_gaps(sample, _GAPS)
         return cls._started(sample, monotone, missingness, fixed_alpha, prior)
 
     def fit(
@@ -180,6 +192,9 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
     ) -> SACEResults:
         """
         Search for the posterior's modes from scattered starts, and draw from it.
+
+        If the outcome's shape or the trimming bounds contradict the posterior, this warns, and
+        the summary leads with the bounds.
 
         Parameters
         ----------
@@ -209,14 +224,17 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         columns = {"sace": mixture.effect(theta)}
         columns |= {f"share.{name}": v for name, v in zip(spec.strata, shares.T, strict=True)}
         membership = np.mean([c.membership for c in done], axis=0).T[np.argsort(mixture.order)]
-        return SACEResults._checked(
+        results = SACEResults._checked(
             self,
             run.frame(columns | mixture.parameters(theta)),
             [(float(mixture.effect(mode.centre)), mode.log_mass) for mode in modes],
             self._bounds(data),
-            self._shape_findings(data),
+            shape_findings(sample, data, mixture, modes[0].centre),
             pd.DataFrame(membership, sample.index(), list(spec.strata)),
         )
+        for caution in results._contradictions:
+            warn(str(caution))
+        return results
 
     def _bounds(self, data: ScaledSample) -> Inference | None:
         """Return the trimming bounds under the model's monotonicity, or None if there are none."""
@@ -232,19 +250,3 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
             return trim(data.labels["balancing"]).inference(sample.sampling)
         except IdentificationError:
             return None
-
-    def _shape_findings(self, data: ScaledSample) -> tuple[Finding, ...]:
-        """Return the evidence that outcomes are not normal within a stratum."""
-        sample, spec = self._sample, self._spec
-        found: list[Finding] = []
-        values, counts = np.unique(sample.y[sample.seen], return_counts=True)
-        if counts.max() > max(0.1 * counts.sum(), 5):
-            found.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
-        rows = sample.seen & (sample.indicators["treatment"] == 0)
-        x, y = data.designs["outcome"][rows], sample.y[rows]
-        # Only under monotonicity is any cell a single stratum.
-        if spec.monotone and not spec.alphas[0] and len(y) > 2 * x.shape[1] and np.ptp(y) > 0:
-            _, pvalue, skewness, kurtosis = jarque_bera(residuals(x, y, sample.weights[rows]))
-            if pvalue < 0.001:
-                found.append(ResidualShape(float(skewness), float(kurtosis)))
-        return tuple(found)

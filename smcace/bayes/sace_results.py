@@ -10,9 +10,10 @@ import pandas as pd
 from smcace.bayes.posterior import Posterior
 from smcace.findings import Finding
 from smcace.inference.estimates import Inference
+from smcace.report.cautions import Caution
 from smcace.report.fits import Parts
 from smcace.report.posterior import PosteriorTables
-from smcace.report.sace import Modes, summary
+from smcace.report.sace import Modes, contradictions, summary
 from smcace.storage.frames import frame_from, frame_record
 from smcace.storage.records import findings_from, findings_record, inference_from, inference_record
 
@@ -55,6 +56,16 @@ class SACEResults(Posterior, kind="SACE results"):
         return super()._from_record(record, record["modes"], bounds, findings, membership)
 
     @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """What to know before quoting the numbers; they follow from the checks and the draws."""
+        return (*super().cautions, *self._contradictions)
+
+    @property
+    def _contradictions(self) -> list[Caution]:
+        median = float(self._draws["sace"].median()) if self.converged else np.nan
+        return contradictions(self.model._spec, median, self._bounds, self._findings)
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The trimming bounds, Lee's if monotone and else Zhang and Rubin's; infinite if none."""
         return tuple(self._bounds.values.tolist()) if self._bounds else (-np.inf, np.inf)
@@ -75,4 +86,4 @@ class SACEResults(Posterior, kind="SACE results"):
 
     def _report(self, tables: PosteriorTables) -> Parts:
         sample, spec = self.model._sample, self.model._spec
-        return summary(sample, spec, tables, self._modes, self._bounds, self._findings)
+        return summary(sample, spec, tables, self._modes, self._bounds, bool(self._contradictions))

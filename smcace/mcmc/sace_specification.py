@@ -41,6 +41,11 @@ class SACESpecification:
         return ("LL", "LD", "DD") if self.monotone else ("LL", "LD", "DL", "DD")
 
     @property
+    def is_missing_at_random(self) -> bool:
+        """Whether the model treats survivors' missing outcomes, if any, as the bounds do."""
+        return not self.responses
+
+    @property
     def responses(self) -> dict[tuple[str, int], str]:
         """The response model of each stratum and arm; response that is ignorable needs none."""
         cells = [("LL", 0), ("DL", 0), ("LL", 1), ("LD", 1)]

@@ -1,4 +1,4 @@
-"""The words of `BayesianSACE`: its notes and its summary."""
+"""The words of `BayesianSACE`: its cautions, its notes and its summary."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from smcace.analyses.trimming import imbens_manski
-from smcace.findings import Finding, Heap, ResidualShape
+from smcace.findings import Finding
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.mcmc.sace_specification import SACESpecification
 from smcace.report.bounds import survival_facts, survival_table
+from smcace.report.cautions import Caution, OutsideBounds, StrataNotNormal
 from smcace.report.fits import Parts
 from smcace.report.posterior import PosteriorTables, listed
 from smcace.report.summary import Table, bullets, number
@@ -33,50 +34,50 @@ _BLOCKS = (
 )
 
 
+def contradictions(
+    spec: SACESpecification, median: float, bounds: Inference | None, findings: Sequence[Finding]
+) -> list[Caution]:
+    """Return the cautions that the outcome's shape and the bounds raise against the posterior."""
+    cautions: list[Caution] = []
+    if findings:
+        cautions.append(StrataNotNormal(tuple(findings), bounds is not None))
+    if bounds and spec.is_missing_at_random:
+        low, high = imbens_manski(bounds, 0.05)
+        if median < low or median > high:
+            cautions.append(OutsideBounds(median, (low, high)))
+    return cautions
+
+
 def summary(
     sample: Sample,
     spec: SACESpecification,
     tables: PosteriorTables,
     modes: Modes,
     bounds: Inference | None,
-    findings: Sequence[Finding],
+    is_contradicted: bool,
 ) -> Parts:
-    """Return the SACE beside its bounds, or the bounds alone if the chains did not converge."""
-    heading: Parts = [Table.of_facts([*_facts(sample, spec), tables.sampler_fact()])]
-    if findings:
-        evidence = " ".join(map(_shape, findings))
-        heading.append(f"NOT NORMAL. {evidence} Transform the outcome, or rely on the bounds.")
-    notes = [*map(note, sample.findings), *_notes(sample, tables, modes, bounds)]
-    context = _bounds_line(spec, bounds, tables.alpha), bullets("Notes", notes)
+    """Return the SACE and its bounds. The bounds lead unless normality has passed a sharp check."""
+    heading = Table.of_facts([*_facts(sample, spec), tables.sampler_fact()])
+    line = _bounds_line(spec, bounds, tables.alpha)
+    notes = bullets("Notes", [*map(note, sample.findings), *_notes(sample, spec, tables, modes)])
     if not tables.converged:
         remedy = (
             "Fit again with more draws. If the chains still disagree, the data support rival "
             "mixtures: report the bounds."
         )
-        return [*tables.unconverged(remedy), *heading, *context, survival_table(spec.counts)]
+        return [line, *tables.unconverged(remedy), heading, notes, survival_table(spec.counts)]
     title = "Effect among those who would survive in either arm (LL)"
+    if is_contradicted or (not spec.monotone and spec.is_missing_at_random):
+        title += ", IN DOUBT" if is_contradicted else ", if each stratum is normal"
+        parts: Parts = [line, heading, tables.table(title, {"sace": "SACE"}, sign=True), notes]
+    else:
+        parts = [heading, tables.table(title, {"sace": "SACE"}, sign=True), line, notes]
     shares = {f"share.{name}": f"{name}: {meaning}" for name, meaning in _STRATA.items()}
-    parts = [*heading, tables.table(title, {"sace": "SACE"}, sign=True), *context]
     parts += [tables.table("Shares of the strata", shares), survival_table(spec.counts)]
     for block, title in _BLOCKS.items():
         terms = {n: n.partition(".")[2] for n in tables.draws if n.startswith(f"{block}.")}
         parts.append(tables.table(f"{title} [{block}]", terms))
     return parts
-
-
-def _shape(finding: Finding) -> str:
-    match finding:
-        case Heap(share, value):
-            return (
-                f"{share:.0%} of the outcomes equal {value:g}, and the model may take such a heap "
-                "for a stratum."
-            )
-        case ResidualShape(skewness, kurtosis):
-            return (
-                f"Untreated survivors are all LL, yet their residuals have skewness {skewness:.1f} "
-                f"and kurtosis {kurtosis:.1f} (0 and 3 if normal)."
-            )
-    return note(finding)
 
 
 def _facts(sample: Sample, spec: SACESpecification) -> list[tuple[str, str]]:
@@ -103,8 +104,9 @@ def _bounds_line(spec: SACESpecification, bounds: Inference | None, alpha: float
         )
     lower, upper, low, high = map(number, (*bounds.values, *imbens_manski(bounds, alpha)))
     text = (
-        f"{'Lee' if spec.monotone else 'Zhang-Rubin'} bounds, which need no normality: {lower} "
-        f"to {upper}.\n{100 * (1 - alpha):g}% Imbens-Manski interval: [{low}, {high}]."
+        f"{'Lee' if spec.monotone else 'Zhang-Rubin'} bounds on the SACE, which need no "
+        f"normality: {lower} to {upper}.\n"
+        f"{100 * (1 - alpha):g}% Imbens-Manski interval: [{low}, {high}]."
     )
     if spec.counts[:, 2].any():
         text += (
@@ -115,16 +117,17 @@ def _bounds_line(spec: SACESpecification, bounds: Inference | None, alpha: float
 
 
 def _notes(
-    sample: Sample, tables: PosteriorTables, modes: Modes, bounds: Inference | None
+    sample: Sample, spec: SACESpecification, tables: PosteriorTables, modes: Modes
 ) -> list[str]:
     notes = [
         "Narrowing the bounds to a point rests on normal outcomes in each stratum, with LL's "
         "slopes and variance the same in both arms. Skew or long tails are read as a stratum."
     ]
-    if bounds:
-        low, high = imbens_manski(bounds, tables.alpha)
-        if (median := tables.frame.loc["sace", "median"]) < low or median > high:
-            notes.append("The SACE lies outside the bounds' interval: the model may not fit.")
+    if not spec.monotone:
+        notes.append(
+            "With four strata no cell holds one alone, so the checks often miss skew that biases "
+            "the SACE. Report the bounds with it."
+        )
     effects, log_masses = np.array(modes).T
     effects = np.sort(effects[softmax(log_masses) > 0.01])
     if np.ptp(effects) > tables.draws["sace"].groupby("chain").std().min():

@@ -2,6 +2,8 @@
 
 import copy
 import io
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +12,14 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
 
 import smcace
+from benchmarks.bayes import skewed_trial
 from smcace import BayesianSACE, DataError, IdentificationError
 from smcace.datasets import simulate_truncation
 from smcace.mcmc.mixture import Mixture
-from smcace.mcmc.sace_sampler import Mode, Sampler
+from smcace.mcmc.sace_checks import SkewedStrata, skew_statistic
+from smcace.mcmc.sace_sampler import Mode, Sampler, climb
 from smcace.mcmc.sace_specification import scaled
-from tests.helpers import close
+from tests.helpers import close, text
 
 SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 
@@ -207,9 +211,41 @@ def test_the_propensity_score_removes_confounding():
 
 
 @SHORT
-def test_a_skewed_outcome_is_flagged():
-    model = sace(simulate_truncation(300, monotone=True, rng=0), "np.exp(y) ~ 1", monotone=True)
-    assert "NOT NORMAL" in str(model.fit(chains=2, warmup=10, draws=10, rng=0))
+@pytest.mark.parametrize("monotone", [True, False])
+def test_a_skewed_outcome_is_a_caution_that_travels(monotone):
+    model = sace(skewed_trial(np.random.default_rng(0), 3000, 1, monotone), monotone=monotone)
+    with pytest.warns(smcace.DataWarning, match="NOT NORMAL.*score test"):
+        res = model.fit(chains=2, warmup=10, draws=10, rng=0)
+    for own in (res, pickle.loads(pickle.dumps(res))):
+        assert own.cautions[-1].label == "outcome not normal"
+        assert "NOT NORMAL" in own.summary_frame().attrs["cautions"][-1]
+        assert "NOT NORMAL" in own.to_arviz()["posterior"].attrs["cautions"]
+
+
+@pytest.mark.parametrize("options", [{}, {"missingness": "by-stratum", "fixed_alpha": (0, 0.5)}])
+def test_the_skew_statistic_is_standard_normal_under_the_model(options):
+    found = []
+    for seed in range(40):
+        frame = simulate_truncation(500, monotone=True, nonresponse=bool(options), rng=seed)
+        mixture = mixture_of(sace(frame, monotone=True, **options))
+        mode = climb(mixture, mixture.starts(1, np.random.default_rng(0))[0])
+        found.append(skew_statistic(mixture, mode.centre))
+    close([np.mean(found), np.std(found)], [0, 1], 0.55)
+
+
+def bounds_lead(res):
+    return text(res).index("bounds on the SACE") < text(res).index("Effect among those")
+
+
+def test_the_bounds_lead_if_contradicted_or_if_normality_has_no_sharp_check(fitted):
+    res = fitted[1]
+    assert (res.cautions, bounds_lead(res)) == ((), False)
+    beyond = replace(res, _draws=res.draws.assign(sace=res.draws["sace"] + 5))
+    assert [own.label for own in beyond.cautions] == ["contradicted by the bounds"]
+    skewed = replace(res, _findings=(SkewedStrata(1e-9),))
+    four_strata = replace(res, model=sace(fitted[0]))
+    assert all(map(bounds_lead, (beyond, skewed, four_strata)))
+    assert four_strata.cautions == ()
 
 
 @pytest.mark.parametrize(
@@ -218,6 +254,7 @@ def test_a_skewed_outcome_is_flagged():
         (lambda f: f.fillna(0), {}, DataError, "those who died have no outcome"),
         (lambda f: f.assign(y=f.y.where(f.x1 < 1)), {}, IdentificationError, "by-stratum"),
         (lambda f: f.assign(y=np.sign(f.y)), {}, DataError, "TrimmingBounds"),
+        (lambda f: f.assign(x1=f.x1.mask(f.x2 > 1)), {}, DataError, "'x1' in .*TrimmingBounds"),
         (lambda f: f.dropna(), {}, DataError, "nothing is truncated"),
         (lambda f: f.assign(d=1 - f.d), {"monotone": True}, IdentificationError, "swap the arms"),
         (lambda f: f.assign(x2=f.d), {}, DataError, "collinear"),
@@ -235,10 +272,11 @@ def test_refusals(change, options, error, message):
 def test_signs_of_another_shape_are_saved_as_figures():
     frame = simulate_truncation(300, monotone=True, rng=0)
     heaped = sace(frame.assign(y=np.exp(frame.y.clip(lower=1))), "y ~ 1", monotone=True)
-    res, file = heaped.fit(chains=2, warmup=10, draws=10, rng=0), io.BytesIO()
+    with pytest.warns(smcace.DataWarning, match="NOT NORMAL"):
+        res, file = heaped.fit(chains=2, warmup=10, draws=10, rng=0), io.BytesIO()
     res.save(file, remove_data=True)
     assert b"residuals have" not in file.getvalue()
-    assert b"a heap" not in file.getvalue()
-    text = " ".join(str(res.load(io.BytesIO(file.getvalue()))).split())
-    assert f"{(frame.y <= 1).sum() / frame.y.count():.0%} of the outcomes equal 2.71828" in text
-    assert "their residuals have skewness" in text
+    assert b"outcomes equal" not in file.getvalue()
+    words = text(res.load(io.BytesIO(file.getvalue())))
+    assert f"{(frame.y <= 1).sum() / frame.y.count():.0%} of the outcomes equal 2.71828" in words
+    assert "their residuals have skewness" in words
