@@ -46,4 +46,5 @@ bench: $(READY)
 validate: $(READY)
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.shadow --jobs=-1
+	$(BIN)/python -m benchmarks.bounds --jobs=-1
 	$(BIN)/python -m benchmarks.bayes --jobs=-1

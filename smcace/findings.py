@@ -203,9 +203,10 @@ class Search(Finding, tag="search"):
 
 
 class Undetermined(Finding, tag="undetermined"):
-    """The likelihood is flat in these parameters."""
+    """The likelihood is flat in these parameters, which belong to these ``terms``."""
 
     names: tuple[str, ...]
+    terms: tuple[str, ...] = ()
 
 
 class NegativeVariance(Finding, tag="negative variance"):
@@ -243,9 +244,9 @@ class AlwaysSurvivors(Finding, tag="always-survivors"):
 
 
 class Trimmed(Finding, tag="trimmed"):
-    """Each group's gain in survival from treatment, and the fewest outcomes in a group's arm."""
+    """The gain in survival from treatment, and the fewest outcomes in an arm."""
 
-    gains: tuple[float, ...]
+    gain: float
     fewest: int
 
 

@@ -1,7 +1,6 @@
 """A subset keeps the sampling design, and units may be numbered within strata."""
 
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd

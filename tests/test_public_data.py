@@ -87,6 +87,6 @@ def test_oregon():
     design["shadow"] = "preperiod_any_visits"
     paper = cace(frame, masked, response_by="treatment", **design).fit()
     assert 0.09 <= paper.cace.params["CACE"] <= 0.10
-    assert "FAILED CHECKS: - response by cell" in text(paper)
+    assert "FAILED CHECKS - response by cell" in text(paper)
     effect = cace(frame, masked, **design).fit().cace
     assert effect.conf_int().loc["CACE", 0] < full < effect.conf_int().loc["CACE", 1]

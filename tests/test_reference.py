@@ -50,7 +50,9 @@ def test_observed_information(name):
 def test_robust_at_fixed_alpha(name, weighting):
     for case in VALUES[name][weighting]["robust_at_fixed_alpha"]:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            res = model(name, weighting, fixed_alpha=case["fixed_alpha"], response_by="treatment").fit()
+            res = model(
+                name, weighting, fixed_alpha=case["fixed_alpha"], response_by="treatment"
+            ).fit()
         same(res.cace.params, case["cace"])
 
 

@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from scipy.special import expit, logit
 
 import smcace
+from benchmarks import trials
 from tests.helpers import close, reference, text
 
 regression = smcace.NonignorableRegression.from_formula
@@ -102,3 +103,42 @@ def test_arrays_weights_and_the_bootstrap():
     res = model.fit(estimator="ml", n_boot=150, rng=0)
     assert res.cov_type == "bootstrap"
     close(res.mean.bse, model.fit(estimator="ml", cov_type="sandwich").mean.bse, 0, 0.2)
+
+
+def test_the_default_needs_no_normal_outcome():
+    frame = trials.lognormal(0, 50_000)
+    model, hypothesis = (
+        regression("y ~ u + s", frame, shadow="s"),
+        f"mean = {trials.LOGNORMAL_MEAN}",
+    )
+    assert abs(model.fit().mean.t_test(hypothesis).tvalue) < 4
+    assert abs(model.fit(estimator="ml", cov_type="HC0").mean.t_test(hypothesis).tvalue) > 4
+
+
+def test_the_default_is_least_squares_weighted_for_nonresponse():
+    res = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit()
+    alone = smcace.ShadowMean.from_formula("y ~ x1", SAMPLE, shadow="x2").fit()
+    close(res.params.filter(like="selection."), alone.params, 1e-6)
+    close(res.mean.params, alone.mean.params, 1e-6)
+    seen = SAMPLE.assign(w=res.response_weights).dropna()
+    wls = smf.wls("y ~ x1 + x2", seen, weights=seen.w).fit()
+    # The odds balance the terms but not their products, so the two differ by a trifle.
+    close(res.params["outcome." + wls.params.index], wls.params, 0.05 * res.bse.min())
+    residuals = seen.y - res.predict(seen)
+    close(res.params["outcome.sigma2"], np.average(residuals**2, weights=seen.w))
+    profile = res.sensitivity(res.params.iloc[0], scale="raw", target="outcome.x1")
+    close(profile.estimates, res.params["outcome.x1"])
+
+
+@pytest.mark.parametrize("options", [{"shadow": "x2"}, {"fixed_alpha": 0.3, "selection": "x1"}])
+def test_the_defaults_errors_are_derivatives_in_the_weights(options):
+    frame = SAMPLE.assign(g=SAMPLE.index % 8)
+
+    def fit(weights):
+        model = regression(
+            "y ~ x1 + x2", frame.assign(w=weights), weights="w", cluster="g", **options
+        )
+        return model.fit(cov_type="HC0")
+
+    slopes = [(fit(1 + 1e-5 * (frame.g == g)).params - fit(1.0).params) / 1e-5 for g in range(8)]
+    close(np.linalg.norm(slopes, axis=0), fit(1.0).bse, 0, 1e-3)

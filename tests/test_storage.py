@@ -16,6 +16,7 @@ import pytest
 import smcace
 from benchmarks.designs import Design
 from smcace import storage
+from smcace.findings import WeakShadowSet, first
 from tests.helpers import cace, close, text
 from tests.saved import variants
 from tests.saved.make import readings
@@ -131,6 +132,10 @@ def test_every_option_of_a_released_format_keeps_its_numbers_and_notes(version, 
         stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
         for reader, value in expected.items():
             found = variants.reading(reader, stored)
+            if reader == "weak set" and not first(WeakShadowSet, stored._fit.findings):
+                # The file holds no set, so it is computed afresh, with errors of today's kind.
+                assert found[0, 0] <= value[0, 0] < value[0, 1] <= found[0, 1], name
+                continue
             np.testing.assert_allclose(found, value, 1e-6, 1e-6, err_msg=f"{name}: {reader}")
         if name != "model":
             assert [note for note in notes if note not in text(stored)] == [], name

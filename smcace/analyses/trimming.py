@@ -1,5 +1,6 @@
 """Trimming bounds on the effect among always-survivors, with their influence functions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtr
 
+from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.sampling import Sampling
 from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference, critical_value
+from smcace.inference.linearised import Linearised
 
 # A fit holds its own bounds, and under monotonicity those without it, which may be NaN.
 OWN, ZHANG_RUBIN = ("lower", "upper"), ("Zhang-Rubin lower", "Zhang-Rubin upper")
@@ -32,10 +35,6 @@ class Bounds(NamedTuple):
     influence: Array
     always: float
     survival: Array
-
-    def inference(self, sampling: Sampling) -> Inference:
-        cov = sampling.covariance(self.influence)
-        return Inference(OWN, self.values, cov, sampling.df)
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,14 @@ class Trimming:
         overall = masses @ values / total
         influence += mass_influence[:, None] * (values[self.part] - overall)
         return Bounds(overall, influence / total, total, survival)
+
+    def inference(
+        self, names: Sequence[str], values: Array, influence: Array, sampling: Sampling
+    ) -> Inference:
+        """Return bounds with their errors; a unit's leverage is that within its own arm."""
+        by_arm = np.hstack([influence * arm[:, None] for arm in (self.treated, ~self.treated)])
+        estimates = Linearised(names, values, lambda: influence)
+        return estimates.corrected(sampling, Leverage.of_scores(by_arm, sampling))
 
     def survival(self, weights: Array) -> tuple[Array, Array]:
         """Return the rates by part and arm, and by arm each row's influence on its part's rate."""

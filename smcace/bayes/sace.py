@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from smcace.analyses.trimming import Trimming
+from smcace.analyses.trimming import OWN, Trimming
 from smcace.base.model import Model
 from smcace.bayes.sace_results import SACEResults
 from smcace.core.logistic import fitted_probabilities
@@ -247,6 +247,6 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         group = np.zeros(sample.nobs, np.intp)
         trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
         try:
-            return trim(data.labels["balancing"]).inference(sample.sampling)
+            return trim.inference(OWN, *trim(data.labels["balancing"])[:2], sample.sampling)
         except IdentificationError:
             return None

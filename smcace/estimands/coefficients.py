@@ -9,10 +9,10 @@ from smcace.inputs.scaling import ScaledSample
 class Coefficients(Estimand):
     """The regression that the full data would give, with names ``outcome.term``."""
 
-    def __init__(self, data: ScaledSample) -> None:
-        self.data, self.names = data, tuple(f"outcome.{name}" for name in data.terms["outcome"])
-        self.loadings = x = data.designs["outcome"]
-        self.combination = data.to_raw["outcome"] @ pseudo_inverse(gram(x, data.weights))
+    def __init__(self, data: ScaledSample, role: str = "outcome") -> None:
+        self.data, self.names = data, tuple(f"outcome.{name}" for name in data.terms[role])
+        self.loadings = x = data.designs[role]
+        self.combination = data.to_raw[role] @ pseudo_inverse(gram(x, data.weights))
         self.leverage = Leverage(x, data.weights, data.sampling)
 
     def influence(self, y: Array) -> Array:

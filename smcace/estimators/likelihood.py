@@ -59,7 +59,8 @@ def parameters(
     """Return the listed parameters with their likelihood and what was found in the search."""
     findings: list[Finding] = [maximum.report()]
     if loose := undetermined(maximum, estimates.names):
-        findings.append(Undetermined(loose))
+        terms = dict.fromkeys(map(strata.spec.parameters().get, loose, loose))
+        findings.append(Undetermined(loose, tuple(terms)))
     values = {alpha.name: alpha.value for alpha in alphas}
     values |= dict(zip(estimates.names, estimates.values, strict=True))
     raw, llf = np.array([values[name] for name in strata.problem.layout.names]), np.nan

@@ -36,4 +36,6 @@ def spanning(estimates: Inference, other: Inference) -> Inference:
         cases.append((estimates.values.copy(), estimates.cov.copy()))
         cases[-1][0][at], cases[-1][1][np.ix_(at, at)] = values, cov
     values, covs = map(np.array, zip(*cases, strict=True))
-    return replace(estimates, scenarios=(values, covs))
+    df = estimates.df.copy()
+    df[at] = np.minimum(df[at], other.df)
+    return replace(estimates, df=df, scenarios=(values, covs))

@@ -67,9 +67,9 @@ class Design:
                 f"{role} has {len(self.columns)} columns but only {len(values)} rows{among}. "
                 "Use fewer terms."
             )
-        independent = independent_columns(values)
+        independent, terms = independent_columns(values), [c.term for c in self.columns]
         for j in sorted(set(range(len(self.columns))) - set(independent)):
-            partners = _partners(values, [i for i in independent if 0 < i < j], j, self.names)
+            partners = _partners(values, [i for i in independent if 0 < i < j], j, terms)
             cause = f"is collinear with {partners}" if partners else "is constant"
             raise DataError(
                 f"{role}: {self.names[j]!r} {cause}{among}, so its coefficient cannot be "
@@ -77,13 +77,12 @@ class Design:
             )
 
 
-def _partners(values: Array, earlier: Sequence[int], j: int, names: Sequence[str]) -> str:
-    """Name the earlier columns that add up to column j."""
+def _partners(values: Array, earlier: Sequence[int], j: int, terms: Sequence[str]) -> str:
+    """Name the terms of the earlier columns that add up to column j."""
     centred = values - values.mean(axis=0)
     spread = np.linalg.norm(centred, axis=0)
     if spread[j] <= 1e-13 * np.linalg.norm(values[:, j]):
         return ""
     loadings = np.linalg.lstsq(centred[:, earlier] / spread[earlier], centred[:, j] / spread[j])[0]
-    return ", ".join(
-        repr(names[i]) for i, b in zip(earlier, loadings, strict=True) if abs(b) > 1e-6
-    )
+    used = (terms[i] for i, b in zip(earlier, loadings, strict=True) if abs(b) > 1e-6)
+    return ", ".join(map(repr, dict.fromkeys(used)))

@@ -50,7 +50,7 @@ def notes(fit: Fit, spec: BoundsSpecification) -> list[str]:
     """Return what the bounds rest on."""
     found, trimmed = [], first(Trimmed, fit.findings)
     if trimmed and spec.monotone and not cautions(fit):
-        way = "lengthens" if trimmed.gains[0] < 0 else "shortens"
+        way = "lengthens" if trimmed.gain < 0 else "shortens"
         found.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
     if (pooling := first(Pooling, fit.findings)) and pooling.pooled:
         cause = (

@@ -93,9 +93,10 @@ def note(finding: f.Finding) -> str:
             )
         case f.IdleAugment():
             return "The formula's terms span those of augment, so augment changes nothing."
-        case f.Undetermined(names):
+        case f.Undetermined(names, terms):
+            which = ", ".join(terms if len(terms) < len(names) else names)
             return (
-                f"No standard error for {', '.join(names[:4])}{', ...' if names[4:] else ''}: a "
+                f"No standard error for {'parts of ' if len(terms) < len(names) else ''}{which}: a "
                 "probability is at its boundary, 0 or 1, or a stratum has no rows to fit the term."
             )
         case f.NegativeVariance(name, value):

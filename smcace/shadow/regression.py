@@ -189,8 +189,9 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
 
         Parameters
         ----------
-        cov_type : {"sandwich", "bootstrap"}, optional
-            By default the sandwich. Both allow for the estimated law of the shadow variable.
+        cov_type : {"sandwich", "HC0", "bootstrap"}, optional
+            By default the sandwich, corrected for leverage. All allow for the estimated law of
+            the shadow variable.
         n_boot, rng, n_jobs, progress, maxiter
             As in `NonignorableCACE.fit`.
 
@@ -211,17 +212,17 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         ['mean']
         """
         settings = Settings("pseudo-likelihood", cov_type, n_boot, rng, n_jobs, progress, maxiter)
-        settings = settings.checked(self._sample)
+        settings, model = settings.checked(self._sample), self._for_covariance(cov_type)
         with one_thread():
-            maximum = PseudoMaximum(self._sample, self._spec, maxiter)
-            fit = maximum.fit(self._sample, settings)
-            fit, moments = checked(fit, maximum, self._sample, self._spec)
+            maximum = PseudoMaximum(model._sample, self._spec, maxiter)
+            fit = maximum.fit(model._sample, settings)
+            fit, moments = checked(fit, maximum, model._sample, self._spec)
         for alarm in report.shadow_alarms(fit, self._spec):
             warn(alarm)
         for caution in report.contradictions(fit, self._spec, moments):
             warn(str(caution))
         warn_of_fit(fit)
-        return ShadowRegressionResults(self, fit, moments)
+        return ShadowRegressionResults(model, fit, moments)
 
 
 class ShadowRegressionResults(Results, kind="shadow regression results"):
@@ -256,15 +257,15 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         """
         The mean as `ShadowMean` gives it, which needs logistic response and no law of the outcome.
 
-        Response depends on the outcome and on every term but the shadow's. The errors are always
-        the sandwich's.
+        Response depends on the outcome and on every term but the shadow's. A continuous outcome's
+        least-squares coefficients follow the mean. The errors are never the bootstrap's.
 
         Examples
         --------
         >>> survey = smcace.datasets.simulate_shadow(rng=0)
         >>> res = smcace.ShadowRegression.from_formula("y ~ u + s", survey, shadow="s").fit()
         >>> list(res.moment_mean.params.index)
-        ['mean']
+        ['mean', 'outcome.Intercept', 'outcome.u', 'outcome.s']
         """
         if self._moments is None:
             raise NotAvailableError("This fit has no mean by moments. Fit ShadowMean to see why.")

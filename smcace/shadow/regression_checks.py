@@ -1,24 +1,28 @@
 """A shadow regression's checks: its law's score test, and the answer that needs no such law."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from smcace.base.selection_model import one_group
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError
+from smcace.estimands.coefficients import Coefficients
+from smcace.estimands.estimand import Estimand
 from smcace.estimands.mean import Mean
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.estimators.pseudo_likelihood import PseudoMaximum
+from smcace.findings import Imbalance, first
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inputs.design import INTERCEPT, Design
 from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
 from smcace.pseudo_likelihood.score_test import DEPARTURES, LawTest, MomentGap, departure_score
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
-
-# What is estimated from the completed outcome. The summary shows all of it, the mean first.
-_ESTIMANDS = (Mean,)
 
 
 def checked(
@@ -47,7 +51,7 @@ def checked(
 
 def _pvalue(value: float, influence: Array, sample: Sample) -> float:
     statistic = Linearised(["statistic"], np.array([value]), lambda: influence[:, None])
-    return float(statistic.inference(sample.sampling).pvalues()[0])
+    return float(statistic.corrected(sample.sampling).pvalues()[0])
 
 
 def _by_moments(
@@ -55,20 +59,22 @@ def _by_moments(
 ) -> tuple[Inference, Array] | None:
     """Return `ShadowMean`'s estimates on the same terms, and the rows' influence on its mean."""
     columns = {c.name: c for design in sample.designs.values() for c in design.columns}
-    u, s = (
+    u, s, x = (
         Design(sample.matrix(None, names), tuple(columns[name] for name in names))
-        for names in (spec.given, (INTERCEPT.name, *spec.shadows))
+        for names in (spec.given, (INTERCEPT.name, *spec.shadows), spec.terms)
     )
     family = "binomial" if spec.family == "binomial" else "normal"
-    designs = {"outcome": u, "selection": u, "shadow": s}
-    own = one_group(sample, designs, "alpha", family, None, None, reports_alpha_set=True)
+    designs = {"outcome": u, "selection": u, "shadow": s, "regression": x}
+    kinds: list[Callable[[ScaledSample], Estimand]] = [Mean]
+    if spec.family == "normal":
+        kinds.append(partial(Coefficients, role="regression"))
+    own = one_group(sample, designs, "alpha", family, None, None, None, reports_alpha_set=True)
     try:
-        estimator = CompletedOutcomes(Completion(own.scaled(sample), own), _ESTIMANDS)
+        estimator = CompletedOutcomes(Completion.of(own.scaled(sample), own), kinds)
         fit = estimator.fit(sample, Settings("robust"))
     except IdentificationError:
         return None
-    # These findings say that the odds fell short of the response model.
-    if not fit.identified or fit.findings:
+    if not fit.identified or ((gap := first(Imbalance, fit.findings)) and gap.is_severe):
         return None
     at_alpha = estimator.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
     return fit.effects.take(estimator.targets), at_alpha.take("mean").influence[:, 0]

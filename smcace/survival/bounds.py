@@ -200,9 +200,8 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
 
         Parameters
         ----------
-        cov_type : {"sandwich", "bootstrap"}
-        n_boot, rng, n_jobs, progress
-            For the bootstrap, as in `NonignorableCACE.fit`.
+        cov_type, n_boot, rng, n_jobs, progress
+            As in `NonignorableCACE.fit`.
 
         Returns
         -------
@@ -215,13 +214,14 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
         >>> model.fit(cov_type="bootstrap", n_boot=99, rng=0).draws.shape
         (99, 2)
         """
-        sample, spec = self._sample.require_data(), self._spec
+        model = self._for_covariance(cov_type)
+        sample, spec = model._sample.require_data(), self._spec
         settings = Settings("trimming", cov_type, n_boot, rng, n_jobs, progress)
         fit = fit_bounds(sample, spec, settings.checked(sample))
         for caution in report.cautions(fit):
             warn(str(caution))
         fits.warn_of_fit(fit)
-        return BoundsResults(self, fit)
+        return BoundsResults(model, fit)
 
 
 class BoundsResults(Results, kind="bounds results"):
