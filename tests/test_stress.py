@@ -217,11 +217,11 @@ def check(s, res, headline, causes):
 def check_imputation(s, res, causes):
     causes = causes | {
         "not identified": lambda: not res.identified,
-        "needs every parameter": lambda: not np.isfinite(res.bse).all(),
+        "needs a fit that converged": lambda: not res.converged,
     }
     if (frames := attempt(causes, res.impute, 1, rng=0)) is not None:
         (completed,) = frames
-        assert np.isfinite(completed.y).all()
+        assert completed.y.isin(s.seen.y).all()
         close(completed.y[s.seen.index], s.seen.y, 0)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
+from smcace.analyses.imputation import imputations
 from smcace.analyses.surfaces import LikelihoodSurface
 from smcace.base.results import Results
 from smcace.base.selection_model import SelectionModel
@@ -21,11 +22,11 @@ from smcace.findings import Search, first
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.frames import listing
 from smcace.inputs.sample import Sample
-from smcace.likelihood.imputation import completed_frame, draw_outcomes, draw_parameters
 from smcace.likelihood.prediction import Predictor
 from smcace.likelihood.problem import Problem
 from smcace.likelihood.profile import profile_likelihood
 from smcace.likelihood.strata import Strata
+from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.report import fits, wording
 from smcace.report.profile import ProfileLikelihood
@@ -218,6 +219,10 @@ class LikelihoodResults(Results):
         hidden = [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]
         return [name for name in model.exog_names if name not in hidden]
 
+    @property
+    def _completion(self) -> Completion:
+        return self.model._with_odds(self._fit.settings.bandwidth).completion
+
     def _whole_fit(self) -> Fit:
         if self._fit.parameters is None:
             with one_thread():
@@ -289,8 +294,9 @@ class LikelihoodResults(Results):
         """
         Return completed copies of the frame, for analyses that this library does not offer.
 
-        Each copy draws the parameters, then any class of each nonrespondent and the outcome, so
-        it relies on the likelihood. Pool analyses of the copies by Rubin's rules.
+        Each nonrespondent gets the outcome of a respondent with a similar prediction, chosen by
+        the fitted odds of nonresponse, so only observed values are drawn. The copies reflect the
+        error of alpha, the weights and the clusters. Pool analyses of them by Rubin's rules.
 
         Parameters
         ----------
@@ -314,11 +320,12 @@ class LikelihoodResults(Results):
         """
         check_count("m, the number of completed frames,", m, 1, MAX_IMPUTATIONS)
         sample, generator = self.model._sample.require_data(), np.random.default_rng(rng)
-        predictors = (
-            self.model._predictor(pd.Series(draw), None)
-            for draw in draw_parameters(self._inference, m, generator)
-        )
-        return [completed_frame(sample, draw_outcomes(own, generator)) for own in predictors]
+        if not (self.identified and self.converged):
+            raise IdentificationError(
+                self._advice or "Imputing needs a fit that converged; see the summary."
+            )
+        with one_thread():
+            return list(imputations(sample, self._completion, self._fit, m, generator))
 
     def _penalised(self, name: str, price: float) -> float:
         if not self.model._sample.is_simple:

@@ -10,6 +10,7 @@ from smcace.analyses.grid import Axis
 from smcace.analyses.surfaces import CompletedSurface, Points
 from smcace.base.model import Model
 from smcace.core.linalg import Array
+from smcace.core.links import LOG_ODDS
 from smcace.errors import check_choice
 from smcace.estimands.estimand import Estimand
 from smcace.estimators.completed import CompletedOutcomes
@@ -26,9 +27,6 @@ from smcace.report.cautions import Caution, Limits, NotConverged
 from smcace.report.sensitivity import Sensitivity, Setting
 from smcace.report.wording import data_notes
 from smcace.storage.records import specification_from, specification_record
-
-# A probit coefficient times this is about the logit's.
-_LOG_ODDS = {"logit": 1.0, "probit": 1.7}
 
 
 class SelectionModel(Model[Specification]):
@@ -116,7 +114,7 @@ class SelectionModel(Model[Specification]):
                 else None,
                 # An estimated alpha is checked on both sides of zero, whatever its stated sign.
                 0 if alpha.estimated else alpha.sign,
-                _LOG_ODDS[self._spec.link],
+                LOG_ODDS[self._spec.link],
             )
             for alpha, group in zip(alphas, completion.groups, strict=True)
         ]
@@ -137,7 +135,7 @@ class SelectionModel(Model[Specification]):
 
 
 def _diagnostics(at_log_odds: Callable[[float], Any], link: str) -> Callable[[float], Any]:
-    return lambda alpha: at_log_odds(alpha * _LOG_ODDS[link])
+    return lambda alpha: at_log_odds(alpha * LOG_ODDS[link])
 
 
 def one_group(

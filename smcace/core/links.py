@@ -104,3 +104,5 @@ class Probit:
 
 LOGIT = Logit()
 LINKS: dict[str, Link] = {"logit": LOGIT, "probit": Probit()}
+# A probit coefficient times this is about the logit's.
+LOG_ODDS = {"logit": 1.0, "probit": 1.7}
