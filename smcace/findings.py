@@ -56,12 +56,34 @@ class CovariateGaps(Finding, tag="covariate gaps"):
     """
     Covariates are missing, each in so many rows. They were filled in unless rows were ``dropped``.
 
-    ``by_arm`` names the assignment, and counts the dropped rows in which it is 0 and 1.
+    Attributes
+    ----------
+    by_arm, by_response
+        The assignment's name, with the rows concerned in which it is 0 and 1; and for respondents
+        and nonrespondents, the rows concerned and all rows.
+    weighted
+        Whether the other rows were weighted to make up for the dropped ones.
+    flagged, late
+        The covariates that got a flag, and those whose gaps follow assignment or response.
+    checked
+        Whether the default chose what to do. A fit then checks that filling in leaves no bias.
     """
 
     gaps: tuple[tuple[str, int], ...]
     dropped: int = 0
     by_arm: tuple[str, int, int] | None = None
+    by_response: tuple[tuple[int, int], ...] = ()
+    weighted: bool = False
+    flagged: tuple[str, ...] = ()
+    late: tuple[str, ...] = ()
+    checked: bool = False
+
+
+class SlopesWithheld(Finding, tag="slopes withheld"):
+    """Filling in these modifiers biases CACE(x); ``late`` if their gaps follow arm or response."""
+
+    covariates: tuple[str, ...]
+    late: bool
 
 
 class NestedUnits(Finding, tag="nested units"):

@@ -15,7 +15,9 @@ from scipy.special import softmax
 from smcace.core.linalg import Array, Index, Mask, beside, effective_size, least_squares, whitened
 from smcace.core.links import LOG_ODDS
 from smcace.core.sampling import Sampling
+from smcace.errors import DataError
 from smcace.estimators.fit import Fit
+from smcace.findings import CovariateGaps
 from smcace.inputs.sample import Sample
 from smcace.missing.completion import Completion
 from smcace.missing.group import ResponseGroup
@@ -30,6 +32,12 @@ def imputations(
     sample: Sample, completion: Completion, fit: Fit, m: int, rng: np.random.Generator
 ) -> Iterator[pd.DataFrame]:
     """Yield m copies of the user's frame, in which every nonrespondent has a donor's outcome."""
+    if any(isinstance(found, CovariateGaps) and found.weighted for found in sample.findings):
+        raise DataError(
+            "This fit dropped the rows with a missing covariate and reweighted the others, so "
+            "completed frames would lack some nonrespondents. Impute from a model without that "
+            "covariate, or complete it first."
+        )
     # Random numbers go to the units and the rows by their rank, so that order is immaterial.
     units = sample.resampler()
     unit_rank = np.argsort(units.ranked)[units.unit]
@@ -42,7 +50,7 @@ def imputations(
         alphas, again = draw_alphas(factors, rng), completion.resampled(factors)
         predicted = np.zeros(sample.nobs)
         for group in again.groups:
-            predicted[group.rows] = _predicted(group)
+            predicted[group.rows] = _predicted(group, sample.weights[group.rows])
         if sample.sampling.clustered:
             predicted += _cluster_effects(again, predicted, unit_rank, factors, rng)
         y, uniform = sample.y.copy(), rng.random((sample.nobs, 2))[row_rank]
@@ -99,20 +107,14 @@ def _logit_alpha(completion: Completion, fit: Fit) -> float:
     def excess(alpha: float) -> float:
         return np.average(completion.outcome([alpha]).values, None, weights) - fit.effects.values[0]
 
-    reach = 1 / completion.groups[0].sd
-    return _root(lambda step: -excess(guess + reach * step), 1) * reach + guess if guess else 0.0
+    ends = guess + np.array([-1, 1]) / completion.groups[0].sd
+    return brentq(excess, *ends) if guess and excess(ends[0]) * excess(ends[1]) < 0 else guess
 
 
-def _root(rising: Callable[[float], float], limit: float) -> float:
-    """Return the point within plus or minus ``limit`` at which a function is nearest to zero."""
-    if rising(-limit) >= 0:
-        return -limit
-    return limit if rising(limit) <= 0 else brentq(rising, -limit, limit)
-
-
-def _predicted(group: ResponseGroup) -> Array:
+def _predicted(group: ResponseGroup, sampling_weights: Array) -> Array:
     """Regress the respondents' outcomes on every term, with common slopes for a thin cell."""
-    terms = beside(group.x, group.v[:, 1:], group.design("shadow")[:, 1:])
+    # A weight may tell of the outcome, as it does if sampling depended on that.
+    terms = beside(group.x, group.v[:, 1:], group.design("shadow")[:, 1:], sampling_weights)
     terms, mass = whitened(terms, group.weights), group.weights * group.seen
     cells = group.cell == np.unique(group.cell)[:, None]
     pooled = beside(cells.T, terms[:, 1:])
@@ -143,7 +145,7 @@ def _cluster_effects(
 
 
 def _pools(predicted: Array, seen: Mask, uniform: Array) -> Index:
-    """Return, for each nonrespondent, the respondents next to it in the order of the predictions."""
+    """Return each nonrespondent's neighbours among the respondents, by their predictions."""
     # Predictions that differ by rounding alone are tied, and ties are in random order.
     order = np.argsort(predicted)
     steps = np.diff(predicted[order]) > 1e-9 * np.abs(predicted).max() + 1e-300
@@ -165,15 +167,17 @@ def _chances(values: Array, mass: Array, shares: Array, mean: float) -> Array:
 
     Small pools weaken the odds and cannot extrapolate, which would otherwise bias the draws.
     """
-    log_mass = np.log(mass.clip(1e-300))
-    if not np.ptp(values):
-        return softmax(log_mass, axis=1)
-    scaled = (values - mean) / values.std()
-
-    def chances(tilt: float) -> Array:
-        return softmax(log_mass + tilt * scaled, axis=1)
-
-    return chances(_root(lambda tilt: shares @ (chances(tilt) * scaled).sum(axis=1), 50))
+    log_mass, tilt = np.log(mass.clip(1e-300)), 0.0
+    scaled = (values - mean) / (values.std() or 1.0)
+    # Newton's method, in short steps. A mean beyond the pools' reach is approached.
+    for _ in range(30):
+        chances = softmax(log_mass + tilt * scaled, axis=1)
+        means = (chances * scaled).sum(axis=1)
+        excess, slope = shares @ means, shares @ ((chances * scaled**2).sum(axis=1) - means**2)
+        if abs(excess) < 1e-4 or slope < 1e-12:
+            break
+        tilt -= np.clip(excess / slope, -0.5, 0.5)
+    return chances
 
 
 def _completed_frame(sample: Sample, y: Array) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.analyses import weak_set
+from smcace.analyses.filling import checked_fills
 from smcace.base.likelihood_model import LikelihoodModel
 from smcace.base.selection_model import with_range
 from smcace.cace import cautions
@@ -24,6 +25,7 @@ from smcace.estimators.fit import Fit, Settings
 from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import FOR_PROPENSITY, Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
@@ -127,7 +129,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -168,9 +170,10 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             Further terms for completing the outcomes, which make the default doubly robust.
         weights, cluster, sampling_strata : str, optional
             Columns for sampling weights, independent clusters, and strata of the sampling.
-        missing : {"drop", "raise", "indicator"}
-            For rows with a missing covariate: drop them with a warning, refuse them, or fill
-            the covariate in and add a flag.
+        missing : {"auto", "indicator", "weight", "drop", "raise"}
+            For rows with a missing covariate. "indicator" fills it in and adds a flag. "weight"
+            drops the rows and weights the others to make up for them. "auto" fills in where that
+            is valid; elsewhere it drops or weights if the gaps look random, and otherwise refuses.
         subset : array_like, optional
             A boolean mask, or labels of the index.
         eval_env : int or mapping, optional
@@ -209,6 +212,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
             missing=missing,
+            exact={"propensity": FOR_PROPENSITY},
             subset=subset,
             engine=engine,
         )
@@ -317,6 +321,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             default = self._with_odds(bandwidth)
             strata = self._strata if estimator == "robust" else self._require_strata(estimator)
             fit = chosen.fit(strata, default, self._sample, settings)
+            fit = checked_fills(fit, default, self._sample)
             if fit.parameters is None and weak_set.is_needed(fit.alphas):
                 fit = fit.finding(
                     WeakShadowSet(weak_set.weak_set(default.completion, self._compliers))

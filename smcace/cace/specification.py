@@ -13,7 +13,15 @@ from smcace.inputs import frames
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import is_flag
-from smcace.inputs.response import check_excluded, less_shadow, pair, shadow_terms, warn_if_complete
+from smcace.inputs.response import (
+    baseline_terms,
+    check_excluded,
+    less_shadow,
+    pair,
+    shadow_terms,
+    warn_if_complete,
+    with_proxies,
+)
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import PURE, Specification
@@ -76,6 +84,10 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
     check_excluded(shadow, "augment", designs["augment"])
     designs["compliance"] = given("compliance").join(propensity)
     designs["shadow"] = shadow_terms(x.join(stated), shadow)
+    for role in ("selection0", "selection1"):
+        designs[role] = with_proxies(designs[role], designs["shadow"], sample)
+    if (baseline := baseline_terms(adjusted, sample)) is not adjusted:
+        designs["baseline"] = baseline.join(propensity)
     return designs, any(is_z)
 
 

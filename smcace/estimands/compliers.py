@@ -27,7 +27,7 @@ class ComplierEffects(Estimand):
 
     def __init__(self, data: ScaledSample) -> None:
         self.data, self._z, self._d = data, data.labels["assignment"], data.labels["treatment"]
-        self.instrument = Instrument(data, np.ones((len(data.y), 1)), data.adjusters)
+        self.instrument = Instrument(data, np.ones((len(data.y), 1)), data.baseline)
         takers, assigned = self.instrument.total(np.array([self._d, self._z]))[:, 0]
         # The estimates that divide by a sum of zero are undefined.
         self._assigned = assigned if abs(assigned) > 1e-9 * data.weights.sum() else np.nan
@@ -85,7 +85,10 @@ class EffectModifiers(Estimand):
 
     def __init__(self, data: ScaledSample) -> None:
         names = [f"CACE.{name}" for name in data.terms["outcome"]]
-        instrument = Instrument(data, data.designs["outcome"], data.adjusters)
+        adjusters, x = data.adjusters, data.designs["outcome"]
+        if "baseline" in data.designs:
+            adjusters = whitened(beside(x, data.baseline[:, 1:]), data.weights)
+        instrument = Instrument(data, x, adjusters)
         self._solve(data, names, instrument, data.to_raw["outcome"])
 
     def _solve(
@@ -110,5 +113,5 @@ class SubgroupCACEs(EffectModifiers):
         to_levels = np.eye(len(names))
         to_levels[:, 0] = 1
         x = to_levels[data.labels["subgroup"]]
-        adjusters = whitened(np.hstack([x, data.adjusters[:, 1:]]), data.weights)
+        adjusters = whitened(np.hstack([x, data.baseline[:, 1:]]), data.weights)
         self._solve(data, names, Instrument(data, x, adjusters), to_levels)

@@ -109,7 +109,10 @@ def _design(
         name = given or f"{'x' if role == 'formula' else role[:6]}{len(columns) + 1}"
         numbers = coding.numbers(cells[keep].rename(name), label)
         if np.isnan(numbers).any():
-            raise DataError(f"{label}: column {name!r} has missing values; only endog may.")
+            raise DataError(
+                f"{label}: column {name!r} has missing values; only endog may. Use from_formula, "
+                "which handles such gaps. Dropping the rows may erase nonrespondents."
+            )
         if intercept is None and (numbers == 1).all():
             intercept = INTERCEPT
             continue

@@ -31,6 +31,14 @@ def is_flag(name: str) -> bool:
     return name == flag_name(name.partition("(")[2][:-1])
 
 
+def pooled(pool: Mapping[str, Array], name: str) -> Array:
+    """Return a named column, which may be the product of a flag and another."""
+    if name in pool:
+        return pool[name]
+    flag = next(flag for flag in pool if is_flag(flag) and name.startswith(f"{flag}:"))
+    return pool[flag] * pool[name.removeprefix(f"{flag}:")]
+
+
 def with_flags(designs: Mapping[str, Design], gaps: Mapping[str, Array]) -> dict[str, Design]:
     """
     Append a flag for each filled-in covariate.
@@ -42,8 +50,9 @@ def with_flags(designs: Mapping[str, Design], gaps: Mapping[str, Array]) -> dict
         role: {source for column in design.columns for source in column.sources}
         for role, design in designs.items()
     }
-    used["formula"] |= used.pop("shadow", set())
-    used |= {role: set(gaps) for role in used if role.startswith("selection")}
+    for role in [role for role in used if role.partition("[")[0] == "shadow"]:
+        used["formula"] |= used.pop(role)
+    used |= {role: set(gaps) for role in used if role.startswith(("selection", "response_models"))}
     return {
         role: _flagged(design, {k: gap for k, gap in gaps.items() if k in used.get(role, ())})
         for role, design in designs.items()
@@ -198,14 +207,16 @@ class Encoder:
     def encode(self, frame: pd.DataFrame, names: Sequence[str]) -> Array:
         """Return the named design columns; a row with a missing covariate is NaN."""
         pool = {"Intercept": np.ones(len(frame))}
+        needed = set(names)
         for source in self.fills:
-            if flag_name(source) in names:
-                pool[flag_name(source)] = frames.column(frame, source, "new data").isna().to_numpy()
+            if (flag := flag_name(source)) in names:
+                pool[flag] = frames.column(frame, source, "new data").isna().to_numpy()
+                needed |= {name.removeprefix(f"{flag}:") for name in names}
         for role, columns in self.columns.items():
-            if any(c.name in names and c.name not in pool for c in columns):
+            if any(c.name in needed and c.name not in pool for c in columns):
                 values = self.rebuild(role, frame)
                 pool |= {column.name: values[:, j] for j, column in enumerate(columns)}
-        return np.column_stack([pool[name] for name in names]).astype(float)
+        return np.column_stack([pooled(pool, name) for name in names]).astype(float)
 
     def rebuild(self, role: str, frame: pd.DataFrame) -> Array:
         """Return one role's whole matrix."""

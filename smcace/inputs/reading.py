@@ -1,7 +1,7 @@
 """The one path from a frame and formulas to a `Sample`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ import pandas as pd
 from smcace.core.linalg import Array, Mask
 from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError, check_choice
-from smcace.findings import CovariateGaps, Finding
-from smcace.inputs import coding, frames, rows, syntax
+from smcace.findings import Finding
+from smcace.inputs import coding, frames, gaps, rows, syntax
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Builder, with_flags
 from smcace.inputs.engines import ENGINES
@@ -34,6 +34,7 @@ def read_frame(
     cluster: str | None = None,
     sampling_strata: str | None = None,
     missing: str = "drop",
+    exact: Mapping[str, str] | None = None,
     subset: Any = None,
     engine: str = "patsy",
     must_vary: bool = True,
@@ -43,9 +44,10 @@ def read_frame(
 
     ``sides`` maps roles to right-hand sides (None to skip) and ``indicators`` maps roles to
     0/1 columns. Only the ``"shadow"`` side may use an indicator, and then only assignment.
-    A constant outcome is refused if it ``must_vary``.
+    A constant outcome is refused if it ``must_vary``. ``exact`` maps the roles whose covariates
+    ``missing="auto"`` may not fill in to a sentence that says why, and what to do instead.
     """
-    check_choice("missing", missing, ("drop", "raise", "indicator"))
+    check_choice("missing", missing, get_args(gaps.Missing))
     check_choice("engine", engine, ENGINES)
     frame = frames.as_frame(data)
     left_text, right_text = syntax.split_formula(formula)
@@ -68,17 +70,41 @@ def read_frame(
     for role, values in coded.items():
         values[keep] = coding.indicator(_rows(roles[role], keep), role)
     covariates |= {names[r]: pd.Series(v, name=names[r]) for r, v in coded.items()}
-    gaps = {name: gap for name, v in covariates.items() if (gap := pd.isna(v.array) & keep).any()}
-    if gaps:
-        keep, finding = _incomplete_rows(gaps, missing, keep, seen, coded, names)
+
+    def rows_of(keep: Mask, factors: Array) -> gaps.Rows:
+        weights, unit = factors[keep], np.arange(keep.sum())
+        if "weights" in roles:
+            weights = weights * coding.numbers(_rows(roles["weights"], keep), "weights")
+        if "cluster" in roles:
+            unit = pd.factorize(roles["cluster"][keep], use_na_sentinel=False)[0]
+        arms = {role: values[keep] for role, values in coded.items()}
+        own = {n: _rows(v, keep) for n, v in covariates.items() if n not in map(names.get, arms)}
+        y = _outcome(left, keep, seen, Builder(engine, {}))[1]
+        return gaps.Rows(own, labels, y, arms, names, weights / weights.mean(), unit)
+
+    def incomplete(keep: Mask) -> list[str]:
+        return [name for name, values in covariates.items() if pd.isna(values.array)[keep].any()]
+
+    labels = {name for side in right.values() for name in side.labels}
+    factors, flags = np.ones(len(frame)), dict[str, Mask]()
+    if incomplete(keep):
+        reasons = {
+            name: reason
+            for role, reason in (exact or {}).items()
+            if role in right
+            for name in right[role].columns
+        }
+        factors[keep], dropped = gaps.left_out(rows_of(keep, factors), missing, reasons)
+        keep, findings = keep & (factors > 0), findings + dropped
+    if incomplete(keep):
+        flags, finding = gaps.filled(rows_of(keep, factors), missing)
         findings.append(finding)
 
     columns = {name: _rows(values, keep) for name, values in covariates.items()}
-    fills = {name: _typical(columns[name]) for name in gaps if missing == "indicator"}
+    fills = {name: gaps.typical(columns[name], name in labels) for name in incomplete(keep)}
     columns |= {name: columns[name].fillna(value) for name, value in fills.items()}
     builder = Builder(engine, fills)
     designs = {role: builder.build(side, columns, int(keep.sum())) for role, side in right.items()}
-    flags = {name: gaps[name][keep].astype(float) for name in fills}
     name, y = _outcome(left, keep, seen, builder)
     return assemble(
         name,
@@ -90,6 +116,7 @@ def read_frame(
         keep,
         must_vary,
         findings,
+        factors[keep],
         formula=formula,
         frame=frame,
         encoder=builder.encoder(),
@@ -106,12 +133,14 @@ def assemble(
     keep: Mask,
     must_vary: bool,
     findings: list[Finding],
+    factors: Array | float = 1.0,
     **origin: Any,
 ) -> Sample:
     """
     Run the checks that frames and arrays share.
 
-    ``roles`` still has all rows. Of these the ``sampled`` are people, and the model uses ``keep``.
+    ``roles`` still has all rows. Of these the ``sampled`` are people, and the model uses ``keep``,
+    with their weights times ``factors``.
     """
     seen = ~np.isnan(y)
     if not seen.any():
@@ -122,9 +151,9 @@ def assemble(
         design.check(role)
     for role in {"formula", "controls"} & designs.keys():
         designs[role].check(role, seen, " among those whose outcome is seen")
-    weights = np.ones(len(y))
+    weights = np.ones(len(y)) * factors
     if "weights" in roles:
-        weights = coding.numbers(_rows(roles["weights"], keep), "weights")
+        weights *= coding.numbers(_rows(roles["weights"], keep), "weights")
     units = roles.get("cluster"), roles.get("sampling_strata")
     sampling, reading = sampling_design(
         *units, sampled, keep, next(iter(indicators.values()), None)
@@ -179,50 +208,9 @@ def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str,
                 )
 
 
-def _incomplete_rows(
-    gaps: Mapping[str, Mask],
-    missing: str,
-    keep: Mask,
-    seen: Mask,
-    indicators: Mapping[str, Array],
-    names: Mapping[str, str],
-) -> tuple[Mask, Finding]:
-    """Apply the ``missing`` option; return the rows to keep and what was found."""
-    incomplete = np.any(list(gaps.values()), axis=0)
-    which = ", ".join(f"{name!r} in {gap.sum()}" for name, gap in gaps.items())
-    for name, gap in gaps.items():
-        if gap[keep].all():
-            raise DataError(f"The covariate {name!r} is missing in every row. Remove it.")
-    if missing == "raise":
-        raise DataError(
-            f"Covariates are missing in {incomplete.sum()} rows ({which}). Complete them, or "
-            'pass `missing="indicator"` to keep those rows.'
-        )
-    absent = keep & ~seen
-    if (absent.sum() >= 5 and incomplete[absent].all()) or incomplete[keep].all():
-        raise DataError(
-            f"Covariates are missing for every nonrespondent ({which} rows), so nothing can be "
-            "learnt about nonresponse. Use covariates that were recorded for everyone."
-        )
-    counts = tuple((name, int(gap.sum())) for name, gap in gaps.items())
-    if missing == "indicator":
-        return keep, CovariateGaps(counts)
-    dropped, by_arm = int(incomplete.sum()), None
-    for role, values in list(indicators.items())[:1]:
-        ones = int(values[incomplete].sum())
-        by_arm = names[role], dropped - ones, ones
-    return keep & ~incomplete, CovariateGaps(counts, dropped, by_arm)
-
-
 def _rows(values: pd.Series, keep: Mask) -> pd.Series:
     values = values if keep.all() else values[keep].reset_index(drop=True)
     return values.cat.remove_unused_categories() if frames.is_factor(values) else values
-
-
-def _typical(values: pd.Series) -> Any:
-    """A value that occurs, so that filling in makes no new level."""
-    ordered = values.dropna().sort_values()
-    return ordered.iloc[[len(ordered) // 2]].tolist()[0]
 
 
 def _outcome(left: Side, keep: Mask, seen: Mask, builder: Builder) -> tuple[str, Array]:

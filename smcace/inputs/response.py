@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 
 from smcace.errors import DataError, warn
+from smcace.findings import CovariateGaps
 from smcace.inputs.design import Column, Design
+from smcace.inputs.encoder import flag_name, is_flag
+from smcace.inputs.gaps import is_stray
 from smcace.inputs.sample import Sample
+from smcace.inputs.terms import free_of
 
 
 def pair(value: Any, option: str) -> tuple[Any, Any]:
@@ -42,6 +46,30 @@ def shadow_terms(design: Design, shadow: Design) -> Design:
     """Return the named shadow terms, and the design's other terms in the same variables."""
     others = less_shadow(design, shadow).columns
     return shadow.join(design.take(j for j, c in enumerate(design.columns) if c not in others[1:]))
+
+
+def with_proxies(response: Design, shadow: Design | None, sample: Sample) -> Design:
+    """
+    Let response depend on the shadow terms in the rows in which a covariate was filled in.
+
+    There they stand in for that covariate, so only the other rows may speak of alpha.
+    """
+    if shadow is None:
+        return response
+    for flag, gap in zip(response.names, response.values.T, strict=True):
+        if is_flag(flag) and not is_stray((gap == 1) & ~sample.seen):
+            columns = (
+                Column(f"{flag}:{c.name}", f"{flag}:{c.term}", (flag,)) for c in shadow.columns
+            )
+            products = Design(shadow.values * gap[:, None], tuple(columns))
+            response = response.join(products.take(range(1, len(shadow.columns))))
+    return response
+
+
+def baseline_terms(design: Design, sample: Sample) -> Design:
+    """Leave out the covariates whose gaps follow assignment or response, with their flags."""
+    late = {name for f in sample.findings if isinstance(f, CovariateGaps) for name in f.late}
+    return free_of(design, late | set(map(flag_name, late)))
 
 
 def warn_if_complete(sample: Sample, asked: str) -> None:

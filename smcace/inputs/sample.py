@@ -12,7 +12,7 @@ from smcace.errors import DataError
 from smcace.findings import Finding
 from smcace.inputs import coding, frames
 from smcace.inputs.design import Design
-from smcace.inputs.encoder import Encoder
+from smcace.inputs.encoder import Encoder, pooled
 from smcace.inputs.rows import blank_rows
 
 
@@ -132,7 +132,7 @@ class Sample:
             designs = self.require_data().designs.values()
             pool = {name: d.values[:, j] for d in designs for j, name in enumerate(d.names)}
             whole = next((d.values for d in designs if d.names == names), None)
-            return np.array([pool[name] for name in names]).T if whole is None else whole
+            return np.array([pooled(pool, name) for name in names]).T if whole is None else whole
         if self.encoder:
             return self.encoder.encode(data, names)
         columns = (coding.numbers(frames.column(data, n, "new data"), "new") for n in names[1:])

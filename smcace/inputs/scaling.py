@@ -82,6 +82,11 @@ class ScaledSample:
         """The outcome's terms followed by the controls; their span holds the propensity terms."""
         return _adjusters(self.designs)
 
+    @property
+    def baseline(self) -> Array:
+        """The adjusters that assignment cannot have affected, for which an effect is adjusted."""
+        return self.designs.get("baseline", self.adjusters)
+
     def resampled(self, factors: Array) -> "ScaledSample":
         """Return the sample with its weights multiplied, less the rows whose factor is zero."""
         rows = np.flatnonzero(factors)

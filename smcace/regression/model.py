@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from smcace.analyses.filling import checked_fills
 from smcace.base.likelihood_model import LikelihoodModel
 from smcace.base.selection_model import one_group, with_range
 from smcace.core.links import LINKS
@@ -16,8 +17,15 @@ from smcace.estimators.fit import Settings
 from smcace.estimators.likelihood import fit_one_population
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import FOR_COEFFICIENTS, Missing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import check_excluded, less_shadow, shadow_terms, warn_if_complete
+from smcace.inputs.response import (
+    check_excluded,
+    less_shadow,
+    shadow_terms,
+    warn_if_complete,
+    with_proxies,
+)
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.likelihood.plug_in import PlugInMean
@@ -92,7 +100,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -113,7 +121,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         alpha_sign, fixed_alpha, family, weights, cluster, sampling_strata
             As in `NonignorableCACE.from_formula`, with single values in place of pairs.
         missing, subset, eval_env, engine
-            Likewise.
+            Likewise, but "auto" fills in only stray gaps in the formula's covariates.
 
         Returns
         -------
@@ -125,6 +133,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             caller_scope(eval_env),
             sides={"selection": selection, "shadow": shadow},
             missing=missing,
+            exact={"formula": FOR_COEFFICIENTS},
             subset=subset,
             engine=engine,
             weights=weights,
@@ -149,6 +158,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
                     "model. Add it to the formula, or use ShadowMean."
                 )
             designs["shadow"] = shadow_terms(x, shadow)
+            designs["selection"] = with_proxies(designs["selection"], designs["shadow"], sample)
         spec = one_group(
             sample, designs, "selection.alpha", *stated, link=link, strata=(("outcome",),)
         )
@@ -193,6 +203,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         settings = settings.checked(self._sample)
         with one_thread():
             fit = fit_one_population(self._strata, self._sample, settings, estimator == "ml")
+            fit = checked_fills(fit, self._default, self._sample)
             fit = with_range(fit, lambda _: self.sensitivity())
         results = RegressionResults(self, fit)
         results._announce(disp)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from smcace import findings as f
 from smcace.errors import warn
+from smcace.inputs.frames import listing
+from smcace.inputs.gaps import WEIGHT_ADVICE
 from smcace.inputs.sample import Sample
 from smcace.inputs.units import numbering_remedy
 from smcace.missing.alpha import WEAK_SHADOW, Alpha
@@ -47,12 +49,16 @@ def note(finding: f.Finding) -> str:
         case f.RowsLeftOut(cause, count):
             why = "have weight 0" if cause == "weightless" else "are wholly blank"
             return f"{count} rows {why} and are left out."
-        case f.CovariateGaps(gaps, dropped, by_arm):
-            which = ", ".join(f"{name!r} in {count}" for name, count in gaps)
-            if not dropped:
-                return f"Missing covariates were filled in and flagged ({which} rows)."
-            arms = ": {1} with {0}=0 and {2} with {0}=1".format(*by_arm) if by_arm else ""
-            return f"{dropped} rows were dropped for missing covariates ({which}){arms}."
+        case f.CovariateGaps():
+            return _gaps(finding)
+        case f.SlopesWithheld(covariates, late):
+            why = "other terms take up the effect"
+            why = "the gaps follow assignment or response" if late else why
+            return (
+                f"CACE(x) has no standard errors: filling in {listing(covariates)} biases its "
+                f"coefficients and the strata's, because {why}. The CACE itself stands. "
+                f"{WEIGHT_ADVICE}"
+            )
         case f.NestedUnits(name, within, doubtful):
             text = (
                 f"The clusters of {name!r} are read as numbered within each stratum of {within!r}."
@@ -87,6 +93,31 @@ def note(finding: f.Finding) -> str:
     return ""
 
 
+def _gaps(found: f.CovariateGaps) -> str:
+    which = ", ".join(f"{name!r} in {count}" for name, count in found.gaps)
+    # Files from release 0.1 have no counts by response, and flagged every gap.
+    unflagged = [name for name, _ in found.gaps if found.by_response and name not in found.flagged]
+    done = "filled in" if len(unflagged) == len(found.gaps) else "filled in and flagged"
+    text = f"Missing covariates were {done} ({which} rows)"
+    if found.dropped:
+        text = f"{found.dropped} rows were dropped for missing covariates ({which})"
+    counts = ["{1} with {0}=0 and {2} with {0}=1".format(*found.by_arm)] if found.by_arm else []
+    if found.by_response and found.by_response[1][1]:
+        line = "{0[0]} of {0[1]} respondents and {1[0]} of {1[1]} nonrespondents"
+        counts.append(line.format(*found.by_response))
+    text += f": {'; '.join(counts)}." if counts else "."
+    if found.weighted:
+        text += " The other rows are weighted to make up for them."
+    if found.flagged and unflagged:
+        text += f" The gaps in {listing(unflagged)} are too few for a flag."
+    if found.late:
+        text += (
+            f" The gaps in {listing(found.late)} follow assignment or response, so such a "
+            "covariate helps to complete the outcomes, but the arms are not adjusted for it."
+        )
+    return text
+
+
 def data_notes(sample: Sample) -> list[str]:
     """Return the notes on how the data were read, which every report from them repeats."""
     return list(filter(None, map(note, sample.findings)))
@@ -103,8 +134,10 @@ def warn_of(findings: Iterable[f.Finding]) -> None:
             case f.RowsLeftOut("blank and alone", _):
                 code = 'data["row"] = range(len(data))'
                 warn(f"{note(finding)} If they are nonrespondents, run `{code}`.")
-            case f.CovariateGaps(_, dropped, _) if dropped:
-                warn(f'{note(finding)} Pass `missing="indicator"` to keep them.')
+            case f.CovariateGaps(dropped=dropped, checked=True) if dropped:
+                warn(f"{note(finding)} Filling them in would not be valid here.")
+            case f.CovariateGaps(dropped=dropped, weighted=False) if dropped:
+                warn(f'{note(finding)} Unless the gaps are random, pass `missing="auto"`.')
             case f.NestedUnits(name, within, True):
                 warn(f"{note(finding)} {numbering_remedy(name, within)}")
             case f.InterceptOnly() | f.Extrapolation():

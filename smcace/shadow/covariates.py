@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from smcace.core.linalg import Array, Index, independent_columns, whitening
-from smcace.errors import DataError
+from smcace.errors import DataError, warn
 from smcace.inputs import coding, frames
 from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.rows import people
@@ -25,7 +25,7 @@ class _Cells(NamedTuple):
 
     centred: Array
     between: Array
-    df: int
+    df: Index
 
 
 def _slices(values: Array) -> Index:
@@ -45,8 +45,14 @@ def _matrix(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     return np.column_stack(columns)
 
 
-def _cells(data: Any, outcome: str, shadow: str, covariates: list[str], keep: list[str]) -> _Cells:
-    """Cross "missing, or the slice of the outcome", which is always known, with the shadow."""
+def _cells(
+    data: Any, outcome: str, shadow: str, covariates: list[str], keep: list[str], *, jointly: bool
+) -> _Cells:
+    """
+    Cross "missing, or the slice of the outcome", which is always known, with the shadow.
+
+    Each covariate is judged in the rows that have it, unless all are needed ``jointly``.
+    """
     frame = frames.as_frame(data)
     for name in keep:
         frames.column(frame, name, "keep")
@@ -55,6 +61,10 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str], keep: li
     y = coding.outcome(frames.column(frame, outcome, "outcome"))
     s = frames.column(frame, shadow, "shadow")
     filled, _ = people(frame, ~np.isnan(y), [s], has_arms=False)
+    if (gap := filled & s.isna().to_numpy()).any() and not gap[filled].all():
+        # Rows are compared within the shadow's levels, and these have none.
+        warn(f"{gap.sum()} rows lack the shadow variable {shadow!r}, and are left out.")
+        filled = filled & ~gap
     y, s, x = y[filled], s[filled], _matrix(frame, covariates)[filled]
     seen = ~np.isnan(y)
     if not seen.any():
@@ -69,20 +79,25 @@ def _cells(data: Any, outcome: str, shadow: str, covariates: list[str], keep: li
     cell = np.unique(np.column_stack([level, label]), axis=0, return_inverse=True)[1].ravel()
     centred = x - pd.DataFrame(x).groupby(level).transform("mean").to_numpy()
     for name, raw, rest in zip(covariates, x.T, centred.T, strict=True):
-        if gaps := np.count_nonzero(np.isnan(raw)):
+        gap = np.isnan(raw)
+        if gap.any() and (jointly or gap[seen].all() or (gap[~seen].all() and not seen.all())):
+            advice = "Pass it in keep=, for the model to handle" if jointly else "Remove it"
             raise DataError(
-                f"covariates: {name!r} is missing in {gaps} rows. Fill it in, or leave it out of "
-                "the list."
+                f"covariates: {name!r} is missing in {gap.sum()} rows: {gap[seen].sum()} of "
+                f"{seen.sum()} respondents and {gap[~seen].sum()} of {(~seen).sum()} "
+                f"nonrespondents. {advice}."
             )
         warn_of(missing_codes(raw, name, "covariate", complete=False))
-        if np.abs(rest).max() <= 1e-12 * np.abs(raw).max():
+        if np.abs(rest[~gap]).max() <= 1e-12 * np.abs(raw[~gap]).max():
             raise DataError(f"covariates: {name!r} is constant given {shadow!r}. Remove it.")
-    if (df := int(cell.max() - level.max())) == 0 or cell.max() >= len(y) / 2:
+    if cell.max() == level.max() or cell.max() >= len(y) / 2:
         raise DataError(
             f"{outcome!r} hardly varies within the levels of {shadow!r}. Merge some levels."
         )
-    sums = pd.DataFrame(centred).groupby(cell).sum().to_numpy()
-    return _Cells(centred, sums / np.sqrt(np.bincount(cell))[:, None], df)
+    cells, levels = (pd.DataFrame(centred).groupby(own) for own in (cell, level))
+    counts = cells.count().to_numpy()
+    df = np.count_nonzero(counts, axis=0) - np.count_nonzero(levels.count(), axis=0)
+    return _Cells(centred, cells.sum().to_numpy() / np.sqrt(counts.clip(1)), df.clip(1))
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -139,7 +154,7 @@ def screen_covariates(
     outcome, shadow : str
         Columns. A shadow variable with more than ten numeric values is cut into quintiles.
     covariates : list of str
-        Complete numeric columns.
+        Numeric columns. Each is judged in the rows that have it.
     keep : list of str
         Columns to select whatever their statistic.
     false_positives : float
@@ -162,8 +177,8 @@ def screen_covariates(
     if not false_positives > 0:
         raise ValueError(f"false_positives must be positive; got {false_positives!r}.")
     names, forced = _names(covariates), _names(keep)
-    cells = _cells(data, outcome, shadow, names, forced)
-    statistic = (cells.between**2).sum(axis=0) / (cells.centred**2).mean(axis=0)
+    cells = _cells(data, outcome, shadow, names, forced, jointly=False)
+    statistic = (cells.between**2).sum(axis=0) / np.nanmean(cells.centred**2, axis=0)
     table = pd.DataFrame({"statistic": statistic, "pvalue": chdtrc(cells.df, statistic)}, names)
     table["selected"] = (table["pvalue"] < false_positives / len(names)) | table.index.isin(forced)
     table = table.sort_values(["selected", "statistic"], ascending=False)
@@ -234,7 +249,7 @@ def reduce_covariates(
     Parameters
     ----------
     data, outcome, shadow, covariates
-        As in `screen_covariates`.
+        As in `screen_covariates`, but the covariates must be complete.
     keep : list of str
         Columns that stay terms of their own, outside the indices.
     dimension : int, optional
@@ -252,7 +267,7 @@ def reduce_covariates(
     """
     forced = _names(keep)
     names = [name for name in _names(covariates) if name not in forced]
-    centred, between, df = _cells(data, outcome, shadow, names, forced)
+    centred, between, (df, *_) = _cells(data, outcome, shadow, names, forced, jointly=True)
     (rows, count), design = centred.shape, np.column_stack([np.ones(len(centred)), centred])
     if 5 * count > rows:
         raise DataError(f"{count} covariates are too many for {rows} rows. Use screen_covariates.")

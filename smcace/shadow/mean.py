@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from smcace.analyses.filling import checked_fills
 from smcace.base.selection_model import SelectionModel, one_group
 from smcace.core.odds import NoOverlapError
 from smcace.core.threads import one_thread
@@ -17,8 +18,9 @@ from smcace.estimators.response_model import response_parameters
 from smcace.findings import IdleAugment, MeanAtRoots, MeanCurve
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import Missing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import check_excluded, warn_if_complete
+from smcace.inputs.response import check_excluded, warn_if_complete, with_proxies
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import sources
@@ -98,7 +100,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -164,7 +166,8 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             for name in sorted(shared - sources(*designs["formula"].columns)):
                 raise DataError(f"augment: {name!r} is a shadow variable. Use other covariates.")
         roles = {role: design for role, design in designs.items() if role != "formula"}
-        roles |= dict.fromkeys(("outcome", "selection"), designs["formula"])
+        response = with_proxies(designs["formula"], designs.get("shadow"), sample)
+        roles |= dict.fromkeys(("outcome", "selection"), response)
         spec = one_group(sample, roles, "alpha", *options, reports_alpha_set=True)
         warn_if_complete(sample, "ShadowMean")
         return spec
@@ -253,6 +256,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         with one_thread():
             default = self._with_odds(settings.bandwidth)
             fit = self._with_findings(default.fit(self._sample, settings), default)
+            fit = checked_fills(fit, default, self._sample)
             fit = replace(
                 fit, parameters=response_parameters(default.completion, fit, self._sample)
             )

@@ -15,6 +15,8 @@ from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
 from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.inputs.design import Design
+from smcace.inputs.encoder import is_flag
+from smcace.inputs.gaps import Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
@@ -27,6 +29,10 @@ from smcace.report.summary import Summary
 from smcace.report.wording import FAILURES, warn_of
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
+_NOT_FILLED = (
+    "Filling it in would make a true model fit badly. Leave it out of the candidates, or pass "
+    '`missing="drop"` to rank them for the complete rows alone.'
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +88,7 @@ def select_shadow_model(
     weights: str | None = None,
     cluster: str | None = None,
     sampling_strata: str | None = None,
-    missing: Literal["drop", "raise", "indicator"] = "drop",
+    missing: Missing = "auto",
     subset: Any = None,
     eval_env: Any = None,
     engine: Literal["patsy", "formulaic"] = "patsy",
@@ -111,7 +117,8 @@ def select_shadow_model(
     penalty : float
         The constant that multiplies the penalty on the number of parameters.
     weights, cluster, sampling_strata, missing, subset, eval_env, engine
-        As in `NonignorableCACE.from_formula`. All candidates use the same rows.
+        As in `NonignorableCACE.from_formula`. All candidates use the same rows, and "auto" fills
+        in only stray gaps.
     n_jobs, progress
         As in `NonignorableCACE.fit`.
 
@@ -138,6 +145,7 @@ def select_shadow_model(
     }
     options: dict[str, Any] = {"missing": missing, "subset": subset, "engine": engine}
     options |= {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
+    options["exact"] = dict.fromkeys(["formula", *sides], _NOT_FILLED)
     sample = read_frame(formula, data, caller_scope(eval_env), sides=sides, **options)
     warn_of(sample.findings)
     if sample.seen.all():
@@ -170,6 +178,7 @@ def _tasks(
     rivals = shadows or [
         everything.take(j for j, c in enumerate(everything.columns) if c.term == term or j == 0)
         for term in dict.fromkeys(c.term for c in everything.columns[1:] if len(c.sources) == 1)
+        if not is_flag(term)
     ]
     if not rivals:
         raise DataError("The formula has no covariate that could be a shadow variable.")
