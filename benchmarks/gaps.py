@@ -84,6 +84,7 @@ GAPS: dict[str, tuple[Draw, Callable, float]] = {
     "a confounder of response, at random": (partial(confounded, 0.3), cace, 0.6),
     "`ShadowMean`: x1, by response": (partial(population, by_response), mean, 0.0),
     "the same with 3,000 rows": (partial(population, by_response, n=3000), mean, 0.0),
+    "the same with 12,000 rows": (partial(population, by_response, n=12000), mean, 0.0),
     "regression's slope on x2: x1, by response": (partial(population, by_response), slope, 0.6),
 }
 BESIDE_DROP = "x1, by response", "`ShadowMean`: x1, by response"

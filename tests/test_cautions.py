@@ -263,6 +263,8 @@ def test_plots_name_their_cautions():
 def test_every_report_says_which_rows_were_dropped():
     frame = Design(800).sample(0).assign(g=lambda f: f.index % 2)
     with pytest.warns(smcace.DataWarning, match="dropped"):
-        res = cace(frame.assign(x1=frame.x1.mask(frame.index < 7)), fixed_alpha=0).fit()
+        res = cace(
+            frame.assign(x1=frame.x1.mask(frame.index < 7)), fixed_alpha=0, missing="drop"
+        ).fit()
     for own in res.compare(), res.sensitivity(0, 0), res.diagnostics(), res.cace_by("g"):
         assert "7 rows were dropped" in text(own)

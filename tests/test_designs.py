@@ -178,7 +178,7 @@ def test_missing_covariates_are_dropped_aloud_refused_or_flagged():
     frame = TRIAL.assign(x1=TRIAL.x1.mask(TRIAL.index % 50 == 0))
     lost = frame[frame.x1.isna()].z.value_counts()
     with pytest.warns(DataWarning, match="60 rows were dropped"):
-        res = cace(frame, shadow="x2").fit()
+        res = cace(frame, shadow="x2", missing="drop").fit()
     close(res.params, cace(frame.dropna(subset="x1"), shadow="x2").fit().params)
     assert f"{lost[0]} with z=0 and {lost[1]} with z=1" in text(res)
     with pytest.raises(DataError, match="'x1' in 60"):

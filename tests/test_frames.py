@@ -103,7 +103,8 @@ def test_missing_covariates_of_every_type_are_dropped_before_transforms_learn(ki
         flag=CLEAN.flag.astype("boolean").mask(row == 3),
         site=CLEAN.site.astype("Int64").mask(row == 4),
     )
-    options = {"fixed_alpha": 0.3, "engine": engine}
+    options = {"fixed_alpha": 0.3, "engine": engine, "missing": "drop"}
+    assert cace(FRAMES[kind](gappy, None), formula, engine=engine).nobs == len(CLEAN)
     with pytest.warns(DataWarning, match="4 rows were dropped"):
         res = cace(FRAMES[kind](gappy, None), formula, **options).fit()
     expected = cace(CLEAN.drop([1, 2, 3, 4]), formula, **options).fit()

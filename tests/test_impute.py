@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import smcace
+from benchmarks import gaps
 from benchmarks.designs import Design
 from tests.helpers import cace, close
 
@@ -51,3 +52,42 @@ def test_one_population(link):
     means = [completed.y.mean() for completed in res.impute(10, rng=0)]
     close(np.mean(means), res.mean.params, 0.02)
     close(np.mean(means), frame.y_full.mean(), 0.05)
+
+
+@pytest.mark.parametrize("kind", ["count", "zero-inflated", "binary"])
+def test_draws_are_observed_values_that_average_to_the_fits_own_estimate(kind):
+    frame = gaps.trial(kind, 0, n=4000)
+    res = cace(frame, "y ~ 1", fixed_alpha=0.4).fit()
+    copies = res.impute(20, rng=0)
+    assert all(own.y.isin(frame.y.dropna()).all() for own in copies)
+    ratios = pd.Series([gaps.wald(own, None, None)[0] for own in copies])
+    close(ratios.mean(), res.cace.params["CACE"], 5 * ratios.sem())
+
+
+def test_weighted_draws_follow_the_tilted_frequencies():
+    # The odds of nonresponse halve with each unit of y, so 0, 1 and 2 are hidden as 4 to 2 to 1.
+    full = np.tile(np.repeat([0, 1, 2, 0, 1, 2], [4, 4, 4, 4, 2, 1]), 1000)
+    hidden = np.arange(len(full)) % 19 >= 12
+    frame = pd.DataFrame({"y": np.where(hidden, np.nan, full), "w": np.where(full == 2, 3, 1)})
+    build = smcace.NonignorableRegression.from_formula
+    res = build("y ~ 1", frame, weights="w", fixed_alpha=np.log(2)).fit()
+    drawn = pd.concat(own[hidden] for own in res.impute(5, rng=0))
+    close(drawn.groupby("y").w.sum() / drawn.w.sum(), np.array([4, 2, 3]) / 9, 0.02)
+
+
+def test_draws_keep_the_variance_between_clusters():
+    frame = gaps.trial("normal", 0, size=20, n=8000)
+    completed = cace(frame, "y ~ 1", fixed_alpha=0.4, cluster="g").fit().impute(1, rng=0)[0]
+    drawn, seen = (f[f.z == 0].groupby("g").y.mean() for f in (completed[frame.y.isna()], frame))
+    assert drawn.corr(seen) > 0.7
+
+
+@pytest.mark.parametrize("cluster", [None, "cluster"])
+def test_draws_ignore_the_order_of_the_rows_and_the_units(cluster):
+    frame = Design(600, cluster_size=6).sample(0)
+    other = frame.assign(y=5 + 1000 * frame.y, x1=frame.x1 / 100).sample(frac=1, random_state=0)
+    one, two = (
+        cace(f, fixed_alpha=alpha, cluster=cluster).fit().impute(1, rng=0)[0].y.sort_index()
+        for f, alpha in ((frame, 0.5), (other, 0.0005))
+    )
+    close(5 + 1000 * one, two, 1e-6)

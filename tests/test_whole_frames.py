@@ -58,7 +58,7 @@ def test_nulls_in_an_arrow_dictionary_are_missing(kind):
 def test_a_dictionary_covariate_is_a_factor_with_its_gaps():
     site = F.site.mask(F.index == 3)
     with pytest.warns(DataWarning, match="1 rows were dropped"):
-        found = effect(table(site=pa.array(site).dictionary_encode()), "y ~ site")
+        found = effect(table(site=pa.array(site).dictionary_encode()), "y ~ site", missing="drop")
     close(found, effect(F.drop(3), "y ~ C(site)"))
 
 

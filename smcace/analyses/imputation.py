@@ -35,8 +35,8 @@ def imputations(
     if any(isinstance(found, CovariateGaps) and found.weighted for found in sample.findings):
         raise DataError(
             "This fit dropped the rows with a missing covariate and reweighted the others, so "
-            "completed frames would lack some nonrespondents. Impute from a model without that "
-            "covariate, or complete it first."
+            "completed frames would lack some nonrespondents. Complete the covariate first, or "
+            'pass `missing="indicator"` if it is no propensity term.'
         )
     # Random numbers go to the units and the rows by their rank, so that order is immaterial.
     units = sample.resampler()
@@ -139,7 +139,7 @@ def _cluster_effects(
     between = weights @ ((sums**2 - squares) / sizes.clip(1)) / pairs if pairs else 0.0
     if between <= 0:
         return np.zeros(len(unit))
-    within = max(variance - between, 1e-6 * between)
+    within = np.maximum(variance - between, 1e-6 * between)
     precision = 1 / between + sizes / within
     return (sums / within / precision + rng.standard_normal(len(sizes)) / np.sqrt(precision))[unit]
 

@@ -18,7 +18,7 @@ Missing = Literal["auto", "indicator", "weight", "drop", "raise"]
 # With fewer respondents among its gaps, nothing shows whether a covariate's gaps are random.
 _FEWEST = 5
 # A flag that mostly marks nonrespondents needs this many respondents, in all and by treatment.
-_STAND_INS, _STAND_INS_A_GROUP = 50, 10
+_STAND_INS, _STAND_INS_A_GROUP = 200, 50
 WEIGHT_ADVICE = (
     'If the gaps are random given response and the complete columns, pass `missing="weight"`.'
 )
@@ -164,6 +164,16 @@ def filled(rows: Rows, missing: str) -> tuple[dict[str, Mask], CovariateGaps]:
         ]
     finding = rows.finding(gaps, flagged=tuple(flagged), late=tuple(late), checked=checked)
     return flagged, finding
+
+
+def refuse_doubtful_blanks(frame: pd.DataFrame, people: Mask) -> None:
+    """Refuse blank rows if every column has gaps, since a person could then look the same."""
+    if frame[people].isna().any().all():
+        raise DataError(
+            f"{(~people).sum()} rows are wholly blank, and every column has gaps in other rows "
+            "too, so they may be nonrespondents whose covariates are missing. If so, run "
+            '`data["row"] = range(len(data))`; if they are not people, `data.dropna(how="all")`.'
+        )
 
 
 def _refuse_hopeless(rows: Rows, missing: str) -> None:

@@ -63,6 +63,8 @@ def read_frame(
     seen = ~np.any([pd.isna(values.array) for values in left.columns.values()], axis=0)
     others = [*roles.values(), *covariates.values()]
     sampled, findings = rows.people(frame, seen, others, has_arms=bool(indicators))
+    if missing in ("auto", "weight") and covariates and not gaps.is_stray(~sampled):
+        gaps.refuse_doubtful_blanks(frame, sampled)
     keep = sampled & rows.subset_mask(frame, subset)
     keep, weightless = rows.positive_weights(roles.get("weights"), seen, keep)
     findings += weightless + _missing_codes(left, right, keep, seen)
