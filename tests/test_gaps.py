@@ -29,7 +29,7 @@ def covers(estimates, truth):
 
 @pytest.mark.parametrize("column", ["x1", "x2"])
 def test_nonrespondents_with_gaps_are_kept_and_counted(column):
-    frame = gaps.with_gaps(column, gaps.by_response, 0, 40000)
+    frame = gaps.with_gaps(column, lambda f: np.where(f.y.isna(), 0.4, 0.15), 0, 10000)
     res, gap = cace(frame, shadow="x2").fit(), frame[column].isna()
     assert res.nobs == len(frame)
     covers(res.cace, 0.6)
@@ -68,7 +68,7 @@ def test_only_rows_that_have_the_response_terms_speak_of_alpha():
 
 
 def test_a_filled_in_shadow_variable_leaves_alpha_as_the_other_rows_give_it():
-    frame = gaps.with_gaps("x2", gaps.by_response, 0, 15000)
+    frame = gaps.with_gaps("x2", lambda f: np.where(f.y.isna(), 0.4, 0.15), 0)
     alphas = [
         mean("y ~ 1", f, shadow="x2").fit().params["alpha"]
         for f in (frame, frame.dropna(subset="x2"))
@@ -94,10 +94,10 @@ def test_weights_are_one_over_the_share_of_complete_rows():
 
 
 def test_nonrespondents_that_look_like_blank_rows_are_not_left_out():
-    frame = gaps.population(gaps.by_response, 0, 15000)[["y", "x1"]]
+    frame = gaps.population(lambda _: 0.3, 0)[["y", "x1"]]
     with pytest.raises(DataError, match="may be nonrespondents"):
         mean("y ~ x1", frame, fixed_alpha=1)
-    assert mean("y ~ x1", frame.assign(row=range(15000)), fixed_alpha=1).nobs == 15000
+    assert mean("y ~ x1", frame.assign(row=range(1500)), fixed_alpha=1).nobs == 1500
 
 
 @pytest.mark.parametrize("missing", ["auto", "indicator"])
@@ -143,8 +143,8 @@ def test_gaps_that_can_be_neither_filled_nor_dropped_are_refused():
 
 
 def test_results_ignore_order_units_and_labels():
-    frame = gaps.with_gaps("x1", gaps.by_response, 0, 15000)
-    frame["site"] = pd.Series(np.resize([1, 2, 2, 3], 15000)).mask(frame.index < 5)
+    frame = gaps.with_gaps("x1", lambda f: np.where(f.y.isna(), 0.4, 0.15), 0)
+    frame["site"] = pd.Series(np.resize([1, 2, 2, 3], 3000)).mask(frame.index < 5)
     other = frame.assign(x1=7 - 1000 * frame.x1, site=frame.site % 3 * 5 % 7)[::-1]
     fits = [cace(f, controls="C(site)", shadow="x2").fit().cace for f in (frame, other)]
     close(*(fit.summary_frame().loc["CACE"] for fit in fits), 1e-6)

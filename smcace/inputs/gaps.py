@@ -17,8 +17,6 @@ from smcace.inputs import frames
 Missing = Literal["auto", "indicator", "weight", "drop", "raise"]
 # With fewer respondents among its gaps, nothing shows whether a covariate's gaps are random.
 _FEWEST = 5
-# A flag that mostly marks nonrespondents needs this many respondents, in all and by treatment.
-_STAND_INS, _STAND_INS_A_GROUP = 200, 50
 WEIGHT_ADVICE = (
     'If the gaps are random given response and the complete columns, pass `missing="weight"`.'
 )
@@ -218,12 +216,12 @@ def _refuse_one_sided(rows: Rows, missing: str) -> None:
 
 def _is_lopsided(rows: Rows, gap: Mask) -> bool:
     """Tell whether a flag would make a few respondents stand in for many nonrespondents."""
-    groups = [(gap, _STAND_INS)]
+    groups, seen = [np.ones(len(gap), bool)], rows.seen
     if "treatment" in rows.arms:
-        groups += [(gap & (rows.arms["treatment"] == d), _STAND_INS_A_GROUP) for d in (0, 1)]
+        groups += [rows.arms["treatment"] == d for d in (0, 1)]
     return any(
-        (own & rows.seen).sum() < min(needed, own.sum() / 4) and not is_stray(own & ~rows.seen)
-        for own, needed in groups
+        not is_stray(gap & own & ~seen) and seen[gap & own].mean() < min(0.25, seen[own].mean() / 2)
+        for own in groups
     )
 
 
