@@ -23,6 +23,8 @@ class Model(Stored, Generic[Spec]):
     # These are the keys under which files hold a plain specification's fields, in their order.
     _OPTIONS: ClassVar[tuple[str, ...]]
     _SPECIFICATION: ClassVar[Any]
+    # A level without respondents can borrow from the rest only if it has no coefficient to report.
+    _FORMULA_MAY_BORROW: ClassVar[bool] = False
     _sample: Sample
     _spec: Spec
     data: Any
@@ -39,6 +41,8 @@ class Model(Stored, Generic[Spec]):
 
     def _start(self, sample: Sample, *options: Any) -> None:
         """Finish a constructor, with a sample that has just been read."""
+        if not self._FORMULA_MAY_BORROW:
+            sample.require_respondents()
         warn_of(sample.findings)
         self._setup(sample, self._specify(sample, *options))
 

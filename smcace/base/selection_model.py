@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from smcace.analyses.filling import checked_fills
 from smcace.analyses.grid import Axis
 from smcace.analyses.surfaces import CompletedSurface, Points
 from smcace.base.model import Model
 from smcace.core.linalg import Array
+from smcace.core.links import LOG_ODDS
 from smcace.errors import check_choice
 from smcace.estimands.estimand import Estimand
 from smcace.estimators.completed import CompletedOutcomes
@@ -26,9 +28,6 @@ from smcace.report.cautions import Caution, Limits, NotConverged
 from smcace.report.sensitivity import Fitted, Sensitivity, Setting
 from smcace.report.wording import data_notes, suggested_transform
 from smcace.storage.records import specification_from, specification_record
-
-# A probit coefficient times this is about the logit's.
-_LOG_ODDS = {"logit": 1.0, "probit": 1.7}
 
 
 class SelectionModel(Model[Specification]):
@@ -82,6 +81,10 @@ class SelectionModel(Model[Specification]):
         if [alpha.members for alpha in fit.alphas] != [own.members for own in completion.stated]:
             completion = completion.regrouped(fit.alphas)
         return completion.with_kernels(self._sample, bandwidth) if bandwidth else completion
+
+    def _with_fills_checked(self, fit: Fit) -> Fit:
+        """Refuse a fit, or withhold part of it, where filled-in covariates would bias it."""
+        return checked_fills(fit, lambda: self._default.on(self._completion_of(fit)), self._sample)
 
     def _limits(self, target: str) -> Limits | None:
         """Return the possible values of an estimate, if a binary outcome limits them."""
@@ -138,7 +141,7 @@ class SelectionModel(Model[Specification]):
                 else None,
                 # An estimated alpha is checked on both sides of zero, whatever its stated sign.
                 0 if k in estimated else group.stated.sign,
-                _LOG_ODDS[self._spec.link],
+                LOG_ODDS[self._spec.link],
             )
             for k, group in enumerate(completion.groups)
         ]
@@ -188,7 +191,7 @@ def _mean_alpha(fit: Fit, group: int) -> float:
 
 
 def _diagnostics(at_log_odds: Callable[[float], Any], link: str) -> Callable[[float], Any]:
-    return lambda alpha: at_log_odds(alpha * _LOG_ODDS[link])
+    return lambda alpha: at_log_odds(alpha * LOG_ODDS[link])
 
 
 def one_group(

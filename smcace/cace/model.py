@@ -24,6 +24,7 @@ from smcace.estimators.fit import Fit, Settings
 from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import FOR_PROPENSITY, Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
@@ -134,7 +135,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -184,9 +185,10 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             Further terms for completing the outcomes, which make the default doubly robust.
         weights, cluster, sampling_strata : str, optional
             Columns for sampling weights, independent clusters, and strata of the sampling.
-        missing : {"drop", "raise", "indicator"}
-            For rows with a missing covariate: drop them with a warning, refuse them, or fill
-            the covariate in and add a flag.
+        missing : {"auto", "indicator", "weight", "drop", "raise"}
+            For rows with a missing covariate. "indicator" fills it in and adds a flag. "weight"
+            drops the rows and weights the others to make up for them. "auto" fills in where that
+            is valid; elsewhere it drops or weights if the gaps look random, and otherwise refuses.
         subset : array_like, optional
             A boolean mask, or labels of the index.
         eval_env : int or mapping, optional
@@ -225,6 +227,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
             missing=missing,
+            exact={"propensity": FOR_PROPENSITY},
             subset=subset,
             engine=engine,
         )
@@ -355,6 +358,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         default, name = self._with_odds(settings.bandwidth), settings.estimator
         strata = self._strata if name == "robust" else self._require_strata(name)
         fit = chosen.fit(strata, default, self._sample, settings)
+        fit = self._with_fills_checked(fit)
         if fit.parameters is None and weak_set.is_needed(fit.alphas):
             intervals = weak_set.weak_set(self._completion_of(fit), self._compliers, fit)
             fit = fit.finding(WeakShadowSet(intervals))

@@ -49,7 +49,7 @@ class ComplierGroup(ResponseGroup):
         super().__init__(data, spec, stated)
         # The instrument is fitted to all rows, so each of them can move alpha.
         self.reach, self._sign = np.arange(len(data.y)), 2 * self.members.group - 1
-        self._instrument = Instrument(data, np.ones((len(data.y), 1)), data.adjusters)
+        self._instrument = Instrument(data, np.ones((len(data.y), 1)), data.baseline)
         self.signs = self._sign * self._instrument.values[self.rows, 0]
         self.is_mixed = self.cell == self.members.group
 

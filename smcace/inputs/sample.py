@@ -13,7 +13,7 @@ from smcace.errors import DataError
 from smcace.findings import Finding
 from smcace.inputs import coding, frames
 from smcace.inputs.design import Design
-from smcace.inputs.encoder import Encoder
+from smcace.inputs.encoder import Encoder, pooled
 from smcace.inputs.rows import blank_rows
 
 
@@ -70,6 +70,10 @@ class Sample:
         if not len(self.y):
             raise ValueError("This needs the rows, which remove_data() has deleted. Fit again.")
         return self
+
+    def require_respondents(self) -> None:
+        """Refuse a formula with a coefficient that the respondents do not determine."""
+        self.designs["formula"].check("formula", self.seen, " among those whose outcome is seen")
 
     def without_data(self) -> "Sample":
         """Return the names and the encoder, without any row."""
@@ -152,7 +156,7 @@ class Sample:
             designs = self.require_data().designs.values()
             pool = {name: d.values[:, j] for d in designs for j, name in enumerate(d.names)}
             whole = next((d.values for d in designs if d.names == names), None)
-            return np.array([pool[name] for name in names]).T if whole is None else whole
+            return np.array([pooled(pool, name) for name in names]).T if whole is None else whole
         if self.encoder:
             return self.encoder.encode(data, names)
         columns = (coding.numbers(frames.column(data, n, "new data"), "new") for n in names[1:])

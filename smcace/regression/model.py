@@ -20,8 +20,15 @@ from smcace.estimators.fit import Settings
 from smcace.estimators.likelihood import fit_one_population
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import FOR_COEFFICIENTS, Missing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import check_excluded, less_shadow, shadow_terms, warn_if_complete
+from smcace.inputs.response import (
+    check_excluded,
+    less_shadow,
+    shadow_terms,
+    warn_if_complete,
+    with_proxies,
+)
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.syntax import caller_scope
@@ -101,7 +108,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -122,7 +129,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         alpha_sign, fixed_alpha, transform, family, weights, cluster, sampling_strata
             As in `NonignorableCACE.from_formula`, with single values in place of pairs.
         missing, subset, eval_env, engine
-            Likewise.
+            Likewise, but "auto" fills in only stray gaps in the formula's covariates.
 
         Returns
         -------
@@ -134,6 +141,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             caller_scope(eval_env),
             sides={"selection": selection, "shadow": shadow},
             missing=missing,
+            exact={"formula": FOR_COEFFICIENTS},
             subset=subset,
             engine=engine,
             weights=weights,
@@ -153,6 +161,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         if shadow:
             check_excluded(shadow, "selection", designs["selection"])
             designs["shadow"] = shadow_terms(x, shadow)
+            designs["selection"] = with_proxies(designs["selection"], designs["shadow"], sample)
         spec = one_group(
             sample, designs, "selection.alpha", *stated, link=link, strata=(("outcome",),)
         )
@@ -209,6 +218,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             else:
                 fit = fit_one_population(model._strata, model._sample, settings, estimator == "ml")
                 fit = model._with_range(fit, likelihood=model._surface("mean"))
+            fit = model._with_fills_checked(fit)
         results = RegressionResults(model, fit)
         for alarm in collapsed_odds(fit):
             warn(str(alarm))

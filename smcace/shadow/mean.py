@@ -19,8 +19,9 @@ from smcace.estimators.response_model import response_parameters
 from smcace.findings import IdleAugment, Imbalance, MeanAtRoots, MeanCurve, first
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import Missing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import check_excluded, warn_if_complete
+from smcace.inputs.response import check_excluded, warn_if_complete, with_proxies
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import sources
@@ -60,7 +61,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
     ['alpha', 'Intercept', 'u']
     """
 
-    _ESTIMANDS, _HEADLINE = (Mean,), "mean"
+    _ESTIMANDS, _HEADLINE, _FORMULA_MAY_BORROW = (Mean,), "mean", True
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         weights: str | None = None,
         cluster: str | None = None,
         sampling_strata: str | None = None,
-        missing: Literal["drop", "raise", "indicator"] = "drop",
+        missing: Missing = "auto",
         subset: Any = None,
         eval_env: Any = None,
         engine: Literal["patsy", "formulaic"] = "patsy",
@@ -170,7 +171,8 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             for name in sorted(shared - sources(*designs["formula"].columns)):
                 raise DataError(f"augment: {name!r} is a shadow variable. Use other covariates.")
         roles = {role: design for role, design in designs.items() if role != "formula"}
-        roles |= dict.fromkeys(("outcome", "selection"), designs["formula"])
+        response = with_proxies(designs["formula"], designs.get("shadow"), sample)
+        roles |= dict.fromkeys(("outcome", "selection"), response)
         spec = one_group(sample, roles, "alpha", *options, reports_alpha_set=True)
         warn_if_complete(sample, "ShadowMean")
         return spec
@@ -258,6 +260,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         with one_thread():
             default, sample = model._with_odds(settings.bandwidth), model._sample
             fit = model._with_findings(default.fit(sample, settings), default)
+            fit = model._with_fills_checked(fit)
             fit = replace(fit, parameters=response_parameters(default, fit, sample))
         for alarm in [*report.alarms(fit), *map(str, collapsed_odds(fit))]:
             warn(alarm)

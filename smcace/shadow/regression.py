@@ -15,9 +15,9 @@ from smcace.findings import ShadowStrength, first
 from smcace.inference.bootstrap import Seed
 from smcace.inference.estimates import Inference
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
 from smcace.inputs.syntax import caller_scope
+from smcace.inputs.unfilled import refuse_gaps
 from smcace.missing.alpha import WEAK_SHADOW
 from smcace.pseudo_likelihood.objective import OUTCOMES
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification, specify
