@@ -46,6 +46,7 @@ bench: $(READY)
 validate: $(READY)
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.defaults
+	$(BIN)/python -m benchmarks.gaps
 	$(BIN)/python -m benchmarks.shadow --jobs=-1
 	$(BIN)/python -m benchmarks.bounds --jobs=-1
 	$(BIN)/python -m benchmarks.bayes --jobs=-1

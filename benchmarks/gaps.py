@@ -111,7 +111,7 @@ def tally(rows: list[dict], truth: float) -> dict[str, str]:
 def covariates(jobs: int) -> None:
     rows = {}
     for name, (draw, estimate, truth) in GAPS.items():
-        for missing in ["auto", "drop"] if name in BESIDE_DROP else ["auto"]:
+        for missing in ["auto", "weight", "drop"] if name in BESIDE_DROP else ["auto"]:
             found = simulate(name, partial(attempt, draw, estimate, missing), SAMPLES, jobs)
             label = name if missing == "auto" else f'{name}, with `"{missing}"`'
             rows[label] = tally(found, truth)

@@ -34,7 +34,7 @@ def test_complete_case_iv():
 def test_this_estimate_and_mar_are_fits():
     for row, res in (
         ("this estimate", RES),
-        ("MAR", cace(TRIAL, shadow="x2", fixed_alpha=0, **DESIGN).fit()),
+        ("MAR", cace(TRIAL, shadow="x2", fixed_alpha=0, **DESIGN).fit(cov_type="HC0")),
     ):
         close([TABLE.lower[row], TABLE.upper[row]], res.cace.conf_int().loc["CACE"])
     assert "this estimate" not in cace(TRIAL).fit().compare().frame.index

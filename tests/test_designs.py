@@ -220,7 +220,7 @@ def test_sampling_strata_remove_the_variance_between_them():
         ({"controls": "site"}, {"estimator": "two-step"}, "does not take controls"),
         ({}, {"estimator": "ml", "odds": "kernel"}, "does not take kernel"),
         ({"weights": "w"}, {"estimator": "ml", "cov_type": "nonrobust"}, "without weights"),
-        ({}, {"cov_type": "nonrobust"}, "only for maximum likelihood"),
+        ({}, {"cov_type": "nonrobust"}, "only for estimator=.ml."),
         ({}, {"cov_type": "cluster"}, "needs cluster="),
         ({}, {"estimator": "twostep"}, "Did you mean 'two-step'"),
         ({}, {"n_boot": 1}, "n_boot"),
@@ -248,7 +248,7 @@ def test_subgroups_need_clusters_of_their_own():
         res.cace_by("region")
     by = res.cace_by("half")
     close(by.conf_int()[1], by.params + stats.t.isf(0.025, by.df) * by.bse)
-    assert by.df.between(9, 11).all()
+    assert by.df.between(10, 12).all()
 
 
 @pytest.mark.parametrize("formula", ["y ~ x1 + x2", "y ~ x1"])

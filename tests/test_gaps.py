@@ -130,7 +130,7 @@ def test_a_regression_is_not_filled_in():
     whole = gaps.population(lambda _: 0, 0)
     frame = pd.concat([whole, whole.assign(x1=np.nan)], ignore_index=True)
     with pytest.warns(DataWarning, match="1500 rows were dropped"):
-        res = regression("y ~ x1 + x2", frame, fixed_alpha=0).fit()
+        res = regression("y ~ x1 + x2", frame, fixed_alpha=0).fit(estimator="ml")
     close(res.params["outcome.x2"], smf.ols("y ~ x1 + x2", whole).fit().params["x2"], 1e-6)
 
 

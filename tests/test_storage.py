@@ -134,7 +134,7 @@ def test_every_option_of_a_released_format_keeps_its_numbers_and_notes(version, 
             found = variants.reading(reader, stored)
             if reader == "weak set" and not first(WeakShadowSet, stored._fit.findings):
                 # The file holds no set, so it is computed afresh, with errors of today's kind.
-                assert found[0, 0] <= value[0, 0] < value[0, 1] <= found[0, 1], name
+                np.testing.assert_allclose(found, value, 0.02, 0.02, err_msg=name)
                 continue
             np.testing.assert_allclose(found, value, 1e-6, 1e-6, err_msg=f"{name}: {reader}")
         if name != "model":

@@ -1,6 +1,5 @@
 """Trimming bounds on the effect among always-survivors, with their influence functions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -89,13 +88,14 @@ class Trimming:
         influence += mass_influence[:, None] * (values[self.part] - overall)
         return Bounds(overall, influence / total, total, survival)
 
-    def inference(
-        self, names: Sequence[str], values: Array, influence: Array, sampling: Sampling
-    ) -> Inference:
-        """Return bounds with their errors; a unit's leverage is that within its own arm."""
-        by_arm = np.hstack([influence * arm[:, None] for arm in (self.treated, ~self.treated)])
-        estimates = Linearised(names, values, lambda: influence)
-        return estimates.corrected(sampling, Leverage.of_scores(by_arm, sampling))
+    def inference(self, bounds: Linearised, weights: Array, sampling: Sampling) -> Inference:
+        """Return bounds with their errors, under the leverage of a comparison of the arms."""
+        arms = np.column_stack([~self.treated, self.treated]).astype(float)
+        leverage, seen = Leverage(arms, weights, sampling), weights * ~np.isnan(self.y)
+        influence = [weights * leverage.corrected(own / weights) for own in bounds.influence.T]
+        df = leverage.degrees_of_freedom((seen * (arms @ ([-1, 1] / (seen @ arms))))[:, None])
+        cov = sampling.covariance(np.column_stack(influence))
+        return Inference.of(bounds.names, bounds.values, cov, df[0])
 
     def survival(self, weights: Array) -> tuple[Array, Array]:
         """Return the rates by part and arm, and by arm each row's influence on its part's rate."""

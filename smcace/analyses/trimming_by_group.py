@@ -11,6 +11,7 @@ from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
 from smcace.findings import AlwaysSurvivors, Finding, Trimmed
 from smcace.inference.estimates import critical_value, standard_errors
+from smcace.inference.linearised import Linearised
 from smcace.inputs.frames import listing
 from smcace.inputs.pooling import Pooling, stand_alone
 from smcace.inputs.sample import Sample
@@ -81,7 +82,8 @@ def fit_bounds(sample: Sample, spec: BoundsSpecification, settings: Settings) ->
     findings = [AlwaysSurvivors(float(bounds.always)), trimmed, pooling]
     if spec.monotone and (clear > 0).any() and (clear < 0).any():
         findings.append(OpposedGroups(float(clear.max()), float(-clear.min())))
-    effects = trim.inference(names, *estimates(weights), sample.sampling)
+    values, influence = estimates(weights)
+    effects = trim.inference(Linearised(names, values, lambda: influence), weights, sample.sampling)
     fit = Fit(settings, effects, (), tuple(findings), Parameters(effects.take(OWN)))
     return with_covariance(fit, refit, _without_labels(sample, trim))
 

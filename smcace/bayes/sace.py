@@ -15,6 +15,7 @@ from smcace.core.parallel import run_tasks
 from smcace.errors import IdentificationError, warn
 from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inference.estimates import Inference
+from smcace.inference.linearised import Linearised
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.scaling import ScaledSample
@@ -247,6 +248,8 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         group = np.zeros(sample.nobs, np.intp)
         trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
         try:
-            return trim.inference(OWN, *trim(data.labels["balancing"])[:2], sample.sampling)
+            bounds = trim(weights := data.labels["balancing"])
         except IdentificationError:
             return None
+        own = Linearised(OWN, bounds.values, lambda: bounds.influence)
+        return trim.inference(own, weights, sample.sampling)

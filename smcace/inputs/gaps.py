@@ -30,10 +30,6 @@ FOR_COEFFICIENTS = (
     "Filling it in would bias the other terms' coefficients. For the mean, use ShadowMean. For "
     'the coefficients, pass `missing="drop"` only if the gaps depend on the covariates alone.'
 )
-_FOR_LOPSIDED = (
-    "Filling it in would let a few respondents stand in for many nonrespondents. Recover its "
-    "values, or remove it if response does not depend on it."
-)
 
 
 def is_stray(rows: Mask) -> bool:
@@ -127,7 +123,6 @@ def left_out(
     if missing in ("auto", "indicator"):
         _refuse_one_sided(rows, missing)
     if missing == "auto":
-        exact = {n: _FOR_LOPSIDED for n, gap in gaps.items() if _is_lopsided(rows, gap)} | {**exact}
         gaps = {name: gap for name, gap in gaps.items() if name in exact and not is_stray(gap)}
     if missing == "indicator" or not gaps:
         return factors, []
@@ -212,17 +207,6 @@ def _refuse_one_sided(rows: Rows, missing: str) -> None:
                 "cannot be fitted, and dropping the rows would erase their nonresponse. Remove "
                 f"the covariate if it was recorded at follow-up. {WEIGHT_ADVICE}"
             )
-
-
-def _is_lopsided(rows: Rows, gap: Mask) -> bool:
-    """Tell whether a flag would make a few respondents stand in for many nonrespondents."""
-    groups, seen = [np.ones(len(gap), bool)], rows.seen
-    if "treatment" in rows.arms:
-        groups += [rows.arms["treatment"] == d for d in (0, 1)]
-    return any(
-        not is_stray(gap & own & ~seen) and seen[gap & own].mean() < min(0.25, seen[own].mean() / 2)
-        for own in groups
-    )
 
 
 def _refuse_informative(rows: Rows, gaps: Mapping[str, Mask], exact: Mapping[str, str]) -> None:

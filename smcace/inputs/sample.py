@@ -73,7 +73,8 @@ class Sample:
 
     def require_respondents(self) -> None:
         """Refuse a formula with a coefficient that the respondents do not determine."""
-        self.designs["formula"].check("formula", self.seen, " among those whose outcome is seen")
+        if design := self.designs.get("formula"):
+            design.check("formula", self.seen, " among those whose outcome is seen")
 
     def without_data(self) -> "Sample":
         """Return the names and the encoder, without any row."""

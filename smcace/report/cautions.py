@@ -119,7 +119,7 @@ class WrongLaw(Caution, tag="wrong law"):
             "normal": ("NOT NORMAL", "is skewed"),
             "poisson": ("NOT POISSON", "has another variance than its mean"),
         }[self.family]
-        remedy = "Report moment_mean" if self.has_moments else "Try ShadowMean"
+        remedy = "Report by_moments" if self.has_moments else "Try ShadowMean"
         return (
             f"{law}. Given the terms, the outcome {fault} (score test {p_value(self.pvalue)}). "
             "The coefficients and the fitted mean can mistake that for selective response. "

@@ -185,7 +185,7 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         Maximise the pseudo-likelihood; with nothing missing, the ordinary likelihood.
 
         The outcome's law is then tested, and the mean compared with that by moments. If either
-        contradicts the fit, this warns, and the summary leads with ``moment_mean``.
+        contradicts the fit, this warns, and the summary leads with ``by_moments``.
 
         Parameters
         ----------
@@ -253,7 +253,7 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         return results
 
     @property
-    def moment_mean(self) -> Estimates:
+    def by_moments(self) -> Estimates:
         """
         The mean as `ShadowMean` gives it, which needs logistic response and no law of the outcome.
 
@@ -264,7 +264,7 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         --------
         >>> survey = smcace.datasets.simulate_shadow(rng=0)
         >>> res = smcace.ShadowRegression.from_formula("y ~ u + s", survey, shadow="s").fit()
-        >>> list(res.moment_mean.params.index)
+        >>> list(res.by_moments.params.index)
         ['mean', 'outcome.Intercept', 'outcome.u', 'outcome.s']
         """
         if self._moments is None:
@@ -273,7 +273,7 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         labels = self._labels_with([])
         labels.update(cov_type="sandwich", cautions=cautions)
         notes = data_notes(self.model._sample)
-        return Estimates(self._moments.take(["mean"]), "Mean by moments", notes=notes, **labels)
+        return Estimates(self._moments, "Estimates by moments", notes=notes, **labels)
 
     @property
     def mean(self) -> Estimates:

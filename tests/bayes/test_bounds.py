@@ -89,8 +89,10 @@ def test_without_deaths_the_interval_is_the_ordinary_one(trial):
     alive = trial.dropna()
     with pytest.warns(UserWarning, match="dropped beforehand"):
         res, arm = bounds(alive).fit(), alive.groupby("d").y
-    se = np.sqrt((arm.var(ddof=0) / arm.size()).sum())
-    close(res.interval(0.1), stats.norm.interval(0.9, arm.mean().diff()[1], se))
+    # This is Welch's error, with his degrees of freedom for equal variances.
+    se, n = np.sqrt((arm.var() / arm.size()).sum()), arm.size()
+    df = (1 / n).sum() ** 2 / (1 / n**2 / (n - 1)).sum()
+    close(res.interval(0.1), stats.t.interval(0.9, df, arm.mean().diff()[1], se))
 
 
 def test_summary_plot_and_storage(trial):

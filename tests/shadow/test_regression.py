@@ -105,20 +105,20 @@ def test_the_mean_by_moments_is_shadow_means(family):
     frame["unit"] = frame.index // 4
     res = regression(frame, "y ~ u + C(s)", family=family, shadow_on="I(u**2)", **options).fit()
     other = smcace.ShadowMean.from_formula("y ~ u + I(u**2)", frame, **options).fit()
-    close(res.moment_mean.summary_frame(), other.mean.summary_frame(), 1e-6)
+    close(res.by_moments.summary_frame().iloc[:1], other.mean.summary_frame(), 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_on_a_skewed_outcome_the_moments_lead(seed):
     with pytest.warns(DataWarning, match="NOT NORMAL"):
         res = regression(shaped(rng(seed), "gamma(4)", 20_000)).fit()
-    close((res.moment_mean.params - 1) / res.moment_mean.bse, 0, 3.5)
+    close(res.by_moments.t_test("mean = 1").tvalue, 0, 3.5)
     res.remove_data()
     for own in (res, pickle.loads(pickle.dumps(res))):
         words = text(own)
         assert words.index("NOT NORMAL") < words.index("By moments") < words.index("IN DOUBT")
         assert "NOT NORMAL" in own.summary_frame().attrs["cautions"][0]
-        assert (len(own.mean.cautions), len(own.moment_mean.cautions)) == (1, 0)
+        assert (len(own.mean.cautions), len(own.by_moments.cautions)) == (1, 0)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -126,7 +126,7 @@ def test_a_response_that_is_not_logistic_is_not_blamed_on_the_law(seed):
     frame = shaped(rng(seed), "curved", 30_000)
     with pytest.warns(DataWarning, match="THE MEANS DISAGREE"):
         res = regression(frame).fit()
-    limits = np.array([res.mean.conf_int(), res.moment_mean.conf_int()])
+    limits = np.array([res.mean.conf_int(), res.by_moments.conf_int().iloc[:1]])
     assert f"either model is right: [{limits.min():.4f}, {limits.max():.4f}]" in text(res)
 
 
