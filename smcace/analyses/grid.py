@@ -31,15 +31,22 @@ class Axis:
     """
     One response group's alpha.
 
-    ``diagnostics`` takes an alpha, and is None if nothing is missing. ``sign`` cuts the default
-    grid. ``log_odds`` is the log odds in one unit of alpha, which is 1 except under the probit.
+    ``title`` names the group in the user's words. ``diagnostics`` takes an alpha, and is None if
+    nothing is missing. ``sign`` cuts the default grid. ``log_odds`` is the log odds in one unit of
+    alpha, which is 1 except under the probit.
     """
 
     label: str
+    title: str
     sd: float
     diagnostics: Callable[[float], OddsDiagnostics] | None
     sign: int = 0
     log_odds: float = 1.0
+
+    @property
+    def per_sd(self) -> float:
+        """What turns a raw value into one per SD."""
+        return self.sd
 
     @property
     def plausible(self) -> Array:
@@ -47,12 +54,12 @@ class Axis:
         return DEFAULT_GRID[DEFAULT_GRID * self.sign >= 0]
 
     def default_grid(self) -> Array:
-        """Return the plausible alphas per SD, as far from zero as the odds do not collapse."""
+        """Return the plausible values per SD, as far from zero as the odds do not collapse."""
         if (diagnostics := self.diagnostics) is None:
             return np.zeros(1)
         grid = self.plausible
         sides = (
-            takewhile(lambda alpha: not diagnostics(alpha / self.sd).collapsed, side)
+            takewhile(lambda value: not diagnostics(value / self.per_sd).collapsed, side)
             for side in (grid[grid < 0][::-1], grid[grid > 0])
         )
         return np.sort([0.0, *chain(*sides)])
@@ -60,6 +67,25 @@ class Axis:
     def odds_ratio(self, alpha: Array) -> Array:
         """Return the odds ratio of response for one SD of outcome."""
         return np.exp(np.minimum(alpha * self.sd * self.log_odds, 700))
+
+    def meaning(self, raw: Array) -> dict[str, Array]:
+        """Return the columns of a grid's frame, with a place in each name for the group's number."""
+        found = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
+        ess, collapsed, shortfall = np.array(found, float).T
+        columns = {"alpha{}_raw": raw, "alpha{}_sd": raw * self.sd}
+        columns |= {"odds_ratio{}": self.odds_ratio(raw), "shortfall{}": shortfall, "ess{}": ess}
+        return columns | {"collapsed": collapsed > 0}
+
+
+class Shift(Axis):
+    """One group's delta: how far its missing outcomes lie above their predictions under MAR."""
+
+    @property
+    def per_sd(self) -> float:
+        return 1 / self.sd
+
+    def meaning(self, raw: Array) -> dict[str, Array]:
+        return {"delta{}": raw, "delta{}_sd": raw / self.sd, "collapsed": np.zeros(len(raw), bool)}
 
 
 class Stop(Finding, tag="stop"):
@@ -90,20 +116,20 @@ class Grid:
         column: str,
         level: float,
     ) -> None:
-        check_choice("scale", scale, ("sd", "raw"))
+        check_choice("scale", scale, ("sd", "raw", "delta"))
         points = math.prod(map(self._size, grids, axes))
         check_count("The number of grid points", points, 0, MAX_GRID_POINTS)
-        self._evaluate, self._axes, self._column = evaluate, axes, column
+        self._evaluate, self.axes, self._column = evaluate, axes, column
         self.scale, self.level = scale, level
         self._units = np.array([axis.sd if scale == "sd" else 1.0 for axis in axes])
         self._suffixes = [str(k) for k in range(len(axes))] if len(axes) > 1 else [""]
-        self._grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
-        self._stops = tuple(
-            Stop(axis.label, *(axis.sd / unit * np.array([grid.min(), grid.max()])).tolist())
-            for given, grid, axis, unit in zip(grids, self._grids, axes, self._units, strict=True)
+        self.grids = [self._grid(*given) for given in zip(grids, axes, self._units, strict=True)]
+        self.stops = tuple(
+            Stop(axis.title, *(axis.sd / unit * np.array([grid.min(), grid.max()])).tolist())
+            for given, grid, axis, unit in zip(grids, self.grids, axes, self._units, strict=True)
             if given is None and axis.diagnostics and len(grid) < len(axis.plausible)
         )
-        self.frame = self._frame(self._grids)
+        self.frame = self._frame(self.grids)
 
     def _margin(self, points: Points) -> Array:
         return critical_value(1 - self.level, points.df) * points.se
@@ -118,7 +144,7 @@ class Grid:
     @staticmethod
     def _grid(given: Any, axis: Axis, unit: float) -> Array:
         if given is None:
-            return axis.default_grid() * (unit / axis.sd)
+            return axis.default_grid() * (unit / axis.per_sd)
         grid = np.array(given, float, ndmin=1)
         if grid.ndim > 1 or not grid.size or not np.isfinite(grid).all():
             raise ValueError(f"A grid of alphas is a number or a list of them; got {given!r}.")
@@ -129,25 +155,22 @@ class Grid:
         points = self._evaluate(raw)
         estimate, margin = points.estimate.ravel(), self._margin(points).ravel()
         positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
-        named = list(zip(self._suffixes, self._axes, grids, raw, positions, strict=True))
+        named = list(zip(self._suffixes, self.axes, grids, raw, positions, strict=True))
         columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
         columns |= {self._column: estimate, "se": points.se.ravel()}
         columns |= {"lower": estimate - margin, "upper": estimate + margin}
         collapsed = np.zeros(len(estimate), bool)
-        for s, axis, _, alphas, at in named:
-            found = [axis.diagnostics(a) if axis.diagnostics else (np.inf, 0, 0) for a in alphas]
-            ess, fallen, shortfall = np.array(found, float)[at].T
-            columns[f"alpha{s}_raw"], columns[f"alpha{s}_sd"] = alphas[at], alphas[at] * axis.sd
-            columns[f"odds_ratio{s}"] = axis.odds_ratio(alphas[at])
-            columns[f"shortfall{s}"], columns[f"ess{s}"] = shortfall, ess
-            collapsed |= fallen > 0
+        for s, axis, _, values, at in named:
+            own = {name.format(s): column[at] for name, column in axis.meaning(values).items()}
+            collapsed |= own.pop("collapsed")
+            columns |= own
         columns["collapsed"] = collapsed
         return pd.DataFrame(columns | ({} if points.llf is None else {"llf": points.llf.ravel()}))
 
     @property
     def populations(self) -> list[str]:
         """The labels of the response groups, in order."""
-        return [axis.label for axis in self._axes]
+        return [axis.label for axis in self.axes]
 
     @property
     def estimates(self) -> pd.Series:
@@ -156,17 +179,17 @@ class Grid:
 
     def at(self, *alphas: float) -> pd.Series:
         """Return a row like those of `frame` for any alphas, one for each group, in its scale."""
-        if len(alphas) != len(self._axes):
-            raise ValueError(f"at needs {len(self._axes)} alphas; got {len(alphas)}.")
+        if len(alphas) != len(self.axes):
+            raise ValueError(f"at needs {len(self.axes)} alphas; got {len(alphas)}.")
         return self._frame([np.array([alpha], float) for alpha in alphas]).iloc[0]
 
     @property
     def _slices(self) -> dict[str, Slice]:
         """Lines through the point of the grid's range that is nearest to missing at random."""
-        low, high = (np.array([end(grid) for grid in self._grids]) for end in (np.min, np.max))
-        varies = (low < high) & np.array([axis.diagnostics is not None for axis in self._axes])
+        low, high = (np.array([end(grid) for grid in self.grids]) for end in (np.min, np.max))
+        varies = (low < high) & np.array([axis.diagnostics is not None for axis in self.axes])
         slices = {}
-        for name, signs in _DIRECTIONS.get(len(self._axes), {}).items():
+        for name, signs in _DIRECTIONS.get(len(self.axes), {}).items():
             direction = np.array(signs, float)
             moves = direction != 0
             starts, stops = np.sort([low * direction, high * direction], axis=0)[:, moves]
@@ -181,7 +204,7 @@ class Grid:
 
     def _steps(self, line: Slice) -> Array:
         """The grid's values along a slice, with its ends and the point nearest to zero."""
-        moves = zip(self._grids, line.direction, strict=True)
+        moves = zip(self.grids, line.direction, strict=True)
         steps = np.concatenate([*(g * sign for g, sign in moves if sign), line.ends, [0]])
         steps = np.unique(np.clip(steps, *line.ends))
         return steps[np.r_[True, np.diff(steps) > 1e-9 * np.ptp(steps)]] + 0.0

@@ -1,16 +1,16 @@
 """An estimate under rival assumptions about the missing outcomes."""
 
-from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from smcace.analyses.conventions import ResponseLogits
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Mask, beside, cross, residual_sd, residuals
 from smcace.errors import IdentificationError
 from smcace.estimands.estimand import Estimand
-from smcace.estimands.instrument import Instrument
+from smcace.estimands.instrument import Instrument, OverlapError
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
@@ -18,12 +18,13 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completed
 
-# A rival gives its estimate, or raises `IdentificationError` with the reason why it cannot.
-Rival = Callable[[], Inference]
-
 
 class Rivals:
-    """The rivals that apply to every estimand, for one of its estimates."""
+    """
+    The rivals that apply to every estimand, for one of its estimates.
+
+    One that cannot be estimated raises `IdentificationError` with the reason.
+    """
 
     def __init__(self, default: CompletedOutcomes, target: str) -> None:
         self._default, self._data, self._target = default, default.data, target
@@ -34,23 +35,43 @@ class Rivals:
         completion = self._default.completion
         return self._estimand(completion.outcome([0.0] * len(completion.groups)))
 
-    def complete_cases(self) -> Inference:
-        respondents = self._data.resampled(self._data.seen.astype(float))
+    def _among_respondents(self, factors: Array) -> tuple[Estimand, Linearised]:
+        respondents = self._data.resampled(factors)
         estimands = (kind(respondents) for kind in self._default.kinds)
-        estimand = next(own for own in estimands if self._target in own.names)
-        estimates = estimand(Completed(respondents.y + respondents.centre))
+        try:
+            estimand = next(own for own in estimands if self._target in own.names)
+        except OverlapError:
+            raise IdentificationError(
+                "at some values of the propensity terms, only one arm has respondents"
+            ) from None
+        estimates = estimand(Completed(respondents.y + respondents.centre)).take(self._target)
         if np.isnan(estimates[self._target]):
-            raise IdentificationError("the respondents have no first stage")
-        return self._of_full_data(estimand, estimates)
+            raise IdentificationError("among the respondents, assignment does not move treatment")
+        return estimand, estimates
+
+    def complete_cases(self) -> Inference:
+        return self._of_full_data(*self._among_respondents(self._data.seen.astype(float)))
+
+    def weighted(self) -> Inference:
+        """Return the respondents' estimate, weighted by one over their chance of response."""
+        logits = ResponseLogits(self._data)
+        estimand, own = self._among_respondents(self._data.seen / logits.chances)
+        influence = logits.influence(own.influence[:, 0])[:, None]
+        df = estimand.degrees_of_freedom()[estimand.names.index(self._target)]
+        return Linearised(own.names, own.values, lambda: influence).inference(
+            self._data.sampling, df
+        )
+
+    def filled(self, outcome: Completed) -> Inference:
+        return self._of_full_data(self._estimand, self._estimand(outcome))
 
     def _of_full_data(self, estimand: Estimand, estimates: Linearised) -> Inference:
         df = estimand.degrees_of_freedom()[estimand.names.index(self._target)]
         return estimates.take(self._target).inference(estimand.data.sampling, df)
 
-    def shifted(self, deltas: Array) -> Inference:
-        """Return the pattern mixture in which each group's nonrespondents lie delta above MAR."""
-        shifts = map(self._default.completion.shift, range(len(deltas)), deltas)
-        estimates = self._mar + self._estimand(reduce(Completed.plus, shifts))
+    def shifted(self, deltas: Array | float) -> Inference:
+        """Return the pattern mixture in which each nonrespondent lies its delta above MAR."""
+        estimates = self._mar + self._estimand(self._default.completion.shift(deltas))
         return self._default.inference(estimates.take(self._target))
 
     def extreme(self, where_raised: float, elsewhere: float) -> Inference:
@@ -58,25 +79,24 @@ class Rivals:
         data, estimand = self._data, self._estimand
         slope = estimand.loadings @ estimand.combination[estimand.names.index(self._target)]
         fill = np.where(slope > 0, where_raised, elsewhere)
-        filled = Completed(np.where(data.seen, data.y + data.centre, fill))
-        return self._of_full_data(estimand, estimand(filled))
+        return self.filled(Completed(np.where(data.seen, data.y + data.centre, fill)))
 
 
 def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:
     """Return the coefficient of treatment received among these respondents."""
     mass = data.weights * rows
-    d, y = residuals(data.adjusters, np.column_stack([data.labels["treatment"], data.y]), mass).T
+    d, y = residuals(data.baseline, np.column_stack([data.labels["treatment"], data.y]), mass).T
     if (variation := mass @ d**2) < 1e-9 * mass.sum():
         raise IdentificationError("treatment does not vary among these rows")
     slope = mass @ (d * y) / variation
-    leverage = Leverage(beside(data.adjusters, d[:, None]), mass, data.sampling)
+    leverage = Leverage(beside(data.baseline, d[:, None]), mass, data.sampling)
     loadings = mass * d / variation
     return _effect(slope, loadings * leverage.corrected(y - slope * d), loadings, leverage, data)
 
 
 def latent_ignorability(data: ScaledSample) -> Inference:
     """Regress among the responding compliers, treated and not, and predict for all compliers."""
-    x, d = data.adjusters, data.labels["treatment"]
+    x, d = data.baseline, data.labels["treatment"]
     instrument = Instrument(data, x, x)
     takers = instrument.total(d)[0]
     complier_x = instrument.total(x.T * d)[:, 0] / takers
@@ -84,8 +104,10 @@ def latent_ignorability(data: ScaledSample) -> Inference:
     for treated, sign in enumerate((-1, 1)):
         rows = data.seen & (d == treated)
         system = cross(instrument.values, data.weights * rows, x)
-        if sign * system[0, 0] <= 0 or np.linalg.cond(system) > 1e9:
-            raise IdentificationError("too few compliers respond")
+        if sign * system[0, 0] <= 0:
+            raise IdentificationError("the compliers' rate of response is not positive")
+        if np.linalg.cond(system) > 1e9:
+            raise IdentificationError("at some level of the terms, no complier responds")
         own = np.linalg.solve(system, instrument.total(rows * data.y))
         lever = np.linalg.solve(system.T, complier_x)
         slopes += sign * own
@@ -104,16 +126,14 @@ def _effect(
 
 
 def checked_shifts(delta: Any, data: ScaledSample) -> Array:
-    """Return one row (D=0, D=1) for each pattern-mixture analysis."""
+    """Return the two groups' shifts for each pattern-mixture analysis."""
     if delta is None:
         sd = residual_sd(data.adjusters, data.y, data.weights * data.seen)
         return float(f"{sd / 4:.2g}") * np.array([[1.0, -1.0], [-1.0, 1.0]])
     shifts = np.asarray(delta, float)
     shifts = np.atleast_2d(np.full(2, shifts) if shifts.ndim == 0 else shifts)
     if shifts.shape[1:] != (2,) or not np.isfinite(shifts).all():
-        raise ValueError(
-            f"delta must be a number, a pair (D=0, D=1) or a list of pairs; got {delta!r}."
-        )
+        raise ValueError(f"delta must be a number, a pair or a list of pairs; got {delta!r}.")
     return shifts
 
 

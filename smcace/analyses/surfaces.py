@@ -1,7 +1,7 @@
 """An estimate with its standard error over a grid of fixed alphas, for any estimand."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -29,30 +29,30 @@ class Points(NamedTuple):
 
 class CompletedSurface:
     """
-    An estimate from completed outcomes; ``offset`` is added to every row's outcome first.
+    An estimate from completed outcomes, which are ``base`` plus each group's ``part(k, value)``.
 
     The groups separate, so a surface of G by G points costs 2G calibrations.
     """
 
-    def __init__(self, default: CompletedOutcomes, target: str, offset: Array | float = 0) -> None:
-        self._completion, self._target, self._df = default.completion, target, default.df(target)
+    def __init__(
+        self,
+        default: CompletedOutcomes,
+        target: str,
+        base: Completed,
+        part: Callable[[int, float], Completed],
+    ) -> None:
+        self._target, self._df, self._base, self._part = target, default.df(target), base, part
         self._estimand = estimand = default.estimand_of(target)
-        self._offset = Completed(default.completion.centre.values + offset)
         if np.isnan(estimand.combination[estimand.names.index(target)]).any():
             raise IdentificationError(f"{target} is undefined. Move some terms to controls=.")
-        # Root-finding along a slice asks for the other groups' parts again and again.
-        self._at_zero = cache(lambda k: self._solve(k, 0.0))
+        # Root-finding along a line asks for the other groups' parts again and again.
+        self._solved = lru_cache(4)(self._solve)
 
-    def _solve(self, k: int, alpha: float) -> tuple[float, Array]:
+    def _solve(self, k: int, value: float) -> tuple[float, Array]:
         """Return a group's part of the estimate, and of each sampling unit's influence."""
-        outcome = self._completion.part(k, alpha)
-        if (group := self._completion.groups[k]).is_incomplete:
-            # The grid will ask for these, and the odds are still at hand.
-            group.odds_diagnostics(alpha)
-        if k == 0:
-            outcome = outcome.plus(self._offset)
+        outcome = self._part(k, value) if k else self._part(k, value).plus(self._base)
         part = self._estimand(outcome).take(self._target)
-        return part[self._target], self._completion.data.sampling.totals(part.influence)[:, 0]
+        return part[self._target], self._estimand.data.sampling.totals(part.influence)[:, 0]
 
     def __call__(self, grids: Sequence[Array]) -> Points:
         def along(values: Array, *axes: int) -> Array:
@@ -61,7 +61,7 @@ class CompletedSurface:
         estimate, variance, totals = np.zeros(1), np.zeros(1), []
         with one_thread():
             for k, grid in enumerate(grids):
-                parts = [self._solve(k, alpha) if alpha else self._at_zero(k) for alpha in grid]
+                parts = [self._solved(k, value) for value in grid]
                 estimate = estimate + along(np.array([value for value, _ in parts]), k)
                 totals.append(np.array([total for _, total in parts]))
             for j, k in combinations_with_replacement(range(len(grids)), 2):

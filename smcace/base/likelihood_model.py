@@ -143,18 +143,21 @@ class LikelihoodModel(SelectionModel, GenericLikelihoodModel):
         estimator: str,
         transform: Callable[[Array], Any] | None,
         direct_effect: float = 0.0,
+        by: str | None = None,
     ) -> Sensitivity:
         """Vary the alphas under completed outcomes, unless only the likelihood has the target."""
         check_choice("estimator", estimator, ("robust", "ml"))
         if np.ndim(direct_effect) or not np.isfinite(direct_effect):
             raise ValueError(f"direct_effect must be one finite number; got {direct_effect!r}.")
-        options: dict[str, Any] = {"bandwidth": fit.settings.bandwidth if fit else None}
+        options: dict[str, Any] = {"bandwidth": fit.settings.bandwidth if fit else None, "by": by}
+        if scale == "delta" and transform:
+            raise ValueError('scale="delta" shifts the outcome itself, so it takes no transform.')
         if estimator == "robust" and self._target(target) in self._default.targets:
             options |= {"transform": transform, "direct_effect": direct_effect}
-        elif transform or direct_effect:
+        elif transform or direct_effect or scale == "delta" or by == "assignment":
             raise ValueError(
-                'transform and direct_effect go with estimator="robust" and its effects, not with '
-                "the likelihood or its parameters."
+                'transform, direct_effect, scale="delta" and by="assignment" go with '
+                'estimator="robust" and its effects, not with the likelihood or its parameters.'
             )
         else:
             options["likelihood"] = self._surface(target)

@@ -1,16 +1,16 @@
 """What the models with an alpha share: their completion, and their sensitivity to alpha."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from smcace.analyses.filling import checked_fills
-from smcace.analyses.grid import Axis
+from smcace.analyses.grid import Axis, Shift
 from smcace.analyses.surfaces import CompletedSurface, Points
 from smcace.base.model import Model
-from smcace.core.linalg import Array
+from smcace.core.linalg import Array, residual_sd
 from smcace.core.links import LOG_ODDS
 from smcace.errors import check_choice
 from smcace.estimands.estimand import Estimand
@@ -22,7 +22,8 @@ from smcace.inputs.design import Design
 from smcace.inputs.sample import Sample, transform_name
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
-from smcace.missing.completion import Completion
+from smcace.missing.completion import Completed, Completion
+from smcace.missing.group import OddsDiagnostics, ResponseGroup
 from smcace.missing.specification import Specification
 from smcace.report.cautions import Caution, Limits, NotConverged
 from smcace.report.sensitivity import Fitted, Sensitivity, Setting
@@ -69,11 +70,20 @@ class SelectionModel(Model[Specification]):
     def _estimands(self) -> Sequence[Callable[[ScaledSample], Estimand]]:
         return self._ESTIMANDS
 
-    def _with_odds(self, bandwidth: float | None) -> CompletedOutcomes:
+    def _with_odds(self, bandwidth: float | None, by: str | None = None) -> CompletedOutcomes:
         """Return the default estimator, with kernel odds if there is a bandwidth."""
+        default = self._default if by is None else self._with_alphas_by(by)
         if bandwidth is None:
-            return self._default
-        return self._default.on(self._default.completion.with_kernels(self._sample, bandwidth))
+            return default
+        return default.on(default.completion.with_kernels(self._sample, bandwidth))
+
+    def _with_alphas_by(self, by: str) -> CompletedOutcomes:
+        """Return the default estimator with an alpha for each value of one of the 0/1 columns."""
+        raise NotImplementedError
+
+    def _at_random(self, bandwidth: float | None) -> CompletedOutcomes:
+        """Return the estimator whose outcomes at alpha = 0 are the ones that a delta shifts."""
+        return self._with_odds(bandwidth)
 
     def _completion_of(self, fit: Fit) -> Completion:
         """Return the completion that has a group for each of a fit's alphas."""
@@ -113,38 +123,38 @@ class SelectionModel(Model[Specification]):
         target: str | None = None,
         level: float = 0.95,
         *,
+        by: str | None = None,
         bandwidth: float | None = None,
         transform: Callable[[Array], Any] | None = None,
         direct_effect: float = 0.0,
         likelihood: Callable[[Sequence[Array]], Points] | None = None,
     ) -> Sensitivity:
         """Vary the alphas under completed outcomes, or else on the ``likelihood``'s surface."""
+        check_choice("scale", scale, ("sd", "raw", "delta") if by else ("sd", "raw"))
         target = self._target(target or self._HEADLINE)
-        cautions, default = self._cautions(target, fit), self._with_odds(bandwidth)
+        cautions, default = self._cautions(target, fit), self._with_odds(bandwidth, by)
         if transform is not None:
             tilted = default.data.tilted(self._sample.with_transform(transform).transformed)
             default = default.on(default.completion.on(tilted))
         completion = self._common if likelihood else default.completion
-        offset = -direct_effect * default.data.labels["assignment"] if direct_effect else 0.0
-        surface = likelihood or CompletedSurface(default, target, offset)
+        is_same = by in (None, "assignment" if self._spec.arm_alphas else "treatment")
         is_own = fit and fit.settings.estimator == ("ml" if likelihood else "robust")
-        is_own = is_own and not (transform or direct_effect)
-        estimated = {
-            alpha.members.group for alpha in (fit.alphas if fit else ()) if alpha.estimated
-        }
+        is_own = is_own and is_same and not (transform or direct_effect)
+        # An estimated alpha is checked on both sides of zero, whatever its stated sign.
+        estimated = {a.members.group for a in (fit.alphas if fit else ()) if a.estimated}
+        titles = self._sample.group_labels(by) if by else [own.label for own in completion.stated]
         axes = [
-            Axis(
-                group.stated.label,
-                group.sd,
-                _diagnostics(group.odds_diagnostics, self._spec.link)
-                if group.is_incomplete
-                else None,
-                # An estimated alpha is checked on both sides of zero, whatever its stated sign.
-                0 if k in estimated else group.stated.sign,
-                LOG_ODDS[self._spec.link],
-            )
+            _axis(group, titles[k], scale, k in estimated if is_same else bool(estimated))
             for k, group in enumerate(completion.groups)
         ]
+        base, part = completion.centre, cast(Callable[[int, float], Completed], completion.part)
+        if by and scale == "delta":
+            default = self._at_random(bandwidth)
+            base = default.completion.outcome([0.0, 0.0])
+            part = partial(_shifted, default.completion, default.data.labels[by])
+        if direct_effect:
+            base = base.plus(Completed(-direct_effect * default.data.labels["assignment"]))
+        surface = likelihood or CompletedSurface(default, target, base, part)
         setting = Setting(
             target,
             self.endog_names,
@@ -160,14 +170,18 @@ class SelectionModel(Model[Specification]):
         )
         return Sensitivity(setting, surface, axes, grids, scale, self._HEADLINE.lower(), level)
 
-    def _with_range(self, fit: Fit, target: str | None = None, **options: Any) -> Fit:
+    def _open_grids(self, fit: Fit) -> list[Any]:
+        """Return the default grid for each group whose alpha is open, and the others' alphas."""
+        is_open = {alpha.members.group for alpha in fit.alphas if alpha.is_open}
+        groups = enumerate(self._default.completion.groups)
+        return [None if k in is_open else _mean_alpha(fit, k) * group.sd for k, group in groups]
+
+    def _with_range(self, fit: Fit, **options: Any) -> Fit:
         """Add what can be said of a fit that is not identified, over the alphas that are open."""
         if fit.identified:
             return fit
-        is_open = {alpha.members.group for alpha in fit.alphas if alpha.is_open}
-        groups = enumerate(self._default.completion.groups)
-        grids = [None if k in is_open else _mean_alpha(fit, k) * group.sd for k, group in groups]
-        profile = self._sensitivity(grids, None, "sd", target, **options)
+        grids = self._open_grids(fit)
+        profile = self._sensitivity(grids, None, **options)
         value, se = profile._evaluate([np.zeros(1)] * len(grids))[:2]
         mar = MarEstimate(profile.target, value.item(), se.item())
         return fit.finding(mar, profile._range())
@@ -190,8 +204,23 @@ def _mean_alpha(fit: Fit, group: int) -> float:
     )
 
 
-def _diagnostics(at_log_odds: Callable[[float], Any], link: str) -> Callable[[float], Any]:
-    return lambda alpha: at_log_odds(alpha * LOG_ODDS[link])
+def _axis(group: ResponseGroup, title: str, scale: str, is_estimated: bool) -> Axis:
+    label, sign = group.stated.label, 0 if is_estimated else group.stated.sign
+    if scale == "delta":
+        # If larger outcomes are reported more often, the missing ones are lower.
+        sd = residual_sd(group.x, group.y, group.weights * group.seen) or group.sd
+        shortfall = partial(OddsDiagnostics, np.nan, False) if group.is_incomplete else None
+        return Shift(label, title, sd, shortfall, -sign)
+    factor = LOG_ODDS[group.spec.link]
+
+    def diagnostics(alpha: float) -> OddsDiagnostics:
+        return group.odds_diagnostics(alpha * factor)
+
+    return Axis(label, title, group.sd, diagnostics if group.is_incomplete else None, sign, factor)
+
+
+def _shifted(completion: Completion, groups: Array, k: int, delta: float) -> Completed:
+    return completion.shift(delta * (groups == k))
 
 
 def one_group(

@@ -1,17 +1,16 @@
 """The CACE model as users build and fit it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import pandas as pd
 
 from smcace.analyses import weak_set
-from smcace.base.likelihood_model import LikelihoodModel
-from smcace.cace import cautions
 from smcace.cace.checks.diagnostics import Diagnostics
 from smcace.cace.options import Estimator, pick_estimator
+from smcace.cace.reanalysis import Reanalysed
 from smcace.cace.results import CACEResults
 from smcace.cace.specification import check_first_stage, no_comparison, specify
 from smcace.core.linalg import Array
@@ -20,7 +19,7 @@ from smcace.errors import IdentificationError, check_choice, warn
 from smcace.estimands.compliers import ComplierEffects, EffectModifiers
 from smcace.estimands.instrument import OverlapError
 from smcace.estimators.by_cell import by_class
-from smcace.estimators.fit import Fit, Settings
+from smcace.estimators.fit import Settings
 from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
@@ -32,11 +31,10 @@ from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
 from smcace.likelihood.strata import Strata
 from smcace.missing.completion import Completion
-from smcace.missing.grouping import by_cell, with_intercepts
 from smcace.report import cace as report
-from smcace.report.cautions import Caution, Limits, unreliable
 from smcace.report.comparison import Comparison
-from smcace.report.rivals import comparison
+from smcace.report.rivals import Question
+from smcace.report.robustness import Robustness
 from smcace.report.sensitivity import Sensitivity
 from smcace.storage.recipes import recorded
 
@@ -44,7 +42,7 @@ Sign = Literal["positive", "negative"] | None
 ResponseBy = Literal["cell", "treatment", "assignment", "class"] | None
 
 
-class NonignorableCACE(LikelihoodModel, kind="CACE model"):
+class NonignorableCACE(Reanalysed, kind="CACE model"):
     """
     The complier average causal effect when response may depend on the outcome itself.
 
@@ -86,7 +84,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         exog: Any,
         *,
         assignment: Any,
-        treatment: Any,
+        treatment: Any = None,
         exog_selection: Any = None,
         shadow: Any = None,
         alpha_sign: Sign | tuple[Sign, Sign] = None,
@@ -106,7 +104,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             endog,
             exog,
             matrices=_roles(exog_selection, shadow, controls, compliance, propensity, augment),
-            indicators={"assignment": assignment, "treatment": treatment},
+            indicators=_indicators(assignment, treatment),
             weights=weights,
             cluster=cluster,
             sampling_strata=sampling_strata,
@@ -120,7 +118,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         data: Any,
         *,
         assignment: str,
-        treatment: str,
+        treatment: str | None = None,
         selection: str | tuple[str | None, str | None] | None = None,
         shadow: str | list[str] | None = None,
         alpha_sign: Sign | tuple[Sign, Sign] = None,
@@ -153,7 +151,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         data : DataFrame
             A pandas or polars frame, or a dict of columns.
         assignment, treatment : str
-            Columns coded 0/1, True/False, yes/no or treated/control.
+            Columns coded 0/1, True/False, yes/no or treated/control. Without a ``treatment``, the
+            effect is that of assignment.
         selection : str or pair, optional
             The terms that response depends on besides the outcome. By default the outcome's
             terms and the controls, less ``shadow``. A term that is left out does not thereby
@@ -222,7 +221,7 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             data,
             caller_scope(eval_env),
             sides=_roles(selection, shadow, controls, compliance, propensity, augment),
-            indicators={"assignment": assignment, "treatment": treatment},
+            indicators=_indicators(assignment, treatment),
             weights=weights,
             cluster=cluster,
             sampling_strata=sampling_strata,
@@ -234,6 +233,14 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         return cls._started(sample, family, fixed_alpha, alpha_sign, response_by, transform)
 
     def _start(self, sample: Sample, *options: Any) -> None:
+        if "treatment" not in sample.indicators:
+            # The effect of assignment is that of a treatment which everyone takes as assigned.
+            roles = {key: getattr(sample, key) for key in ("indicators", "names", "levels")}
+            own = {
+                key: by_role | {"treatment": by_role["assignment"]}
+                for key, by_role in roles.items()
+            }
+            sample = replace(sample, **own)
         super()._start(sample, *options)
         # A design without a first stage fails here, where it is stated.
         try:
@@ -247,41 +254,21 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         return {"group": indicators["treatment"], "cell": indicators["assignment"]}
 
     def _grouped(self) -> Completion:
-        common, spec = self._common, self._spec
-        match spec.response_by:
-            case "treatment":
-                return common
-            case "assignment":
-                labels = common.data.labels
-                swapped = labels | {"group": labels["assignment"], "cell": labels["treatment"]}
-                data = replace(common.data, labels=swapped)
-                return with_intercepts(Completion.of(data, spec, spec.arm_alphas))
-            case "class":
-                return by_class(common)
-        return by_cell(common)
-
-    @property
-    def _compliers(self) -> ComplierEffects:
-        return cast(ComplierEffects, self._default.estimands[0])
+        if self._spec.response_by == "treatment":
+            return self._common
+        if self._spec.response_by != "class":
+            return self._completion_by(self._by())
+        try:
+            return by_class(self._common)
+        except IdentificationError as error:
+            raise IdentificationError(
+                f'response_by="class": {error}. Either assignment itself affects response, or the '
+                "compliers are too few to tell. Leave response_by out."
+            ) from None
 
     @cached_property
     def _strata(self) -> Strata:
         return Strata(self._common, PlugInEffects, self._compliers.has_compliers)
-
-    def _limits(self, target: str) -> Limits | None:
-        return cautions.limits_of(self._spec, target)
-
-    def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
-        # Only the first two estimands concern compliers.
-        if any(target in own.names for own in self._default.estimands[2:]):
-            return super()._cautions(target, fit)
-        if target != "ITT" and not self._compliers.has_compliers:
-            raise IdentificationError(
-                f"{target} concerns compliers, and this sample shows none: its first stage is not "
-                'positive. Report itt and anderson_rubin, and analyse target="ITT".'
-            )
-        own = cautions.for_reanalysis(self._compliers, self._spec, fit, target)
-        return super()._cautions(target, fit) + own
 
     def fit(
         self,
@@ -362,7 +349,6 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         if fit.parameters is None and weak_set.is_needed(fit.alphas):
             intervals = weak_set.weak_set(self._completion_of(fit), self._compliers, fit)
             fit = fit.finding(WeakShadowSet(intervals))
-        fit = self._with_range(fit, self._compliers.headline, bandwidth=settings.bandwidth)
         return CACEResults(self, fit)
 
     def predict(self, params: Any, exog: Any = None, *, which: str = "mean") -> Any:
@@ -397,7 +383,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         alpha0: Any = None,
         alpha1: Any = None,
         *,
-        scale: Literal["sd", "raw"] = "sd",
+        by: Literal["treatment", "assignment"] | None = None,
+        scale: Literal["sd", "raw", "delta"] = "sd",
         target: str = "CACE",
         estimator: Literal["robust", "ml"] = "robust",
         transform: Callable[[Array], Any] | None = None,
@@ -410,11 +397,15 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         Parameters
         ----------
         alpha0, alpha1 : float or array_like, optional
-            Grids for the untreated and the treated, of up to 100,000 pairs. By default they have
-            steps of 0.1 from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and
-            stop where the odds collapse. If response goes by assignment, they are for the arms.
-        scale : {"sd", "raw"}
-            Whether the grids are per residual SD of the outcome or per unit of it.
+            Grids for the two groups, of up to 100,000 pairs. By default they have steps of 0.1
+            from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and stop where
+            the odds collapse.
+        by : {"treatment", "assignment"}, optional
+            Whether the groups are the untreated and the treated, or the two arms. By default the
+            first, unless the model has ``response_by="assignment"``.
+        scale : {"sd", "raw", "delta"}
+            Whether the grids are alphas per residual SD of the outcome, or per unit of it; or
+            shifts of the missing outcomes from their MAR predictions, in the outcome's units.
         target : str
             "CACE", "ITT", "complier0", "complier1", a coefficient of CACE(x) such as "CACE.S",
             or a parameter such as "complier1.S".
@@ -437,12 +428,13 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         >>> model.sensitivity(0, [0, 0.5, 1]).frame[["alpha0", "alpha1"]].shape
         (3, 2)
         """
-        options = scale, target, level, estimator, transform, direct_effect
+        options = scale, target, level, estimator, transform, direct_effect, self._by(by)
         return self._vary((alpha0, alpha1), None, *options)
 
     def compare(
         self,
         *,
+        by: Literal["treatment", "assignment"] | None = None,
         delta: Any = None,
         outcome_range: Any = None,
         target: str = "CACE",
@@ -453,6 +445,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
 
         Parameters
         ----------
+        by : {"treatment", "assignment"}, optional
+            The groups that a pair of deltas goes by, as in `sensitivity`.
         delta : float, pair or list of pairs, optional
             For the pattern-mixture rows: how far the nonrespondents' mean lies above its value
             under missing at random, in outcome units. By default a quarter of the residual SD,
@@ -462,7 +456,8 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
             Where a missing outcome may lie, for the bounds. By default the observed range.
         target : str
             Any effect that `sensitivity` takes. Only the CACE has the rows "as-treated",
-            "per-protocol" and "latent ignorability".
+            "per-protocol" and "latent ignorability", and only it and "ITT" have Kling and
+            Liebman's and Lee's.
         level : float
             The intervals' coverage.
 
@@ -474,24 +469,46 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         --------
         >>> trial = smcace.datasets.simulate_attrition(rng=0)
         >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
-        >>> list(model.compare(delta=-0.5, target="ITT").frame.index)
-        ['complete-case IV', 'MAR', 'pattern mixture', 'bounds']
+        >>> list(model.compare(delta=-0.5, target="ITT").frame.index[:4])
+        ['complete-case IV', 'MAR', 'pattern mixture', 'inverse probability weighting']
         """
-        return self._compare(None, target, delta, outcome_range, level)
+        return self._compare(None, Question(target, self._by(by), delta, outcome_range, level))
 
-    def _compare(self, fit: Fit | None, target: str, *options: Any) -> Comparison:
-        check_choice("target", target := self._target(target), self._default.targets)
-        own, found = None, self._cautions(target, fit)
-        if fit and fit.identified and not fit.failure and target in fit.effects.names:
-            own = fit.effects.take([target]), report.assumption(fit)
-            found += unreliable(fit)
-        with one_thread():
-            default = self._with_odds(fit.settings.bandwidth if fit else None)
-            if self._spec.response_by == "class":
-                # The rivals are other assumptions than that one.
-                default = default.on(by_cell(self._common))
-            limits = self._limits(target)
-            return comparison(self._sample, default, target, own, found, limits, *options)
+    def robustness(
+        self,
+        threshold: float = 0.0,
+        *,
+        benchmark: str | Sequence[str] | None = None,
+        target: str | None = None,
+        level: float = 0.95,
+    ) -> Robustness:
+        """
+        Find how far missing at random would have to fail to change the conclusion.
+
+        Parameters
+        ----------
+        threshold : float
+            The value that the estimate, or its interval, must reach.
+        benchmark : str or list of str, optional
+            Baseline columns, whose slopes in response show what gaps are usual. Put the outcome
+            at baseline first. By default, each of the model's terms that is a single column.
+        target : str, optional
+            Any effect that `compare` takes; by default the CACE.
+        level : float
+            The intervals' coverage.
+
+        Returns
+        -------
+        Robustness
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(rng=0)
+        >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
+        >>> list(model.robustness().benchmarks.loc["assignment"].index)
+        ['x1', 'x2']
+        """
+        return self._robustness(None, threshold, benchmark, target, level)
 
     def diagnostics(self) -> Diagnostics:
         """
@@ -502,6 +519,10 @@ class NonignorableCACE(LikelihoodModel, kind="CACE model"):
         Diagnostics
         """
         return self.fit(cov_type="sandwich").diagnostics()
+
+
+def _indicators(assignment: Any, treatment: Any) -> dict[str, Any]:
+    return {"assignment": assignment} | ({} if treatment is None else {"treatment": treatment})
 
 
 def _roles(selection: Any, *others: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a CACE fit offers its user."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.analyses import derived
+from smcace.analyses.baseline import differential_attrition
 from smcace.analyses.checks.battery import Battery, failed
 from smcace.analyses.checks.response import ResponseChecks
 from smcace.analyses.checks.shape import ShapeChecks
@@ -25,16 +26,19 @@ from smcace.errors import IdentificationError, NotAvailableError
 from smcace.estimators.by_cell import by_class
 from smcace.estimators.fit import Fit, Parameters, Settings
 from smcace.estimators.likelihood import parameters_at_fitted_alphas
-from smcace.findings import ClassModel, NoLikelihood, WeakShadowSet, first
+from smcace.findings import ClassModel, Finding, NoLikelihood, WeakShadowSet, first
 from smcace.inference.widening import spanning
 from smcace.missing.completion import Completion
 from smcace.report import cace as report
+from smcace.report import cace_summary
 from smcace.report.cautions import RISK_DIFFERENCE, Caution, out_of_range
 from smcace.report.comparison import Comparison
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
-from smcace.report.fits import Parts
+from smcace.report.rivals import Question
+from smcace.report.robustness import Robustness
 from smcace.report.sensitivity import Sensitivity
+from smcace.report.summary import Summary
 from smcace.report.wording import data_notes
 from smcace.storage.recipes import recorded
 
@@ -98,15 +102,28 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         common = ResponseChecks(self._common_completion, self._common_fit)
         return Battery(self.model._sample, self.model._common, own, common)
 
-    def _whole_fit(self) -> Fit:
-        if self._fit.failed_checks is None:
-            checks = {}
+    def _reviewed(self) -> Fit:
+        """Return the fit with what a summary says of it, which takes longer than the estimate."""
+        if self._fit.review is None:
             with one_thread():
-                if not self._fit.failure:
-                    battery = self._battery()
-                    # At an alpha that is not known, a response model is bound to fit badly.
-                    checks = battery.of_design | (battery.of_response() if self.identified else {})
-            self._fit = replace(self._fit, failed_checks=failed(checks))
+                review = tuple(self._review()) if len(self.model._sample.y) else ()
+            self._fit = replace(self._fit, review=review)
+        return self._fit
+
+    def _review(self) -> Iterator[Finding]:
+        model, fit = self.model, self._fit
+        if model._spec.missing:
+            yield differential_attrition(model._compliers)
+        if fit.failure:
+            return
+        if model._spec.missing:
+            yield model._reach(fit)
+        battery = self._battery()
+        # At an alpha that is not known, a model of response is bound to fit badly.
+        yield from failed(battery.of_design | (battery.of_response() if self.identified else {}))
+
+    def _whole_fit(self) -> Fit:
+        self._reviewed()
         return super()._whole_fit()
 
     def remove_data(self) -> None:
@@ -118,10 +135,37 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
     def _own_notes(self) -> list[str]:
         return report.notes(self._fit, self.model._spec)
 
-    def _report(self, alpha: float) -> Parts:
-        fit = self._whole_fit()
-        notes = self._notes_with(fit.parameters)
-        return report.summary(self.model._sample, self.model._spec, fit, notes, self._advice, alpha)
+    def summary(self, alpha: float = 0.05, *, full: bool | None = None) -> Summary:
+        """
+        Return the verdict: the effect, what it assumes, and what would overturn it.
+
+        Parameters
+        ----------
+        alpha : float
+            The significance level of the tables' intervals. The breakdown point is for 95%.
+        full : bool, optional
+            Add CACE(x), the compliers' means, and the tables of the strata and of response. By
+            default only for "ml" and "two-step".
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(rng=0)
+        >>> res = smcace.nonignorable_cace("y ~ 1", trial, assignment="z", treatment="d").fit()
+        >>> "missing at random" in str(res.summary())
+        True
+        """
+        full = self.estimator != "robust" if full is None else full
+        fit, sample, spec = (
+            self._whole_fit() if full else self._reviewed(),
+            self.model._sample,
+            self.model._spec,
+        )
+        notes = self._notes_with(fit.parameters) if full else self._effect_notes
+        parts = [*map(str, self._failure + self._own_cautions(1 - alpha))]
+        body = cace_summary.verdict_first(sample, spec, fit, notes, alpha, full)
+        if full:
+            body += cace_summary.details(spec, fit, self._advice, alpha)
+        return Summary(cace_summary.title(sample, fit), [*parts, *body])
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         own = cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._spec)
@@ -287,7 +331,8 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         alpha0: Any = None,
         alpha1: Any = None,
         *,
-        scale: Literal["sd", "raw"] = "sd",
+        by: Literal["treatment", "assignment"] | None = None,
+        scale: Literal["sd", "raw", "delta"] = "sd",
         target: str = "CACE",
         estimator: Literal["robust", "ml"] | None = None,
         transform: Callable[[Array], Any] | None = None,
@@ -295,20 +340,37 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
         level: float = 0.95,
     ) -> Sensitivity:
         """As `NonignorableCACE.sensitivity`, by default with this fit's estimator."""
-        own = "ml" if self.estimator == "ml" and self.identified else "robust"
-        options = scale, target, level, estimator or own, transform, direct_effect
+        by = self.model._by(by)
+        is_own = (
+            self.estimator == "ml" and self.identified and by == "treatment" and scale != "delta"
+        )
+        estimator = estimator or ("ml" if is_own else "robust")
+        options = scale, target, level, estimator, transform, direct_effect, by
         return self.model._vary((alpha0, alpha1), self._fit, *options)
 
     def compare(
         self,
         *,
+        by: Literal["treatment", "assignment"] | None = None,
         delta: Any = None,
         outcome_range: Any = None,
         target: str = "CACE",
         level: float = 0.95,
     ) -> Comparison:
         """As `NonignorableCACE.compare`, with this estimate first if there is one."""
-        return self.model._compare(self._fit, target, delta, outcome_range, level)
+        question = Question(target, self.model._by(by), delta, outcome_range, level)
+        return self.model._compare(self._fit, question)
+
+    def robustness(
+        self,
+        threshold: float = 0.0,
+        *,
+        benchmark: str | Sequence[str] | None = None,
+        target: str | None = None,
+        level: float = 0.95,
+    ) -> Robustness:
+        """As `NonignorableCACE.robustness`, with this fit's odds."""
+        return self.model._robustness(self._fit, threshold, benchmark, target, level)
 
     @recorded
     def diagnostics(self) -> Diagnostics:

@@ -1,5 +1,6 @@
 """The structure of one CACE model, and the checks that its design can bear it."""
 
+from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
@@ -47,12 +48,7 @@ def specify(
         )
     family, counts = family_of(sample.y, sample.outcome, family), _counts(sample)
 
-    def stated(name: str, label: str, missing: Array) -> tuple[Alpha, ...]:
-        own = ((name.format(k), label.format(k), fixed[k], signs[k], missing[k], k) for k in (0, 1))
-        return tuple(starmap(Alpha.stated, own))
-
-    alphas = stated("selection{}.alpha", "D={}", counts[..., 1].sum(axis=1))
-    arm_alphas = stated("selection.alpha[Z={}]", "Z={}", counts[..., 1].sum(axis=0))
+    alphas, arm_alphas = (_stated(by, counts, fixed, signs) for by in ("treatment", "assignment"))
     asked = {
         "shadow=": "shadow" in sample.designs,
         "selection=": "selection0" in sample.designs or "selection1" in sample.designs,
@@ -77,6 +73,31 @@ def specify(
         arm_alphas=arm_alphas if response_by == "assignment" else (),
         transform=transform,
     )
+
+
+def _stated(by: str, counts: Array, fixed: Any, signs: Any) -> tuple[Alpha, ...]:
+    name, label, missing = "selection{}.alpha", "D={}", counts[..., 1].sum(axis=1)
+    if by == "assignment":
+        name, label, missing = "selection.alpha[Z={}]", "Z={}", counts[..., 1].sum(axis=0)
+    own = ((name.format(k), label.format(k), fixed[k], signs[k], missing[k], k) for k in (0, 1))
+    return tuple(starmap(Alpha.stated, own))
+
+
+def with_alphas_by(sample: Sample, spec: Specification, by: str) -> Specification:
+    """Return the model whose pairs go ``by`` this column; what a pair's halves share is kept."""
+    if (by == "assignment") == bool(spec.arm_alphas):
+        return spec
+    own = {alpha.sign for alpha in spec.arm_alphas or spec.alphas}
+    sign = {1: "positive", -1: "negative"}.get(own.pop()) if len(own) == 1 else None
+    alphas = _stated(by, spec.counts, (None, None), (sign, sign))
+    zero, one = (
+        Design(sample.matrix(None, spec.names(role)), spec.columns(role))
+        for role in ("selection0", "selection1")
+    )
+    terms = spec.terms | dict.fromkeys(("selection0", "selection1"), zero.join(one).columns)
+    if by == "assignment":
+        return replace(spec, terms=terms, arm_alphas=alphas)
+    return replace(spec, terms=terms, alphas=alphas, arm_alphas=())
 
 
 def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:

@@ -44,7 +44,9 @@ class Leverage:
         the regression of ones on the scores, and `factors` gives its corrected residuals.
         """
         sizes = np.linalg.norm(scores, axis=0)
-        return cls(scores[:, sizes > 0] / sizes[sizes > 0], np.ones(len(scores)), sampling)
+        design, ones = scores[:, sizes > 0] / sizes[sizes > 0], np.ones(len(scores))
+        # A large cluster can move a nonlinear fit further than its linear share suggests.
+        return cls(design, ones, sampling, as_if_left_out=sampling.clustered)
 
     def factors(self) -> Array:
         """Return what multiplies each row's influence, for a leverage `of_scores`."""

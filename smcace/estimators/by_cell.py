@@ -38,9 +38,8 @@ def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassComplet
     for group in completion.groups:
         if isinstance(group, ComplierGroup) and not 0 < group.response_rate < 1:
             raise IdentificationError(
-                f'The data reject response_by="class": the compliers with {group.stated.label} '
-                f"would respond at a rate of {group.response_rate:.1%}. Either assignment itself "
-                "affects response, or the compliers are too few to tell. Leave response_by out."
+                f"the data reject the class model, under which the compliers with "
+                f"{group.stated.label} would respond at a rate of {group.response_rate:.1%}"
             )
     return completion
 
@@ -57,8 +56,7 @@ def with_class_model(
     pvalues = {k: _cells_alike(common.groups[k], fit) for k in sorted(estimated) if fit.identified}
     if not (differing := tuple(k for k, pvalue in pvalues.items() if pvalue < _LEVEL)):
         return fit
-    labels = tuple(common.stated[k].label for k in differing)
-    found = ClassModel(labels, min(pvalues[k] for k in differing))
+    found = ClassModel(differing, min(pvalues[k] for k in differing))
     # Where the cells respond alike, chance alone can put the compliers' rate beyond its limits.
     for groups in dict.fromkeys([(0, 1), differing]):
         if other := class_fit(default, common, groups, sample):

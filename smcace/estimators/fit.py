@@ -10,7 +10,7 @@ import numpy as np
 from smcace.core.limits import MAX_REPLICATES, check_count
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, check_choice
-from smcace.findings import FailedCheck, Finding
+from smcace.findings import Finding
 from smcace.inference.bootstrap import Seed, bootstrap, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inference.widening import widened
@@ -75,8 +75,8 @@ class Fit:
         The `Failure` of the search behind the effects, if it did not converge.
     alpha_influence
         The rows' influence on each alpha, for estimates that are made later at these alphas.
-    failed_checks
-        The diagnostics that warn; None until a summary asks for them.
+    review
+        What a summary says of attrition, robustness and failed checks; None until one asks.
     """
 
     settings: Settings
@@ -86,7 +86,7 @@ class Fit:
     parameters: Parameters | None = None
     failure: str = ""
     alpha_influence: Array | None = None
-    failed_checks: tuple[FailedCheck, ...] | None = None
+    review: tuple[Finding, ...] | None = None
 
     @property
     def identified(self) -> bool:

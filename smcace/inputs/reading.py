@@ -160,10 +160,19 @@ def assemble(
     )
     names = {role: str(values.name) for role, values in roles.items()}
     weights, used = weights / weights.mean(), np.flatnonzero(keep)
+    origin["levels"] = {r: _labels(_rows(roles[r], keep), own) for r, own in indicators.items()}
     origin["findings"] = (*findings, *reading)
     origin["outcome_range"] = float(y[seen].min()), float(y[seen].max())
     origin["is_simple"] = sampling.unit is None and bool(np.ptp(weights) < 1e-12)
     return Sample(outcome, y, designs, indicators, weights, sampling, names, len(y), used, **origin)
+
+
+def _labels(values: pd.Series, coded: Array) -> tuple[str, str]:
+    """Return the words for 0 and 1; of several spellings, the first in the alphabet."""
+    if values.dtype.kind in "fiu":
+        return "0", "1"
+    zero, one = (min(map(str, values[coded == k].unique()), default=str(k)) for k in (0, 1))
+    return zero.strip(), one.strip()
 
 
 def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask) -> list[Finding]:

@@ -59,6 +59,7 @@ class Sample:
     frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     encoder: Encoder | None = field(default=None, repr=False)
     intercept_at: int = 0  # This is where the column of ones stood in an array exog.
+    levels: dict[str, tuple[str, str]] = field(default_factory=dict)  # The labels of 0 and 1.
     transformed: Array | None = None  # This is what alpha multiplies, if not the outcome itself.
 
     @property
@@ -70,6 +71,10 @@ class Sample:
         if not len(self.y):
             raise ValueError("This needs the rows, which remove_data() has deleted. Fit again.")
         return self
+
+    def group_labels(self, role: str) -> list[str]:
+        """Return the user's words for the rows in which a 0/1 column is 0, and is 1."""
+        return [f"{self.names[role]}={level}" for level in self.levels.get(role, (0, 1))]
 
     def require_respondents(self) -> None:
         """Refuse a formula with a coefficient that the respondents do not determine."""

@@ -51,15 +51,17 @@ class Strata:
         return None
 
     @property
-    def _unsuited(self) -> str:
+    def goes_by_arm(self) -> bool:
+        """Whether options differ by arm, and so say nothing of the treatment groups."""
         spec = self.spec
-        if spec.transform:
-            return "transform"
-        # Options that differ by arm say nothing of the treatment groups.
-        by_arm = {
+        stated = {
             (a.allowed, spec.names(spec.response_role(a.members.group))) for a in spec.arm_alphas
         }
-        return "arm alphas" if len(by_arm) > 1 else ""
+        return len(stated) > 1
+
+    @property
+    def _unsuited(self) -> str:
+        return "transform" if self.spec.transform else "arm alphas" if self.goes_by_arm else ""
 
     def loglike(self, raw: Array) -> float:
         """Return the log-likelihood at all the parameters, in the user's units."""

@@ -145,19 +145,25 @@ class Completion:
 
         return Completed(self._placed(group, group.y + added), influence)
 
-    def shift(self, k: int, delta: float) -> Completed:
+    def shift(self, deltas: Array | float) -> Completed:
         """
-        Return what moves one group's nonrespondents by ``delta`` from their MAR predictions.
+        Return what moves each nonrespondent by its delta from its MAR prediction.
 
         A binary outcome's predictions are risks, and are cut to [0, 1].
         """
+        deltas = deltas * ~self.data.seen
+        if self.data.is_continuous:
+            return Completed(deltas)
+        return reduce(Completed.plus, (self._cut_shift(k, deltas) for k in range(len(self.groups))))
+
+    def _cut_shift(self, k: int, deltas: Array) -> Completed:
         group, own = self.groups[k], self._regressions[k]
-        if self.data.is_continuous or not (group.is_incomplete and delta):
-            return Completed(self._placed(group, delta * ~group.seen))
+        if not (delta := deltas[group.rows, None]).any():
+            return Completed(np.zeros(len(deltas)))
         odds, y, weights = group.odds(0.0), group.y[:, None], group.weights[:, None]
         projection = own.projection(odds.mass)
         risk = projection.fitted(y)
-        moved = (risk + delta).clip(0, 1)
+        moved = np.where(delta, (risk + delta).clip(0, 1), risk)
         is_cut = ~group.seen[:, None] & (moved != risk + delta)
 
         def influence(load: Array) -> Array:

@@ -39,6 +39,8 @@ from smcace.missing.specification import Specification
 
 # Odds that miss the nonrespondents' mean of a term by fewer SDs than this count as balanced.
 IMBALANCE = 0.05
+# A group keeps about this many odds, over all the alphas that it was last asked for.
+_CACHED = 500_000
 
 
 class Kernel(NamedTuple):
@@ -239,9 +241,10 @@ class ResponseGroup:
         # Threads share a group, so the cache is read once and replaced whole.
         response, known = self.response, self._odds
         if alpha not in known:
-            # The last one is kept, and zero, because callers ask for those again.
-            known = {0.0: known.get(0.0) or response.odds(0.0), alpha: response.odds(alpha)}
-            self._odds = known
+            # Callers ask for the same alphas again, but a large sample has room only for a few.
+            kept = list(known.items())[-(_CACHED // len(self.rows)) - 1 :]
+            known = {0.0: known.get(0.0) or response.odds(0.0), **dict(kept)}
+            self._odds = known = known | {alpha: response.odds(alpha)}
         return known[alpha]
 
     def search_grid(self, sign: int) -> dict[float, Odds]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.report.cautions import Caution, attach
-from smcace.report.summary import Summary, Table, bullets, number
+from smcace.report.summary import Summary, Table, bullets, number, span
 from smcace.storage import Stored
 from smcace.storage.records import findings_from, findings_record
 
@@ -25,6 +25,17 @@ class Row(NamedTuple):
     assumption: str
     low: float = np.nan
     high: float = np.nan
+    pvalue: float = np.nan
+
+    def figures(self) -> tuple[str, str]:
+        """Return the estimate or the range, and the interval, with one number of decimals."""
+        like = self.se if self.se > 0 else (self.upper - self.lower) / 4
+        own = (
+            number(self.estimate, like)
+            if np.isnan(self.low)
+            else span(self.low, self.high, like, "{} to {}")
+        )
+        return own, span(self.lower, self.upper, like)
 
 
 class Comparison(Stored, kind="comparison"):
@@ -34,8 +45,8 @@ class Comparison(Stored, kind="comparison"):
     Attributes
     ----------
     frame : DataFrame
-        One row a method, with ``estimate``, ``se``, the interval's ``lower`` and ``upper``, and
-        the ``assumption``. The bounds have ``low`` and ``high`` in place of an estimate.
+        One row a method, with ``estimate``, ``se``, the interval's ``lower`` and ``upper``, the
+        ``assumption`` and the ``pvalue``. Bounds have ``low`` and ``high`` in place of an estimate.
     cautions : tuple of Caution
         What to know before quoting the numbers.
 
@@ -64,9 +75,14 @@ class Comparison(Stored, kind="comparison"):
         self.level, self.notes, self._outcome = level, tuple(notes), outcome
         self.cautions = tuple(cautions)
 
+    @property
+    def _rows(self) -> dict[str, Row]:
+        rows = self.frame.filter(Row._fields).to_dict("index")
+        return {name: Row(**row) for name, row in rows.items()}
+
     def _record(self) -> dict[str, Any]:
         return {
-            "rows": self.frame[list(Row._fields)].to_dict("index"),
+            "rows": {name: row._asdict() for name, row in self._rows.items()},
             "outcome": self._outcome,
             "level": self.level,
             "notes": self.notes,
@@ -81,40 +97,29 @@ class Comparison(Stored, kind="comparison"):
 
     def summary(self) -> Summary:
         """Return the table, which exports by ``as_latex()`` and ``as_html()``."""
-        limits = zip(self.frame["lower"], self.frame["upper"], strict=True)
-        intervals = ["-" if np.isnan(a) else f"[{number(a)}, {number(b)}]" for a, b in limits]
-        table = self.frame[["estimate", "assumption"]].copy()
-        table.insert(1, f"{self.level:.0%} interval", intervals)
+        cells = {name: [*row.figures(), row.assumption] for name, row in self._rows.items()}
+        columns = ["estimate", f"{self.level:.0%} interval", "assumption"]
+        table = pd.DataFrame.from_dict(cells, orient="index", columns=columns)
         title = f"The effect under rival assumptions: {self._outcome}"
         parts: list[Table | str] = [*map(str, self.cautions), Table("", table)]
         return Summary(title, [*parts, bullets("Notes", self.notes)])
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw a forest plot; bounds far wider than the rest run off the axis."""
+        """Draw a forest plot with its figures; bounds far wider than the rest run off the axis."""
         from smcace.report import plots
 
-        label = f"Effect on {self._outcome}, with {self.level:.0%} interval"
+        frame = self.frame.dropna(subset=["estimate", "low"], how="all")
         names = [
-            assumption.replace(", ", ",\n") if name.startswith("pattern") else name
-            for name, assumption in self.frame["assumption"].items()
+            assumption.replace(": ", ":\n") if name.startswith("pattern") else name
+            for name, assumption in frame["assumption"].items()
         ]
-        ax = plots.forest(self.frame.set_axis(names), label, ax)
-        points = self.frame.dropna(subset="estimate")
+        label = f"Effect on {self._outcome}, with {self.level:.0%} interval"
+        ax = plots.forest(frame.set_axis(names), label, ax)
+        points = frame.dropna(subset="estimate")
         low, high = points["lower"].min(), points["upper"].max()
-        bounds = self.frame.iloc[-1]
-        if bounds["upper"] - bounds["lower"] > 4 * (high - low):
-            ax.set_xlim(low - (high - low) / 3, high + (high - low) / 3)
-            text = f"{bounds['low']:.3g} to {bounds['high']:.3g}"
-            box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-            ax.text(
-                (low + high) / 2,
-                len(self.frame) - 1,
-                text,
-                ha="center",
-                va="center",
-                bbox=box,
-                size="small",
-            )
+        if (width := high - low) > 0:
+            left, right = ax.get_xlim()
+            ax.set_xlim(max(left, min(low, 0) - width), min(right, max(high, 0) + width))
         return plots.cautioned(ax, self.cautions)
 
     def __repr__(self) -> str:

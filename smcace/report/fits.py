@@ -16,7 +16,7 @@ from smcace.missing.alpha import Alpha
 from smcace.missing.specification import Specification
 from smcace.report import wording
 from smcace.report.estimates import estimates_table, interval_method
-from smcace.report.summary import Table, bullets, number, outcome_fact, p_value
+from smcace.report.summary import Table, bullets, number, outcome_fact, p_value, span
 from smcace.report.tipping import PlausibleRange, stop_notes
 
 Facts = Sequence[tuple[str, str]]
@@ -199,17 +199,17 @@ def transform_facts(sample: Sample, spec: Specification) -> Facts:
 
 def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
     """Return the advice, the estimate under missing at random, and its range."""
-    mar, span = first(MarEstimate, fit.findings), first(PlausibleRange, fit.findings)
+    mar, found = first(MarEstimate, fit.findings), first(PlausibleRange, fit.findings)
     assert mar is not None
     lines = [own.text for own in fit.findings if isinstance(own, Remark) and own.topic == "range"]
-    if span:
-        low, high, lower, upper = map(number, (*span.ends, *span.interval))
+    if found:
+        low, high, lower, upper = map(number, (*found.ends, *found.interval))
         lines.append(
             f"The estimate runs from {low} to {high}, and its 95% intervals from {lower} to "
             f"{upper}."
         )
-        lines += map(repr, span.tipping_points)
-        lines += stop_notes(span.stops, span.transform)
+        lines += map(repr, found.tipping_points)
+        lines += stop_notes(found.stops, found.transform)
         lines += [
             f"Alpha ({own.label}) is taken to be {'positive' if own.sign > 0 else 'negative'}, as "
             "alpha_sign says."
@@ -254,7 +254,7 @@ def _alpha_row(alpha: Alpha, low: float, high: float) -> dict[str, str]:
         if alpha.ess is not None:
             row["ESS"] = f"{alpha.ess:,.0f}"
     if alpha.estimated and low <= high:
-        row["interval"] = f"[{number(low)}, {number(high)}]"
+        row["interval"] = span(low, high)
     return row | {"source": wording.origin(alpha)}
 
 

@@ -1,4 +1,4 @@
-"""Figures that stay legible in greyscale; importing this module needs matplotlib."""
+"""Figures that are legible in colour and in grey; importing this module needs matplotlib."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,12 +15,16 @@ except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
 LINES = ("-", "--", "-.", ":")
+# These are from Okabe and Ito's palette, which readers with any colour vision can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 
 
-def canvas(ax: Axes | None, x: str = "", y: str = "", height: float = 4.2) -> Axes:
+def canvas(
+    ax: Axes | None, x: str = "", y: str = "", height: float = 4.2, width: float = 6.5
+) -> Axes:
     """Return the user's axes or new ones, labelled."""
     if ax is None:
-        ax = pyplot.subplots(figsize=(6.5, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
@@ -46,10 +50,11 @@ def legend(ax: Axes, **options: Any) -> Axes:
 
 def band(ax: Axes, x: Any, estimate: Any, lower: Any, upper: Any, label: str, style: int) -> None:
     """Draw a curve with its interval, whose edges repeat the curve's dashes."""
-    ax.fill_between(x, lower, upper, color="black", alpha=0.07, linewidth=0)
+    line, colour = LINES[style % 4], COLOURS[style % 4]
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.12, linewidth=0)
     for edge in (lower, upper):
-        ax.plot(x, edge, LINES[style % 4], color="0.5", linewidth=0.6)
-    ax.plot(x, estimate, LINES[style % 4], color="black", label=label)
+        ax.plot(x, edge, line, color=colour, linewidth=0.5)
+    ax.plot(x, estimate, line, color=colour, linewidth=1.8, label=label)
 
 
 def slices(
@@ -95,8 +100,14 @@ def contour(
     surface = grid.pivot(index="alpha1", columns="alpha0", values=["cace", "clearance"])
     x, y = surface["cace"].columns, surface.index
     ax.clabel(
-        ax.contour(x, y, surface["cace"], 10, colors="0.25", linewidths=0.8), fontsize="small"
+        ax.contour(x, y, surface["cace"], 10, colors="0.4", linewidths=0.6, linestyles="-"),
+        fontsize="small",
     )
+    if grid["cace"].min() < threshold < grid["cace"].max():
+        ax.contour(
+            x, y, surface["cace"], [threshold], colors=COLOURS[1], linewidths=2, linestyles="--"
+        )
+        ax.plot([], [], "--", color=COLOURS[1], linewidth=2, label=f"Estimate is {threshold:g}")
     if clearance.min() < 0:
         ax.contourf(x, y, surface["clearance"], [2 * clearance.min(), 0], colors="0.87", zorder=0)
         ax.fill([], [], color="0.87", label=f"{level:.0%} interval includes {threshold:g}")
@@ -114,23 +125,50 @@ def contour(
     ax.set_title(f"Contours of {target}", fontsize="medium", parse_math=False)
     if not ax.get_legend_handles_labels()[0]:
         return ax
-    return legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3)
+    return legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3)
+
+
+def marks(
+    ax: Axes, points: Mapping[str, Sequence[float]], marker: str, label: str, style: int
+) -> None:
+    """Draw named points, whose names go above and below them in turn."""
+    for i, (name, point) in enumerate(points.items()):
+        ax.plot(*point, marker, color=COLOURS[style], mec="black", ms=7, label=label, clip_on=False)
+        note = ax.annotate(name, tuple(point), (6, -11 if i % 2 else 5), textcoords="offset points")
+        note.set(size="small", parse_math=False, in_layout=False)
+        note.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
 
 
 def forest(frame: pd.DataFrame, label: str, ax: Axes | None, null: float | None = 0) -> Axes:
-    """Draw one interval a row. The first row is filled; ``low`` and ``high`` make a thick bar."""
-    ax = canvas(ax, label, height=1.2 + 0.36 * len(frame))
+    """Draw one interval a row, with its figures. ``low`` and ``high`` make a thick bar."""
+    ax = canvas(ax, label, height=1.2 + 0.36 * len(frame), width=8.5)
     rows = np.arange(len(frame))
     ax.hlines(rows, frame["lower"], frame["upper"], color="black", linewidth=1)
     if "low" in frame:
-        ax.hlines(rows, frame["low"], frame["high"], color="0.55", linewidth=6)
-    faces = ["black" if name == "this estimate" else "white" for name in frame.index]
+        ax.hlines(rows, frame["low"], frame["high"], color=COLOURS[0], linewidth=6)
+    faces = [COLOURS[1] if name == "this estimate" else "white" for name in frame.index]
     ax.scatter(frame["estimate"], rows, c=faces, edgecolors="black", zorder=3)
+    figures = ax.secondary_yaxis("right")
+    figures.set_yticks(rows, _figures(frame), size="small")
+    figures.tick_params(length=0)
+    figures.spines["right"].set_visible(False)
     if null is not None:
         ax.axvline(null, color="0.5", linewidth=0.6, zorder=0)
-    ax.set_yticks(rows, [str(name) for name in frame.index], parse_math=False)
+    ax.set_yticks(rows, [str(name) for name in frame.index], parse_math=False, size="small")
     ax.set_ylim(len(frame) - 0.5, -0.5)
     return ax
+
+
+def _figures(frame: pd.DataFrame) -> list[str]:
+    """Write each row's estimate or range and its interval, to the typical interval's precision."""
+    width = (frame["upper"] - frame["lower"]).median()
+    decimals = int(np.clip(2 - np.floor(np.log10(width)), 0, 8)) if width > 0 else 3
+    texts = []
+    for row in frame.reindex(columns=["estimate", "low", "high", "lower", "upper"]).to_numpy():
+        estimate, low, high, lower, upper = (f"{value:z,.{decimals}f}" for value in row)
+        own = f"{low} to {high}" if np.isnan(row[0]) else estimate
+        texts.append(own if np.isnan(row[3]) else f"{own}  [{lower}, {upper}]")
+    return [text.replace("-", "\N{MINUS SIGN}") for text in texts]
 
 
 def histograms(cells: Mapping[str, tuple[Any, Any, Any, Any]], label: str, ax: Axes | None) -> Axes:

@@ -1,92 +1,170 @@
 """The table of rival assumptions: which rows it has, and what each assumes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from smcace.analyses import rivals
+from smcace.analyses import conventions, rivals
+from smcace.analyses.trimming import imbens_manski
+from smcace.core.linalg import Array
 from smcace.errors import IdentificationError
+from smcace.estimands.compliers import ComplierEffects
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.report.cautions import Caution, Limits, out_of_range
 from smcace.report.comparison import Comparison, Row
-from smcace.report.summary import number
 from smcace.report.wording import data_notes
+
+# An estimate with what it assumes; it raises `IdentificationError` with the reason if it fails.
+Method = Callable[[], tuple[Inference, str]]
+_GROUPS = {"treatment": ("untreated", "treated"), "assignment": ("controls", "assigned")}
+# Kling and Liebman's shifts, in SDs.
+_SHIFTS = 0.1, 0.25
+
+
+@dataclass(frozen=True)
+class Question:
+    """The options of ``compare``."""
+
+    target: str
+    by: str
+    delta: Any
+    outcome_range: Any
+    level: float
 
 
 def comparison(
     sample: Sample,
     default: CompletedOutcomes,
-    target: str,
-    own: tuple[Inference, str] | None,
+    question: Question,
+    own: Method | None,
+    by_class: Method,
     cautions: Sequence[Caution],
     limits: Limits | None,
-    delta: Any,
-    outcome_range: Any,
-    level: float,
 ) -> Comparison:
-    """Return the table for one estimate. ``own`` is a fit's value of it, with its assumption."""
-    data, general = default.data, rivals.Rivals(default, target)
-    shifts, (low, high) = (
-        rivals.checked_shifts(delta, data),
-        rivals.checked_range(outcome_range, sample),
-    )
-    methods: dict[str, tuple[rivals.Rival, str]] = {}
-    if own:
-        methods["this estimate"] = (lambda: own[0]), own[1]
-    if target == "CACE":
-        adhered = data.seen & (data.labels["assignment"] == data.labels["treatment"])
-        regression = partial(rivals.regression_on_treatment, data)
-        methods["as-treated"] = partial(regression, data.seen), "no confounding among respondents"
-        methods["per-protocol"] = partial(regression, adhered), "no confounding among adherers"
-    methods["complete-case IV"] = general.complete_cases, "missing completely at random"
-    methods["MAR"] = partial(general.shifted, 0 * shifts[0]), "missing at random: alpha = 0"
-    if target == "CACE":
-        latent = partial(rivals.latent_ignorability, data)
-        methods["latent ignorability"] = latent, "response follows class, not y"
-    for i, shift in enumerate(shifts, 1):
-        name = f"pattern mixture {i}" if len(shifts) > 1 else "pattern mixture"
-        assumption = "missing untreated {:+g}, treated {:+g}".format(*shift)
-        methods[name] = partial(general.shifted, shift), assumption
-    rows = {name: _row(method, assumption, level) for name, (method, assumption) in methods.items()}
+    """Return the table for one estimate. ``own`` gives a fit's value of it."""
+    data, target, level = default.data, question.target, question.level
+    general = rivals.Rivals(default, target)
+    low, high = rivals.checked_range(question.outcome_range, sample)
+    methods = {"this estimate": own} if own else {}
+    methods |= _estimates(default, general, question)
+    if default.completion.spec.classes:
+        methods["class model"] = by_class
+    rows = {name: _row(method, level) for name, method in methods.items()}
     if limits:
         others = {f"the {k} row": row.estimate for k, row in rows.items() if k != "this estimate"}
         cautions = [*cautions, *out_of_range(list(others), list(others.values()), limits)]
 
-    least, most = (
-        _row(partial(general.extreme, *ends), "", level) for ends in [(low, high), (high, low)]
+    if target in ("CACE", "ITT"):
+        for k in _SHIFTS:
+            ends = (general.filled(conventions.kling_liebman(data, own)) for own in (-k, k))
+            assumption = f"by assignment: missing at their arm's mean, {k} SD either way"
+            rows[f"Kling-Liebman {k}"] = _span(*ends, assumption=assumption, level=level)
+        rows["Lee bounds"] = _lee(default, target, level)
+    least, most = (general.extreme(*ends) for ends in [(low, high), (high, low)])
+    rows["bounds"] = _span(
+        least, most, assumption=f"missing y in [{low:.4g}, {high:.4g}]", level=level
     )
-    ends = np.array([least.lower, most.upper, least.estimate, most.estimate])
     if target in ("CACE", "ITT"):
         # No effect is larger than the range of the outcomes.
-        widest = np.ptp([low, high, np.nanmin(sample.y), np.nanmax(sample.y)])
-        ends = ends.clip(-widest, widest)
-    assumption = f"missing y in [{low:.4g}, {high:.4g}]"
-    rows["bounds"] = Row(np.nan, np.nan, ends[0], ends[1], assumption, ends[2], ends[3])
+        widest, row = np.ptp([low, high, *(sample.outcome_range or ())]), rows["bounds"]._asdict()
+        ends_of = {key: row[key] for key in ("lower", "upper", "low", "high")}
+        rows["bounds"] = Row(**row | {k: np.clip(v, -widest, widest) for k, v in ends_of.items()})
+    outcome = sample.outcome if target == "CACE" else f"{sample.outcome} ({target})"
+    notes = _notes(question, data.is_continuous, list(rows)) + data_notes(sample)
+    return Comparison(rows, outcome, level, notes, cautions)
+
+
+def _estimates(
+    default: CompletedOutcomes, general: rivals.Rivals, question: Question
+) -> dict[str, Method]:
+    data, is_cace = default.data, question.target == "CACE"
+    shifts = rivals.checked_shifts(question.delta, data)
+    found: dict[str, tuple[Callable[[], Inference], str]] = {}
+    if is_cace:
+        adhered = data.seen & (data.labels["assignment"] == data.labels["treatment"])
+        regression = partial(rivals.regression_on_treatment, data)
+        found["as-treated"] = partial(regression, data.seen), "no confounding among respondents"
+        found["per-protocol"] = partial(regression, adhered), "no confounding among adherers"
+    found["complete-case IV"] = general.complete_cases, "missing completely at random"
+    found["MAR"] = partial(general.shifted, 0), "missing at random: alpha = 0"
+    if is_cace:
+        latent = partial(rivals.latent_ignorability, data)
+        found["latent ignorability"] = latent, "response follows class, not y"
+    for i, shift in enumerate(shifts, 1):
+        name = f"pattern mixture {i}" if len(shifts) > 1 else "pattern mixture"
+        by_row = shift[data.labels[question.by].astype(int)]
+        found[name] = partial(general.shifted, by_row), _shift_in_words(question.by, shift)
+    found["inverse probability weighting"] = general.weighted, "at random given arm and covariates"
+    return {name: partial(_assuming, *own) for name, own in found.items()}
+
+
+def _assuming(estimate: Callable[[], Inference], assumption: str) -> tuple[Inference, str]:
+    return estimate(), assumption
+
+
+def _shift_in_words(by: str, shifts: Array) -> str:
+    moves = (
+        f"{abs(s):g} {'higher' if s > 0 else 'lower'}" if s else "as predicted" for s in shifts
+    )
+    return "by {}: missing {} {}, {} {}".format(
+        by, *np.ravel([*zip(_GROUPS[by], moves, strict=True)])
+    )
+
+
+def _failed(error: IdentificationError) -> Row:
+    return Row(np.nan, np.nan, np.nan, np.nan, f"not available: {error}")
+
+
+def _row(method: Method, level: float) -> Row:
+    try:
+        estimate, assumption = method()
+    except IdentificationError as error:
+        return _failed(error)
+    (lower, upper), pvalue = estimate.interval(1 - level)[0], estimate.pvalues()[0]
+    return Row(estimate.values[0], estimate.bse[0], lower, upper, assumption, pvalue=pvalue)
+
+
+def _span(*ends: Inference, assumption: str, level: float) -> Row:
+    """Return the row for a range of estimates, whose interval covers both of its ends."""
+    values, limits = [own.values[0] for own in ends], [own.interval(1 - level) for own in ends]
+    return Row(np.nan, np.nan, np.min(limits), np.max(limits), assumption, min(values), max(values))
+
+
+def _lee(default: CompletedOutcomes, target: str, level: float) -> Row:
+    role = "treatment" if target == "CACE" else "assignment"
+    try:
+        bounds = conventions.lee_bounds(cast(ComplierEffects, default.estimands[0]), role)
+    except IdentificationError as error:
+        return _failed(error)
+    assumption = f"{role} moves response one way only"
+    return Row(np.nan, np.nan, *imbens_manski(bounds, 1 - level), assumption, *bounds.values)
+
+
+def _notes(question: Question, is_continuous: bool, names: Sequence[str]) -> list[str]:
     notes = [
-        f"The bounds are {number(ends[2])} to {number(ends[3])}; their interval covers both ends.",
-        "Pairs are for (D=0, D=1). A pattern mixture shifts the MAR predictions.",
+        "A pattern mixture shifts the MAR predictions. A shift by assignment moves the effect "
+        "further than one by treatment, under which those who do not comply cancel."
     ]
-    if outcome_range is None and data.is_continuous:
-        notes[0] += " Their range is that of the seen outcomes; state another with outcome_range=."
-    if target == "CACE":
-        notes[1] += " As-treated and per-protocol concern others than compliers."
-    if not data.is_continuous:
+    if not is_continuous:
         notes.append(
             "A pattern mixture adds delta to each nonrespondent's risk, and cuts that to [0, 1]. "
             "For a log odds ratio, fit with fixed_alpha at minus that ratio."
         )
-    outcome = sample.outcome if target == "CACE" else f"{sample.outcome} ({target})"
-    return Comparison(rows, outcome, level, notes + data_notes(sample), cautions)
-
-
-def _row(method: rivals.Rival, assumption: str, level: float) -> Row:
-    try:
-        estimate = method()
-    except IdentificationError as error:
-        return Row(np.nan, np.nan, np.nan, np.nan, f"not available: {error}")
-    lower, upper = estimate.interval(1 - level)[0]
-    return Row(estimate.values[0], estimate.bse[0], lower, upper, assumption)
+    if "Lee bounds" in names:
+        notes.append(
+            "Lee bounds concern those who would respond either way, and have Imbens and Manski's "
+            "interval. For the CACE they also need assignment to move response only through "
+            "treatment. The other ranges' intervals cover both of their ends."
+        )
+    if question.outcome_range is None and is_continuous:
+        notes.append(
+            "The last bounds take the seen outcomes' range; state another in outcome_range=."
+        )
+    if question.target == "CACE":
+        notes.append("As-treated and per-protocol concern others than compliers.")
+    return notes

@@ -28,7 +28,7 @@ _SLICES = {
     "arm0": "{0} alone",
     "arm1": "{1} alone",
     "alike": "Both alike",
-    "opposed": "Opposed ({1} at alpha, {0} at -alpha)",
+    "opposed": "Opposed ({1} at {symbol}, {0} at -{symbol})",
 }
 _METHODS = {"logit": "logit odds", "kernel": "kernel odds", "ml": "maximum likelihood"}
 
@@ -71,7 +71,8 @@ class Sensitivity(Grid, Rebuilt):
         ``shortfall0`` (how much lower nonrespondents average than respondents with the same
         covariates) and ``ess0``. ``collapsed`` marks points at which a few respondents carry
         all the weight, and ``llf`` is the profile log-likelihood. A model of one population
-        has no 0 or 1 in the names, and ``mean`` in place of ``cace``.
+        has no 0 or 1 in the names, and ``mean`` in place of ``cace``. On the scale "delta" the
+        groups' columns are ``delta0`` and ``delta0_sd``, and ``alpha0`` repeats ``delta0``.
     cautions : tuple of Caution
         What to know before quoting the numbers.
 
@@ -93,6 +94,9 @@ class Sensitivity(Grid, Rebuilt):
         self._setting, self.target = setting, setting.target
         # A binary outcome's "SD" is one unit, and its labels should say so.
         self._per = "per SD" if (self._units != 1).any() else "per unit"
+        self._symbol = "delta" if self.scale == "delta" else "alpha"
+        if self.scale == "delta":
+            self._per = "in the outcome's units"
         self._tilt = f"{setting.transform}(outcome)" if setting.transform else "outcome"
         self.cautions = (*setting.cautions, *self._own_cautions())
         attach(self.frame, self.cautions)
@@ -112,22 +116,24 @@ class Sensitivity(Grid, Rebuilt):
         """How the estimates were made."""
         own = self._setting
         notes = [f"Estimator: {_METHODS[own.method]}, with sandwich errors at fixed alpha."]
-        if own.transform is not None:
+        if self.scale == "delta":
+            notes = ["Delta is added to the missing outcomes' predictions under missing at random."]
+        elif own.transform is not None:
             notes.append(f"Response depends on {self._tilt}; alpha and the SD refer to that.")
         if own.direct_effect:
             notes.append(
                 f"A direct effect of assignment, {own.direct_effect:g}, has been subtracted."
             )
-        if (factor := self._axes[0].log_odds) != 1:
+        if (factor := self.axes[0].log_odds) != 1:
             notes.append(
                 f"Alpha is on the probit scale; odds ratio, shortfall and ESS use {factor} "
                 "times it."
             )
-        notes += [*stop_notes(self._stops, own.suggested_transform), *map(note, own.findings)]
+        notes += [*stop_notes(self.stops, own.suggested_transform), *map(note, own.findings)]
         return (*notes, *own.data_notes)
 
     def _title(self, along: str) -> str:
-        return _SLICES[along].format(*self.populations)
+        return _SLICES[along].format(*(axis.title for axis in self.axes), symbol=self._symbol)
 
     @keeping_warning_filters
     def _range(self) -> PlausibleRange:
@@ -135,7 +141,7 @@ class Sensitivity(Grid, Rebuilt):
         tips = tuple(self.tipping_point(kind=kind) for kind in _KINDS)
         ends = float(self.estimates.min()), float(self.estimates.max())
         transform = self._setting.suggested_transform
-        return PlausibleRange(ends, self.interval(), tips, self._stops, transform)
+        return PlausibleRange(ends, self.interval(), tips, self.stops, transform)
 
     def tipping_point(
         self,
@@ -164,15 +170,18 @@ class Sensitivity(Grid, Rebuilt):
         check_choice("kind", kind, ("estimate", "significance"))
         names = [along] if along else list(self._slices)
         roots = [(name, t) for name in names for t in self._crossings(name, threshold, kind)]
-        start = self.at(*(np.clip(0, grid.min(), grid.max()) for grid in self._grids))
+        start = self.at(*(np.clip(0, grid.min(), grid.max()) for grid in self.grids))
         significant = not start["lower"] <= threshold <= start["upper"]
         if not roots:
-            return TippingPoint(self.target, threshold, kind, along, significant)
+            return TippingPoint(
+                self.target, threshold, kind, along, significant, symbol=self._symbol
+            )
         name, position = min(roots, key=lambda root: abs(root[1]))
         line = self._slices[name]
         row = self.at(*(line.origin + position * line.direction))
         alphas, raw = (
-            tuple(float(row[f"alpha{s}{unit}"]) for s in self._suffixes) for unit in ("", "_raw")
+            tuple(float(row[f"alpha{s}{unit}"]) for s in self._suffixes)
+            for unit in ("", "" if self.scale == "delta" else "_raw")
         )
         estimate, lower, upper = (float(row[key]) for key in (self._column, "lower", "upper"))
         return TippingPoint(
@@ -189,6 +198,7 @@ class Sensitivity(Grid, Rebuilt):
             upper,
             bool(row["collapsed"]),
             self._per,
+            self._symbol,
         )
 
     def summary(self, threshold: float = 0.0) -> Summary:
@@ -198,7 +208,7 @@ class Sensitivity(Grid, Rebuilt):
         parts: list[Table | str] = [
             *map(str, self.cautions),
             f"Over the grid, {self.target} runs from {number(low)} to {number(high)}. The "
-            f"{self.level:.0%} interval that holds wherever alpha lies on it is "
+            f"{self.level:.0%} interval that holds wherever {self._symbol} lies on it is "
             f"[{number(lower)}, {number(upper)}].",
         ]
         unit, tips = self._per, {}
@@ -210,15 +220,18 @@ class Sensitivity(Grid, Rebuilt):
             found = {k: self.tipping_point(threshold, along=name, kind=k) for k in _KINDS}
             tips[self._title(name)] = {_KINDS[k]: tip.brief() for k, tip in found.items()}
         if tips:
-            title = f"Tipping points against {number(threshold)}, in alpha {unit}"
+            title = f"Tipping points against {number(threshold)}, in {self._symbol} {unit}"
             parts.append(Table(title, pd.DataFrame.from_dict(tips, orient="index")))
         else:
             labels = [
                 ", ".join(f"{a:.3g}" for a in p)
-                for p in self.frame.iloc[:, : len(self._axes)].to_numpy()
+                for p in self.frame.iloc[:, : len(self.axes)].to_numpy()
             ]
             parts.append(self._table("", self.frame, labels, unit))
         collapsed = int(self.frame["collapsed"].sum())
+        if self.scale == "delta":
+            title = f"Sensitivity of {self.target} to delta: {self._setting.outcome}"
+            return Summary(title, [*parts, bullets("Notes", self.notes)])
         notes = [
             *self.notes,
             "Shortfall: how much lower the nonrespondents' outcomes average than those of "
@@ -240,16 +253,16 @@ class Sensitivity(Grid, Rebuilt):
             shown["llf"] = "log-lik."
         marked = list(map(starred, labels, rows["collapsed"]))
         table = rows[list(shown)].rename(columns=shown)
-        return Table(title, table.set_axis(pd.Index(marked, name=f"alpha ({unit})")))
+        return Table(title, table.set_axis(pd.Index(marked, name=f"{self._symbol} ({unit})")))
 
     def _meaning(self) -> Table | str:
         labels, rows = [], []
-        for axis, grid, unit in zip(self._axes, self._grids, self._units, strict=True):
+        for axis, grid, unit in zip(self.axes, self.grids, self._units, strict=True):
             if axis.diagnostics is None:
                 continue
             for alpha in np.unique([grid.min(), grid.max()]) / unit:
                 ess, collapsed, shortfall = axis.diagnostics(alpha)
-                labels.append(starred(axis.label, collapsed))
+                labels.append(starred(axis.title, collapsed))
                 ratio = float(axis.odds_ratio(alpha))
                 rows.append([f"{alpha * axis.sd:.3g}", alpha, ratio, shortfall, round(ess)])
         columns = ["per SD", "raw", "odds ratio per SD", "shortfall", "ESS"]
@@ -271,7 +284,8 @@ class Sensitivity(Grid, Rebuilt):
         ----------
         kind : {"slices", "contour"}
         along : str or list of str, optional
-            The slices to draw; by default each group alone.
+            The slices to draw; by default the one that tips first, or else moves the estimate most,
+            and the next unless it is nearly flat.
         threshold : float
             The value for tipping points and the boundary of significance.
         ax : matplotlib Axes, optional
@@ -280,26 +294,42 @@ class Sensitivity(Grid, Rebuilt):
 
         check_choice("kind", kind, ("slices", "contour"))
         unit = f"log odds of response {self._per} of {self._tilt}"
+        if self.scale == "delta":
+            unit = "added to each missing outcome"
         fitted = self._setting.fitted
-        fit = None if fitted is None else self.at(*(fitted.alphas * self._units))
+        fit = (
+            None
+            if fitted is None or self.scale == "delta"
+            else self.at(*(fitted.alphas * self._units))
+        )
         if kind == "contour":
-            if min(len(np.unique(grid)) for grid in self._grids) < 2 or len(self._axes) < 2:
+            if min(len(np.unique(grid)) for grid in self.grids) < 2 or len(self.axes) < 2:
                 raise ValueError(
                     'A contour needs several alphas in both groups; use kind="slices".'
                 )
-            labels = [f"alpha, {axis.label} ({unit})" for axis in self._axes]
+            labels = [f"{self._symbol}, {axis.title}\n({unit})" for axis in self.axes]
             ax = plots.contour(self.frame, labels, self.target, threshold, self.level, fit, ax)
             return plots.cautioned(ax, self.cautions)
-        names = [along] if isinstance(along, str) else along or list(self._slices)[:2]
+        names = [along] if isinstance(along, str) else along or self._telling_slices(threshold)
         if not names:
             raise ValueError("There is nothing to plot: no alpha that matters varies on this grid.")
         curves = {self._title(name): self.slice(name) for name in names}
         tips = [self.tipping_point(threshold, along=name, kind=k) for name in names for k in _KINDS]
         marks = [(tip.position, tip.estimate, tip.kind) for tip in tips if tip]
         level = fitted and fitted.estimate
-        labels = [f"alpha ({unit})", f"{self.target}, with {self.level:.0%} interval"]
+        labels = [f"{self._symbol} ({unit})", f"{self.target}, with {self.level:.0%} interval"]
         ax = plots.slices(curves, self._column, labels, threshold, marks, level, ax)
         return plots.cautioned(ax, self.cautions)
+
+    def _telling_slices(self, threshold: float) -> list[str]:
+        moves = {name: np.ptp(self.slice(name)[self._column].dropna()) for name in self._slices}
+
+        def rank(name: str) -> tuple[float, float]:
+            roots = (abs(t) for kind in _KINDS for t in self._crossings(name, threshold, kind))
+            return min(roots, default=np.inf), -moves[name]
+
+        names = sorted(moves, key=rank)[:2]
+        return [name for name in names if moves[name] >= 0.1 * moves[names[0]]]
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -33,16 +33,26 @@ _LATEX = str.maketrans(
 )
 
 
-def number(value: float) -> str:
-    """Format a figure with at least three significant digits; what is unknown is a dash."""
+def number(value: float, like: float | None = None) -> str:
+    """
+    Format a figure with at least three significant digits; what is unknown is a dash.
+
+    With ``like``, such as its standard error, it has that figure's number of decimals.
+    """
     if math.isnan(value):
         return "-"
-    size = abs(value)
+    size = abs(like if like and math.isfinite(like) else value)
     if size == 0 or math.isinf(value):
         return f"{value + 0:g}"
     if not 1e-4 <= size < 1e7:
         return f"{value:.2e}"
-    return f"{value:.{6 if size < 1e-3 else 5 if size < 1e-2 else 4 if size < 100 else 2}f}"
+    return f"{value:z.{6 if size < 1e-3 else 5 if size < 1e-2 else 4 if size < 100 else 2}f}"
+
+
+def span(low: float, high: float, like: float | None = None, form: str = "[{}, {}]") -> str:
+    """Format an interval or a range, whose ends have one number of decimals."""
+    like = like or max(abs(low), abs(high))
+    return "-" if math.isnan(low) else form.format(number(low, like), number(high, like))
 
 
 def p_value(p: float) -> str:
@@ -58,17 +68,17 @@ def outcome_fact(name: str, kind: str, limits: tuple[float, float] | None) -> st
     return f"{name} ({kind}, from {low} to {high})"
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, like: float | None = None) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
-    return number(value) if isinstance(value, float) else str(value)
+    return number(value, like) if isinstance(value, float) else str(value)
 
 
 @dataclass(frozen=True)
 class Table:
-    """A titled table, in which floats are formatted and columns of text align left."""
+    """A titled table, whose text aligns left and whose figures take their "std err"'s decimals."""
 
     title: str
     frame: pd.DataFrame
@@ -84,9 +94,9 @@ class Table:
     def cells(self) -> tuple[list[list[str]], str]:
         """Return the rows of text, header first if any, and each column's alignment."""
         columns = [[self.frame.index.name or "", *map(str, self.frame.index)]]
-        aligns = "l"
+        aligns, errors = "l", self.frame.get("std err", [None] * len(self.frame))
         for name, values in self.frame.items():
-            texts = [_cell(value) for value in values.tolist()]
+            texts = list(map(_cell, values.tolist(), errors))
             wordy = not self.header or any(text[:1].isalpha() and text != "inf" for text in texts)
             aligns += "l" if wordy else "r"
             columns.append([str(name), *(text.rstrip() for text in texts)])

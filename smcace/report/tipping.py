@@ -28,7 +28,8 @@ class TippingPoint(Finding, tag="tipping point"):
         The alpha along it; NaN if the threshold is not reached.
     alphas, raw_alphas : tuple of float
         Each response group's alpha, in the chosen scale and in outcome units. Pass ``raw_alphas``
-        as ``fixed_alpha`` to refit there.
+        as ``fixed_alpha`` to refit there, with ``response_by="assignment"`` if the groups are the
+        arms. On the scale "delta" both hold the shifts.
     estimate, lower, upper : float
     collapsed : bool
         Whether the odds have collapsed there.
@@ -54,6 +55,7 @@ class TippingPoint(Finding, tag="tipping point"):
     upper: float = np.nan
     collapsed: bool = False
     unit: str = "per SD"
+    symbol: str = "alpha"
 
     def __bool__(self) -> bool:
         return bool(self.alphas)
@@ -74,11 +76,12 @@ class TippingPoint(Finding, tag="tipping point"):
             verb = "excludes" if self.significant else "includes"
             verb = "does not reach" if self.kind == "estimate" else verb
             span = "within" if self.kind == "estimate" else "throughout"
-            return f"No tipping point: the {subject} {verb} {threshold} {span} this range of alpha."
+            return f"No tipping point: the {subject} {verb} {threshold} {span} this range of {self.symbol}."
         verb = "starts to include" if self.significant else "starts to exclude"
         verb = "reaches" if self.kind == "estimate" else verb
         where = ", ".join(f"{alpha + 0:.3g}" for alpha in self.alphas)
-        where = f"alpha = {where}" if len(self.alphas) == 1 else f"(alpha0, alpha1) = ({where})"
+        name = self.symbol
+        where = f"{name} = {where}" if len(self.alphas) == 1 else f"({name}0, {name}1) = ({where})"
         caution = ", where the odds have collapsed" if self.collapsed else ""
         return f"The {subject} {verb} {threshold} at {where} {self.unit}{caution}."
 

@@ -177,8 +177,8 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         warn_if_complete(sample, "ShadowMean")
         return spec
 
-    def _with_odds(self, bandwidth: float | None) -> CompletedOutcomes:
-        default = super()._with_odds(bandwidth)
+    def _with_odds(self, bandwidth: float | None, by: str | None = None) -> CompletedOutcomes:
+        default = super()._with_odds(bandwidth, by)
         if (found := first(Imbalance, default.findings())) and found.is_severe:
             raise NoOverlapError(
                 f"The respondents and the nonrespondents do not overlap in {', '.join(found.terms)}"
@@ -279,7 +279,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
             ]
             shown = "alpha", "alpha_raw", "mean", "se", "lower", "upper", "collapsed"
             rows = zip(*(frame[name].tolist() for name in shown), strict=True)
-            fit = fit.finding(MeanCurve(tuple(rows)), *profile._stops)
+            fit = fit.finding(MeanCurve(tuple(rows)), *profile.stops)
         u = designs["formula"]
         if "augment" in designs and u.join(designs["augment"]).names == u.names:
             fit = fit.finding(IdleAugment())

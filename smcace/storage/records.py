@@ -67,6 +67,7 @@ def sample_record(sample: Sample) -> Record:
         "terms": {role: list(map(tuple, own.columns)) for role, own in sample.designs.items()},
         "intercept_at": sample.intercept_at,
         "columns": sample.names,
+        "levels": sample.levels,
         "rows": sample.nobs,
         "units": sampling.n_units,
         "clustered": sampling.clustered,
@@ -93,6 +94,7 @@ def sample_from(record: Record) -> Sample:
             record["units"], unit, stratum, record["clustered"], outside, record["corrected"]
         ),
         names=record["columns"],
+        levels=record["levels"],
         nobs=record["rows"],
         rows=data.get("rows_used", np.empty(0, np.intp)),
         findings=findings_from(record["findings"]),
@@ -143,7 +145,7 @@ def fit_record(fit: Fit) -> Record:
         "parameters": parameters,
         "failure": fit.failure,
         "alpha_influence": fit.alpha_influence,
-        "failed_checks": findings_record(fit.failed_checks or ()),
+        "review": findings_record(fit.review),
     }
 
 
@@ -161,5 +163,5 @@ def fit_from(record: Record) -> Fit:
         parameters,
         record["failure"],
         record["alpha_influence"],
-        findings_from(record["failed_checks"]),
+        findings_from(record["review"]),
     )

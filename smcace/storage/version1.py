@@ -98,6 +98,7 @@ def _sample(study: Record) -> Record:
         "units": sampling["n_units"],
         "clustered": sampling["clustered"],
         "corrected": True,
+        "levels": {},
         "simple": bool(data and sampling["unit"] is None and np.ptp(study["weights"]) < 1e-12),
         "findings": [_finding("remark", text=note) for note in study["notes"]],
         "data": data,
@@ -218,7 +219,7 @@ def _fit(fit: Record, options: Record) -> Record:
             "llf": extras.get("llf", np.nan),
         },
         "failure": fit["failure"],
-        "failed_checks": (),
+        "review": None,
         "alpha_influence": extras.get("rows_alpha_influence"),
     }
 

@@ -1,0 +1,151 @@
+"""What response and the baseline show of attrition, with no assumption about missing outcomes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from smcace.core.leverage import Leverage
+from smcace.core.linalg import (
+    Array,
+    Mask,
+    beside,
+    gram,
+    least_squares,
+    new_directions,
+    pseudo_inverse,
+    residual_sd,
+    residuals,
+    whitened,
+)
+from smcace.core.logistic import fitted_probabilities
+from smcace.errors import DataError
+from smcace.estimands.compliers import ComplierEffects
+from smcace.findings import Finding
+from smcace.inference.estimates import Inference
+from smcace.inference.linearised import Linearised
+from smcace.inference.wald import zero_test
+from smcace.inputs import coding, frames
+from smcace.inputs.design import Column
+from smcace.inputs.encoder import is_flag
+from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.completion import Completed
+from smcace.missing.specification import Specification
+
+
+class Attrition(Finding, tag="attrition"):
+    """The arms' response rates, and the effect of assignment on response under the design."""
+
+    rates: tuple[float, float]
+    difference: float
+    se: float
+    pvalue: float
+
+
+def differential_attrition(effects: ComplierEffects) -> Attrition:
+    """Compare the arms' response as the fit compares their outcomes."""
+    data, z = effects.data, effects.data.labels["assignment"]
+    df = effects.degrees_of_freedom()[effects.names.index("ITT")]
+    found = effects(Completed(data.seen * 1.0)).take("ITT").inference(data.sampling, df)
+    low, high = (float(np.average(data.seen, weights=data.weights * (z == k))) for k in (0, 1))
+    return Attrition((low, high), found.values.item(), found.bse.item(), found.pvalues().item())
+
+
+class Baseline:
+    """A variable from before assignment, beside the model's other terms, in the rows that have it."""
+
+    def __init__(self, name: str, sample: Sample, spec: Specification, data: ScaledSample) -> None:
+        columns = {c.name: c for role in spec.terms for c in spec.columns(role)}
+        if name in (sample.outcome, *(sample.names[role] for role in sample.indicators)):
+            raise DataError(f"The baseline {name!r} must be a variable from before assignment.")
+        if name in sample.frame:
+            values = frames.column(sample.frame, name, "baseline").iloc[sample.rows]
+            self.values = coding.outcome(values)
+        elif name in columns:
+            self.values = sample.matrix(None, ("Intercept", name))[:, 1]
+        else:
+            self.values = frames.column(sample.frame, name, "baseline").to_numpy()
+        self._data, self._known = data, ~np.isnan(self.values)
+        others = [n for n, c in columns.items() if n != name and name not in c.sources]
+        self._others = sample.matrix(None, tuple(others))
+        # The design's strata are its propensity terms, and any factors among the controls.
+        terms = [c.term for role in ("outcome", "controls") for c in spec.columns(role)]
+        factors = {term for term in terms if terms.count(term) > 1 or term.startswith("C(")}
+        self._is_stratum = np.array(
+            [n in spec.names("propensity") or columns[n].term in factors for n in others]
+        )
+
+    def _rows(self, among: Mask | bool = True) -> tuple[Array, Array, Array]:
+        """Return the variable, the other terms and the weights, which are zero outside some rows."""
+        weights = self._data.weights * (self._known & among)
+        centred = np.nan_to_num(self.values - np.nanmean(self.values))
+        return centred, self._others, weights
+
+    def slopes(self, groups: Array) -> Inference:
+        """Return its slope per residual SD in each group's logit of response, and their gap."""
+        data, values, influence = self._data, np.zeros(2), np.zeros((len(groups), 2))
+        # A binary outcome's alpha is per unit, and so is the slope of a binary baseline.
+        is_per_unit = not data.is_continuous and len(np.unique(self.values[self._known])) == 2
+        for k in (0, 1):
+            x, others, weights = self._rows(groups == k)
+            rows = np.flatnonzero(weights)
+            x, seen, weights = x[rows], data.seen[rows] * 1.0, weights[rows]
+            others = whitened(others[rows], weights) if len(rows) else others[rows]
+            if not (
+                len(rows) and np.ptp(seen) and new_directions(x[:, None], others, weights).size
+            ):
+                values[k] = np.nan
+                continue
+            sd = residual_sd(others, x, weights)
+            design = beside(others, residuals(others, x, weights)[:, None] / sd)
+            p = fitted_probabilities(design, seen, weights).clip(1e-12, 1 - 1e-12)
+            mass, unit = weights * p * (1 - p), np.ptp(x) / sd if is_per_unit else 1
+            values[k] = unit * least_squares(design, logit(p), mass)[-1]
+            lever = design @ pseudo_inverse(gram(design, mass))[:, -1]
+            influence[rows, k] = unit * weights * (seen - p) * lever
+        slopes = Linearised(["slope0", "slope1"], values, lambda: influence).corrected(
+            data.sampling
+        )
+        return slopes.linear(np.array([[1, 0], [0, 1], [-1, 1]]), ["slope0", "slope1", "gap"])
+
+    def selective_attrition(self) -> tuple[float, float]:
+        """
+        Return the p-values of Ghanem, Hirshleifer and Ortiz-Becerra's tests.
+
+        They regress the variable on R, Z and RZ. If Z and RZ have no effect, the arms are alike
+        among respondents and among the rest; if R has none either, the respondents are like all.
+        """
+        data, (x, others, weights) = self._data, self._rows()
+        z, seen = data.labels["assignment"], data.seen * 1.0
+        strata = whitened(others[:, self._is_stratum], weights)
+        with_response = whitened(beside(strata, seen[:, None]), weights)
+        design = beside(
+            with_response, new_directions(np.array([z, z * seen]).T, with_response, weights)
+        )
+        errors = Leverage(design, weights, data.sampling).corrected(residuals(design, x, weights))
+        # The columns are orthogonal, so each one's sum is its coefficient, up to a factor.
+        totals, influence = (weights * x) @ design, (weights * errors)[:, None] * design
+        one, other = (
+            zero_test(totals[first:], influence[:, first:], data.sampling)
+            for first in (with_response.shape[1], strata.shape[1])
+        )
+        return one, other
+
+
+def single_terms(spec: Specification) -> Sequence[str]:
+    """Return the model's baseline terms that are one column each, the shadow terms first."""
+    roles = "shadow", "outcome", "controls", "selection0", "selection1"
+    columns = list(dict.fromkeys(c for role in roles for c in spec.columns(role)[1:]))
+    terms = [column.term for column in columns]
+    # A power or a product of variables is no variable of its own.
+    return [
+        c.name
+        for c in columns
+        if terms.count(c.term) == 1 and not is_flag(c.name) and _is_own(c, columns)
+    ]
+
+
+def _is_own(column: Column, columns: Sequence[Column]) -> bool:
+    earlier = columns[: columns.index(column)]
+    return not set(column.sources) & {source for own in earlier for source in own.sources}

@@ -1,0 +1,114 @@
+"""The smallest gap between two groups' alphas at which a conclusion changes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from smcace.analyses.grid import Grid, Stop
+from smcace.core.linalg import Array
+from smcace.findings import Finding
+
+KINDS = "estimate", "significance"
+
+
+class Breakdown(Finding, tag="breakdown"):
+    """
+    A pair of alphas at which the estimate, or an end of its interval, equals the threshold.
+
+    ``gap`` and ``alphas`` are per SD, and NaN if the range holds no such pair. A group's
+    ``shortfalls`` say how far its nonrespondents then lie below respondents like them.
+    """
+
+    gap: float = np.nan
+    alphas: tuple[float, float] = (np.nan, np.nan)
+    raw_alphas: tuple[float, float] = (np.nan, np.nan)
+    shortfalls: tuple[float, float] = (np.nan, np.nan)
+    effect: tuple[float, float, float] = (np.nan, np.nan, np.nan)
+
+    def __bool__(self) -> bool:
+        return not np.isnan(self.gap)
+
+
+class Reach(Finding, tag="reach"):
+    """
+    How far an estimate moves over the plausible alphas of the groups that ``by`` makes.
+
+    ``start`` is the estimate and its interval at the alphas nearest to missing at random, and
+    ``ends`` are its least and greatest values. ``signs`` are those that the user stated.
+    """
+
+    by: str
+    target: str
+    threshold: float
+    level: float
+    start: tuple[float, float, float]
+    ends: tuple[float, float]
+    estimate: Breakdown
+    significance: Breakdown
+    signs: tuple[int, ...]
+    stops: tuple[Stop, ...]
+
+    @property
+    def is_significant(self) -> bool:
+        return not self.start[1] <= self.threshold <= self.start[2]
+
+
+def reach(grid: Grid, by: str, target: str, threshold: float) -> Reach:
+    """Return the breakdown points on a grid of two groups' alphas per SD."""
+    columns = [grid.estimates.name, "lower", "upper"]
+    start = grid.at(*(np.clip(0, own.min(), own.max()) for own in grid.grids))[columns]
+    ends = float(grid.estimates.min()), float(grid.estimates.max())
+    estimate, significance = (
+        _smallest_gap(grid, own, threshold) for own in (columns[:1], columns[1:])
+    )
+    signs = tuple(axis.sign for axis in grid.axes)
+    figures = tuple(start.astype(float).tolist()), ends, estimate, significance
+    return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops)
+
+
+def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown:
+    """Find the crossing with the least gap among the grid's steps, and then solve for it."""
+    # A group in which nothing is missing may as well have the other's alpha.
+    is_idle = np.array([axis.diagnostics is None for axis in grid.axes])
+
+    def size(crossing: tuple[str, Array, Array, Array]) -> tuple[float, float]:
+        alphas = crossing[-1]
+        return 0.0 if is_idle.any() else round(float(np.ptp(alphas)), 9), np.abs(alphas).sum()
+
+    crossings = [(name, *own) for name in columns for own in _crossings(grid, name, threshold)]
+    if not crossings:
+        return Breakdown()
+    column, one, other, _ = min(crossings, key=size)
+
+    def row_at(share: float) -> pd.Series:
+        return grid.at(*(one + share * (other - one)))
+
+    row = row_at(_root(lambda share: row_at(share)[column] - threshold))
+    alphas, raw, shortfalls = (
+        np.array([row[name.format(k)] for k in (0, 1)], float)
+        for name in ("alpha{}", "alpha{}_raw", "shortfall{}")
+    )
+    alphas[is_idle] = alphas.sum()
+    effect = tuple(float(row[name]) for name in (grid.estimates.name, "lower", "upper"))
+    pairs = (tuple(own.tolist()) for own in (alphas, raw, shortfalls))
+    return Breakdown(round(float(np.ptp(alphas)), 12), *pairs, effect)  # type: ignore[arg-type, call-arg]
+
+
+def _root(excess: Callable[[float], float]) -> float:
+    ends = excess(0), excess(1)
+    # A refit may differ from the grid in its last digits.
+    return brentq(excess, 0, 1, xtol=1e-9) if ends[0] * ends[1] < 0 else np.abs(ends).argmin()
+
+
+def _crossings(grid: Grid, column: str, threshold: float) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield each step across the threshold, along an axis or the diagonal, and where it crosses."""
+    shape = [len(own) for own in grid.grids]
+    excess = grid.frame[column].to_numpy().reshape(shape) - threshold
+    points = grid.frame[["alpha0", "alpha1"]].to_numpy().reshape(*shape, 2)
+    for i, j in (0, 1), (1, 0), (1, 1):
+        here, there = np.s_[: shape[0] - i, : shape[1] - j], np.s_[i:, j:]
+        crosses = (excess[here] * excess[there] <= 0) & (excess[here] != excess[there])
+        one, other, a, b = (own[at][crosses] for own in (points, excess) for at in (here, there))
+        yield from zip(one, other, one + (a / (a - b))[:, None] * (other - one), strict=True)

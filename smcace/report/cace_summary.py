@@ -1,0 +1,255 @@
+"""The CACE model's summary: the verdict first, and the details for those who ask."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from smcace.analyses import derived
+from smcace.analyses.baseline import Attrition
+from smcace.analyses.breakdown import Reach
+from smcace.estimands.compliers import ComplierEffects
+from smcace.estimators.fit import Fit, Parameters
+from smcace.findings import (
+    ClassModel,
+    FailedCheck,
+    MarEstimate,
+    OtherEstimate,
+    WeakShadowSet,
+    first,
+)
+from smcace.inputs.sample import Sample
+from smcace.missing.specification import Specification
+from smcace.report import checks, fits, verdict, wording
+from smcace.report.cace import pooled_variance, ratio_notes, slope_names
+from smcace.report.confidence_set import ConfidenceSet
+from smcace.report.estimates import estimates_table
+from smcace.report.fits import Parts
+from smcace.report.summary import Table, bullets, number, outcome_fact, p_value
+from smcace.report.tipping import stop_notes
+
+_ESTIMATORS = {
+    "robust": "robust (completed outcomes)",
+    "ml": "maximum likelihood",
+    "two-step": "two-step (the paper's)",
+}
+_DESIGNS = {
+    ("always", "never"): "two-sided noncompliance",
+    ("never",): "one-sided noncompliance (no always-takers)",
+    ("always",): "one-sided noncompliance (no never-takers)",
+    (): "full compliance",
+}
+_BLOCKS = {
+    "complier1": "Treated compliers",
+    "complier0": "Untreated compliers",
+    "always": "Always-takers",
+    "never": "Never-takers",
+    "controls": "Controls, common to all strata",
+    "selection0": "Log odds of response, D=0",
+    "selection1": "Log odds of response, D=1",
+    "compliance_always": "Log odds of always-taker against complier",
+    "compliance_never": "Log odds of never-taker against complier",
+}
+
+
+def _has_treatment(sample: Sample) -> bool:
+    return sample.names["treatment"] != sample.names["assignment"]
+
+
+def title(sample: Sample, fit: Fit) -> str:
+    text = "Complier average causal effect" if _has_treatment(sample) else "Effect of assignment"
+    if not fit.identified:
+        return f"{text}, if missing at random (alpha is NOT IDENTIFIED)"
+    return fits.titled(text, fit)
+
+
+def verdict_first(
+    sample: Sample, spec: Specification, fit: Fit, notes: Sequence[str], alpha: float, full: bool
+) -> Parts:
+    """Return the effect with what it rests on, for any fit: identified or not, converged or not."""
+    review = fit.review or ()
+    parts: Parts = [_weak_set(fit), _effect(sample, spec, fit, alpha)]
+    parts.append(
+        " ".join([verdict.assumption(sample, spec, fit), fits.normality_line(fit)]).strip()
+    )
+    parts.append(_class_model(sample, fit))
+    if found := first(Reach, review):
+        text = verdict.conclusion(found, sample.group_labels(found.by), verdict.per(spec))
+        if any(own.value or own.estimated for own in fit.alphas):
+            text = (
+                f"Apart from that, if outcomes were missing at random, {_at_random(found)}. {text}"
+            )
+        parts.append(
+            " ".join([text, *stop_notes(found.stops, wording.suggested_transform(sample, spec))])
+        )
+    elif first(MarEstimate, fit.findings):
+        parts += fits.unidentified(fit, "", alpha)[2:]
+    attrition = first(Attrition, review)
+    lead = verdict.attrition(attrition, sample.group_labels("assignment")) if attrition else ""
+    parts += [_failures(fit), lead, _cells(sample, spec, fit)]
+    placed = (
+        *ComplierEffects.names,
+        *slope_names(spec),
+        "first_stage",
+        "always",
+        "never",
+        "assigned",
+    )
+    if fit.identified:
+        parts.append(fits.other_estimates(fit, placed, alpha))
+    return [*parts, _facts(sample, spec, fit, full), bullets("Notes", notes)]
+
+
+def _at_random(found: Reach) -> str:
+    return f"the estimate would be {number(found.start[0], np.ptp(found.start[1:]) / 4)}"
+
+
+def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Table:
+    labels = {"CACE": "CACE (effect among compliers)", "ITT": "Effect of assignment"}
+    if not _has_treatment(sample):
+        del labels["CACE"]
+    table = estimates_table("", fit.effects.take(list(labels), list(labels.values())), alpha)
+    name = f"{sample.outcome} (risk difference)" if spec.family == "binomial" else sample.outcome
+    return Table("", table.frame.rename_axis(name))
+
+
+def _facts(sample: Sample, spec: Specification, fit: Fit, full: bool) -> Table:
+    kind = "binary" if spec.family == "binomial" else "continuous"
+    rows = f"{sample.nobs:,} rows, {spec.missing:,} missing ({spec.missing / sample.nobs:.1%})"
+    facts = [("Outcome", f"{outcome_fact(sample.outcome, kind, sample.outcome_range)}; {rows}")]
+    design = f"Z is {sample.names['assignment']}"
+    if _has_treatment(sample):
+        design += f", D is {sample.names['treatment']}; {_DESIGNS[tuple(spec.classes)]}"
+    facts.append(("Design", design))
+    if spec.classes:
+        facts.append(("Shares", _shares(spec, fit)))
+    if given := spec.terms_of("propensity"):
+        facts.append(("Random given", ", ".join(given)))
+    facts += [*fits.shadow_facts(sample, fit, spec), *fits.transform_facts(sample, spec)]
+    estimator = [_ESTIMATORS[fit.settings.estimator]]
+    if fit.settings.bandwidth:
+        estimator.append("kernel odds")
+    if spec.has("augment"):
+        estimator.append("augmented")
+    facts += [*fits.design_facts(sample), ("Estimator", ", ".join(estimator))]
+    if errors := [text for _, text in fits.covariance_facts(fit)]:
+        facts.append(("Errors", "; ".join(errors)))
+    if not full:
+        facts.append(("More", "robustness(), compare(), diagnostics(), summary(full=True)"))
+    return Table.of_facts(facts)
+
+
+def _shares(spec: Specification, fit: Fit) -> str:
+    shares = derived.shares(fit.effects, with_assigned=True)
+    values, strength = (
+        dict(zip(shares.names, shares.values, strict=True)),
+        derived.first_stage_f(fit.effects),
+    )
+    parts = [
+        f"compliers {values['complier']:.1%}" + (f" (F = {strength:,.1f})" if strength > 0 else "")
+    ]
+    parts += [f"{name} {values[name]:.1%}" for name in (*spec.classes, "P(Z=1)") if name in values]
+    return ", ".join(parts)
+
+
+def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
+    rows, arms, groups = {}, sample.group_labels("assignment"), sample.group_labels("treatment")
+    by_arm = bool(spec.arm_alphas)
+    for z, d in np.ndindex(2, 2):
+        seen, missing = spec.counts[d, z].tolist()
+        if not seen:
+            continue
+        row = {"rows": seen + missing, "missing": missing, "%": f"{missing / (seen + missing):.1%}"}
+        if any(own.value or own.estimated for own in fit.alphas):
+            group, cell = (z, d) if by_arm else (d, z)
+            (own,) = (
+                a for a in fit.alphas if a.members.group == group and a.members.cell in (None, cell)
+            )
+            row[f"alpha {verdict.per(spec)}"] = f"{own.value * own.sd:z.2f}" if missing else "-"
+        classes = [f"{name}-takers" for name in spec.strata[d][:-1]]
+        if _has_treatment(sample):
+            row["who they are"] = " and ".join(["compliers", *classes] if z == d else classes)
+        rows[f"{arms[z]}, {groups[d]}" if _has_treatment(sample) else arms[z]] = row
+    return Table("", pd.DataFrame.from_dict(rows, orient="index"))
+
+
+def _weak_set(fit: Fit) -> str:
+    if (found := first(WeakShadowSet, fit.findings)) is None:
+        return ""
+    text = (
+        "WEAK SHADOW VARIABLE. The 95% set for the CACE that holds however weak it is, if each "
+        f"alpha lies in its search range (at most 3 per SD): {ConfidenceSet(found.intervals)}."
+    )
+    return text if found.intervals else f"{text} The data reject the model."
+
+
+def _failures(fit: Fit) -> str:
+    # The lines on the class model have said that the cells differ.
+    said = "response by cell" if first(ClassModel, fit.findings) else ""
+    found = (own for own in fit.review or () if isinstance(own, FailedCheck))
+    return checks.failures([own for own in found if own.name != said])
+
+
+def _class_model(sample: Sample, fit: Fit) -> str:
+    if (found := first(ClassModel, fit.findings)) is None:
+        return ""
+    groups = " and with ".join(sample.group_labels("treatment")[k] for k in found.differing)
+    text = (
+        f"Among those with {groups}, the two arms respond differently ({p_value(found.pvalue)}). "
+    )
+    if not found.groups:
+        return (
+            text + "The data reject the rival explanation, that response follows compliance class."
+        )
+    return text + (
+        "If that is because response follows compliance class and not assignment, the CACE is "
+        f"{number(found.value, found.se)} (std err {number(found.se)}). The intervals cover both "
+        "explanations; response_by= chooses one."
+    )
+
+
+def details(spec: Specification, fit: Fit, advice: str, alpha: float) -> Parts:
+    """Return the tables that follow the verdict in a full summary."""
+    design: Parts = [fits.alpha_table(fit, alpha) if spec.missing else ""]
+    if spec.classes:
+        shares = derived.shares(fit.effects, with_assigned=True)
+        design.append(estimates_table("Shares of the classes", shares, alpha, tests=False))
+    if advice:
+        return [advice, *design]
+    assert fit.parameters is not None
+    parts: Parts = []
+    if other := first(OtherEstimate, fit.parameters.findings):
+        parts.append(
+            f"The stratum models imply a CACE of {number(other.value)}; a wide gap would say that "
+            "they fit badly."
+        )
+    if other := first(OtherEstimate, fit.findings):
+        parts.append(
+            f"Without the stratum models these alphas give {number(other.value)}; a wide gap "
+            "would say that those models fit badly."
+        )
+    if spec.has("outcome"):
+        slopes = fit.effects.take(slope_names(spec), spec.names("outcome"))
+        parts.append(
+            estimates_table("CACE(x): how the effect varies with the terms", slopes, alpha)
+        )
+    means = derived.complier_means(fit.effects, spec.family)
+    labels = ["untreated", "treated", "risk ratio", "odds ratio"][: len(means.names)]
+    shown = means.take(means.names, labels)
+    parts.append(estimates_table("Compliers' mean outcome", shown, alpha, tests=False))
+    if np.isnan(means.values).any():
+        parts += ratio_notes(means)
+    return [*parts, *design, *_strata(fit.parameters, spec, alpha)]
+
+
+def _strata(parameters: Parameters, spec: Specification, alpha: float) -> Parts:
+    if parameters.estimates is None:
+        return [fits.no_parameters(parameters)]
+    sentences = [] if np.isnan(parameters.llf) else [f"Log-likelihood: {parameters.llf:,.2f}."]
+    pooled = pooled_variance(parameters, spec).values[0] if spec.family == "normal" else np.nan
+    if not np.isnan(pooled):
+        sentences.append(
+            "Variance of the compliers' outcome pooled over arms, at their mean covariates: "
+            f"{number(pooled)}."
+        )
+    return [*fits.block_tables(parameters.estimates, _BLOCKS, alpha), " ".join(sentences)]

@@ -1,0 +1,131 @@
+"""The sentences that a referee needs: what is assumed, what would overturn it, and who left."""
+
+from collections.abc import Sequence
+
+from smcace.analyses.baseline import Attrition
+from smcace.analyses.breakdown import Breakdown, Reach
+from smcace.estimators.fit import Fit
+from smcace.inputs.sample import Sample
+from smcace.missing.alpha import Alpha
+from smcace.missing.specification import Specification
+from smcace.report.summary import p_value, span
+
+GROUPS = {"assignment": "arms", "treatment": "treatment groups"}
+_RESPONSE = {
+    "cell": "assignment and treatment",
+    "treatment": "treatment, but not on assignment or compliance class",
+    "assignment": "assignment and treatment",
+    "class": "treatment and compliance class, but not on assignment",
+}
+
+
+def unit(sample: Sample, spec: Specification) -> str:
+    """Name the step in the outcome to which an alpha "per SD" refers."""
+    name = f"{spec.transform}({sample.outcome})" if spec.transform else sample.outcome
+    return f"SD of {name}" if spec.family == "normal" else f"unit of {name}"
+
+
+def alpha_in_words(sample: Sample, spec: Specification) -> str:
+    return f"Alpha is the rise in the log odds of response for one {unit(sample, spec)}."
+
+
+def assumption(sample: Sample, spec: Specification, fit: Fit) -> str:
+    """Say what the estimate assumes of the missing outcomes."""
+    alphas = [alpha for alpha in fit.alphas if alpha.source != "complete"]
+    if not alphas:
+        return "No outcome is missing, so nothing is assumed of response."
+    by = spec.response_by or ("cell" if fit.settings.estimator == "robust" else "treatment")
+    given = f"Response may depend on {_RESPONSE[by]}"
+    if sample.names["assignment"] == sample.names["treatment"]:
+        given = "Response may depend on assignment"
+    if not any(alpha.value or alpha.estimated for alpha in alphas):
+        text = f"This assumes that outcomes are missing at random. {given}, but not on the outcome."
+        if not fit.identified:
+            text += " The data cannot confirm that: without it, the effect is not identified."
+        return f"{text} {alpha_in_words(sample, spec)[:-1]}, and is then 0."
+    shadow = spec.terms_of("shadow") + [sample.names["assignment"]] * spec.cell_is_shadow
+    sources = _sources(alphas, ", ".join(shadow))
+    return f"{given}, and on the outcome. {alpha_in_words(sample, spec)} {sources}"
+
+
+def _sources(alphas: Sequence[Alpha], shadow: str) -> str:
+    phrases = {
+        "shadow": f"estimated from the shadow variable {shadow}, which must not affect response",
+        "likelihood": "estimated from the likelihood, which needs the strata's laws to hold",
+        "fixed": "fixed by you",
+        "negligible": "set to 0, where it hardly matters",
+        "unidentified": "not identified, and taken as 0",
+    }
+    groups: dict[str, list[str]] = {}
+    for alpha in alphas:
+        groups.setdefault(phrases.get(alpha.source, f"from {alpha.source}"), []).append(alpha.label)
+    if len(groups) == 1:
+        return f"It is {next(iter(groups))}."
+    return "It is {}.".format("; and ".join(f"{k} ({'; '.join(v)})" for k, v in groups.items()))
+
+
+def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
+    """Say what it would take to overturn the conclusion under missing at random."""
+    threshold, interval = f"{found.threshold:g}", f"{found.level:.0%} interval"
+    signs = {{1: "positive", -1: "negative"}.get(sign) for sign in found.signs}
+    within = "the range of alpha" if found.stops else f"1 {per} of 0"
+    if any(signs):
+        within += f" ({' or '.join(sorted(filter(None, signs)))}, as alpha_sign says)"
+    ends = span(*found.ends, form="from {} to {}")
+    extent = f"With the {GROUPS[found.by]}' alphas within {within}, the estimate runs {ends}"
+    if found.is_significant and not found.significance:
+        return (
+            f"The conclusion holds across the whole range. {extent}, and its {interval} always "
+            f"excludes {threshold}."
+        )
+    first, second = found.significance, found.estimate
+    if found.is_significant:
+        text = f"The {interval} would include {threshold} {_how(first, found.by, labels, per)}."
+        later = _briefly(second, per)
+    else:
+        text = f"Even if outcomes are missing at random, the {interval} includes {threshold}."
+        later = _how(second, found.by, labels, per)
+    if second:
+        return f"{text} The estimate would reach {threshold} {later}. {extent}."
+    return f"{text} {extent}, so it never reaches {threshold}."
+
+
+def _briefly(point: Breakdown, per: str) -> str:
+    if point.gap == 0:
+        return f"with a common alpha of {point.alphas[0]:.2g} {per}"
+    return f"with a gap of {point.gap:.2g} {per}"
+
+
+def _how(point: Breakdown, by: str, labels: Sequence[str], per: str) -> str:
+    if not point:
+        return ""
+    if point.gap == 0:
+        shortfall = max(point.shortfalls, key=abs)
+        return (
+            f"{_briefly(point, per)}, which puts missing outcomes up to {_size(shortfall)} "
+            f"{'below' if shortfall > 0 else 'above'} those of similar respondents"
+        )
+    excess = point.shortfalls[1] - point.shortfalls[0]
+    return (
+        f"if the {GROUPS[by]}' alphas differed by {point.gap:.2g} {per}: that is, if missing "
+        f"outcomes lay {_size(excess)} {'lower' if excess > 0 else 'higher'} with {labels[1]} than "
+        f"with {labels[0]}, each measured against similar respondents"
+    )
+
+
+def _size(value: float) -> str:
+    return f"{abs(value):,.0f}" if abs(value) >= 100 else f"{abs(value):.3g}"
+
+
+def attrition(found: Attrition, labels: Sequence[str]) -> str:
+    """Give each arm's share of missing outcomes, with the test of their difference."""
+    low, high = (f"{1 - rate:.1%}" for rate in found.rates)
+    points = f"{-100 * found.difference:z.1f} points (std err {100 * found.se:.1f}, {p_value(found.pvalue)})"
+    return (
+        f"Outcomes are missing for {high} with {labels[1]} and {low} with {labels[0]}. Under the "
+        f"design, that is a difference of {points}."
+    )
+
+
+def per(spec: Specification) -> str:
+    return "per SD" if spec.family == "normal" else "per unit"
