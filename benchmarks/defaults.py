@@ -148,8 +148,30 @@ def skew(jobs: int) -> None:
     write("skew", rows, "Estimator")
 
 
+def lee_replicate(draw: Draw, options: dict[str, str], seed: int) -> pd.Series:
+    model = smcace.nonignorable_cace("y ~ 1", draw(seed), assignment="z", treatment="d", **options)
+    return model.compare().frame.loc["Lee bounds", ["low", "lower", "upper"]].astype(float)
+
+
+def lee(jobs: int) -> None:
+    designs: dict[str, tuple[Draw, dict[str, str]]] = {
+        "response 60% and 80%": (partial(trials.on_a_bound, gain=0.2), {}),
+        "one-sided, 500 people": (partial(trials.on_a_bound, gain=0.2, one_sided=True, n=500), {}),
+        "60 clusters": (partial(trials.on_a_bound, gain=0.2, size=50), {"cluster": "cluster"}),
+        "response 60% in both": (partial(trials.on_a_bound, gain=0), {}),
+    }
+    rows = {}
+    for name, (draw, options) in designs.items():
+        own = pd.DataFrame(simulate(name, partial(lee_replicate, draw, options), SAMPLES, jobs))
+        rows[name] = {
+            "Lower bound less the truth": biased(own["low"], trials.EFFECT),
+            "Coverage": coverage(own, trials.EFFECT),
+        }
+    write("lee", rows)
+
+
 if __name__ == "__main__":
-    parts = {"response": response, "units": units, "balance": balance, "skew": skew}
+    parts = {"response": response, "units": units, "balance": balance, "skew": skew, "lee": lee}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--jobs", type=int, default=-1)

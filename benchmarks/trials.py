@@ -92,3 +92,14 @@ def lognormal(seed: int, n: int = 3000) -> pd.DataFrame:
 
 
 LOGNORMAL_MEAN = float(np.exp(0.4**2 * (0.3**2 + 0.7**2 + 0.65**2) / 2))
+
+
+def on_a_bound(
+    seed: int, gain: float, one_sided: bool = False, size: int = 1, n: int = 3000
+) -> pd.DataFrame:
+    """Treatment raises response by ``gain``, and those whom it adds have the highest outcomes."""
+    rng, cluster = np.random.default_rng(seed), np.arange(n) // size
+    f, reluctance = _people(rng, rng.integers(2, size=n)[cluster], 0, one_sided), rng.random(n)
+    level = 0.5 * (f["kind"] - 1) + EFFECT * f["d"] + rng.random(n)[cluster]
+    y = level + 2 * rng.random(n) + 3 * (reluctance > 0.6)
+    return f.assign(y=y.where(reluctance < 0.6 + gain * f["d"]), cluster=cluster)

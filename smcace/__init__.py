@@ -1,6 +1,7 @@
 """Treatment effects under noncompliance, when outcomes go missing because of what they are."""
 
 from smcace import datasets
+from smcace.attrition.build import attrition_report
 from smcace.bayes.late import BayesianLATE
 from smcace.bayes.sace import BayesianSACE
 from smcace.cace.model import NonignorableCACE, nonignorable_cace
@@ -25,6 +26,7 @@ __all__ = [
     "ShadowMean",
     "ShadowRegression",
     "TrimmingBounds",
+    "attrition_report",
     "datasets",
     "nonignorable_cace",
     "reduce_covariates",

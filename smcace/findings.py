@@ -128,7 +128,7 @@ class BorrowedLevels(Finding, tag="borrowed levels"):
 
 class ClassModel(Finding, tag="class model"):
     """
-    The cells of these treatment groups respond differently, as they would if response went by class.
+    The cells of some treatment groups respond differently, as if response went by class.
 
     The CACE under that model has this value and error; NaN if the data reject the model.
     ``groups`` are the treatment groups in which its compliers have odds of their own.

@@ -181,3 +181,22 @@ def test_real_gaps_that_fall_on_a_few_nonrespondents():
     res = cace(trial, "y_pocket_v5 ~ 1", controls="birthweight", fixed_alpha=0).fit()
     assert res.nobs == len(trial)
     assert "0 of 659 respondents and 14 of 164 nonrespondents" in text(res)
+
+
+def test_a_shadow_variables_gaps_add_no_term_to_the_outcome():
+    frame = gaps.with_gaps("x2", lambda f: np.where(f.y_full < 0, 0.3, 0.05), 0)
+    res = regression("y ~ x1", frame, shadow="x2", fixed_alpha=0.3).fit()
+    assert not res.params.index.str.startswith("outcome.missing").any()
+    curve = cace(frame, "y ~ x1", shadow="x2", fixed_alpha=0.3).fit().cace_at({"x1": [0, 1]})
+    assert np.isfinite(curve.bse).all()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_few_gaps_do_not_cost_a_stratum_its_adjustment(seed):
+    frame = Design(6000, stratified=True).sample(seed)
+    gap = np.random.default_rng(seed).random(6000) < np.where(frame.y.isna(), 0.06, 0.01)
+    options = {"formula": "y ~ 1", "controls": "C(site)", "fixed_alpha": 0}
+    whole = cace(frame, **options).fit().cace
+    with pytest.warns(DataWarning, match="weighted"):
+        gapped = cace(frame.assign(site=frame.site.mask(gap)), **options).fit().cace
+    close(gapped.params, whole.params, whole.bse.item())

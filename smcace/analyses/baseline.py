@@ -53,7 +53,7 @@ def differential_attrition(effects: ComplierEffects) -> Attrition:
 
 
 class Baseline:
-    """A variable from before assignment, beside the model's other terms, in the rows that have it."""
+    """A variable from before assignment, beside the model's other terms, where it is known."""
 
     def __init__(self, name: str, sample: Sample, spec: Specification, data: ScaledSample) -> None:
         columns = {c.name: c for role in spec.terms for c in spec.columns(role)}
@@ -77,7 +77,7 @@ class Baseline:
         )
 
     def _rows(self, among: Mask | bool = True) -> tuple[Array, Array, Array]:
-        """Return the variable, the other terms and the weights, which are zero outside some rows."""
+        """Return the variable, the other terms and weights that are zero outside some rows."""
         weights = self._data.weights * (self._known & among)
         centred = np.nan_to_num(self.values - np.nanmean(self.values))
         return centred, self._others, weights

@@ -1,6 +1,7 @@
 """The smallest gap between two groups' alphas at which a conclusion changes."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ class Breakdown(Finding, tag="breakdown"):
 
     ``gap`` and ``alphas`` are per SD, and NaN if the range holds no such pair. A group's
     ``shortfalls`` say how far its nonrespondents then lie below respondents like them.
+    ``nearest`` is about the gap at the crossing that is closest to missing at random.
     """
 
     gap: float = np.nan
@@ -26,6 +28,7 @@ class Breakdown(Finding, tag="breakdown"):
     raw_alphas: tuple[float, float] = (np.nan, np.nan)
     shortfalls: tuple[float, float] = (np.nan, np.nan)
     effect: tuple[float, float, float] = (np.nan, np.nan, np.nan)
+    nearest: float = np.nan
 
     def __bool__(self) -> bool:
         return not np.isnan(self.gap)
@@ -92,14 +95,16 @@ def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown
     )
     alphas[is_idle] = alphas.sum()
     effect = tuple(float(row[name]) for name in (grid.estimates.name, "lower", "upper"))
-    pairs = (tuple(own.tolist()) for own in (alphas, raw, shortfalls))
-    return Breakdown(round(float(np.ptp(alphas)), 12), *pairs, effect)  # type: ignore[arg-type, call-arg]
+    figures: list[Any] = [tuple(own.tolist()) for own in (alphas, raw, shortfalls)] + [effect]
+    closest = min((crossing[-1] for crossing in crossings), key=np.linalg.norm)
+    figures.append(0.0 if is_idle.any() else float(np.ptp(closest)))
+    return Breakdown(round(float(np.ptp(alphas)), 12), *figures)
 
 
 def _root(excess: Callable[[float], float]) -> float:
     ends = excess(0), excess(1)
     # A refit may differ from the grid in its last digits.
-    return brentq(excess, 0, 1, xtol=1e-9) if ends[0] * ends[1] < 0 else np.abs(ends).argmin()
+    return brentq(excess, 0, 1, xtol=1e-9) if ends[0] * ends[1] < 0 else int(np.abs(ends).argmin())
 
 
 def _crossings(grid: Grid, column: str, threshold: float) -> Iterator[tuple[Array, Array, Array]]:

@@ -80,6 +80,8 @@ class _Compliers:
 
     def trimmed_mean(self, end: int, kept: float, on_kept: Array) -> tuple[float, Array]:
         """Return the mean of the lowest (1) or highest (-1) share ``kept``, with its influence."""
+        if kept == 1:
+            return self._ratio(self._responding * self._y, self._responding)
         values, masses = end * self._values[::end], self._masses[::end]
         cut = values[np.searchsorted(masses.cumsum()[:-1], kept - 1e-12)]
         shortfall = masses @ np.minimum(values - cut, 0) / kept

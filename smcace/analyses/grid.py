@@ -69,7 +69,7 @@ class Axis:
         return np.exp(np.minimum(alpha * self.sd * self.log_odds, 700))
 
     def meaning(self, raw: Array) -> dict[str, Array]:
-        """Return the columns of a grid's frame, with a place in each name for the group's number."""
+        """Return columns for a grid's frame; each name has a place for the group's number."""
         found = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
         ess, collapsed, shortfall = np.array(found, float).T
         columns = {"alpha{}_raw": raw, "alpha{}_sd": raw * self.sd}

@@ -47,8 +47,8 @@ def subgroup_effects(
         raise IdentificationError(
             f"cace_by: assignment does not raise treatment where {title!r} is "
             f"{listing(np.array(labels, object)[bad])}, so that level has no compliers. If the "
-            "column preceded assignment, leave that level out with subset=. If not, do not group "
-            "by it."
+            "column preceded assignment, merge that level with others, or cut a continuous column "
+            "into a few bins. If not, do not group by it."
         )
     _check_clusters(sample, codes, labels, title)
     effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))

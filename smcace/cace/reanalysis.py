@@ -127,13 +127,14 @@ class Reanalysed(LikelihoodModel):
         groupings, bandwidth = {}, fit.settings.bandwidth if fit else None
         with one_thread():
             for by in GROUPINGS[: 1 + self._has_treatment]:
-                options = {"by": by, "bandwidth": bandwidth}
+                options: dict[str, Any] = {"by": by, "bandwidth": bandwidth}
                 grid = self._sensitivity([None, None], fit, "sd", target, level, **options)
                 slopes = {k: own.slopes(sample.indicators[by]) for k, own in baselines.items()}
                 found = reach(grid, by, target, float(threshold))
                 groupings[by] = Grouping(found, sample.group_labels(by), grid.frame, slopes)
         words = Words(
             sample.outcome,
+            self._by() if self._has_treatment else "assignment",
             verdict.alpha_in_words(sample, spec),
             verdict.per(spec),
             wording.suggested_transform(sample, spec),

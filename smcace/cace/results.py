@@ -26,7 +26,7 @@ from smcace.errors import IdentificationError, NotAvailableError
 from smcace.estimators.by_cell import by_class
 from smcace.estimators.fit import Fit, Parameters, Settings
 from smcace.estimators.likelihood import parameters_at_fitted_alphas
-from smcace.findings import ClassModel, Finding, NoLikelihood, WeakShadowSet, first
+from smcace.findings import ClassModel, FailedCheck, Finding, NoLikelihood, WeakShadowSet, first
 from smcace.inference.widening import spanning
 from smcace.missing.completion import Completion
 from smcace.report import cace as report
@@ -118,9 +118,12 @@ class CACEResults(LikelihoodResults, kind="CACE results"):
             return
         if model._spec.missing:
             yield model._reach(fit)
+        yield from self._failed_checks()
+
+    def _failed_checks(self) -> tuple[FailedCheck, ...]:
         battery = self._battery()
         # At an alpha that is not known, a model of response is bound to fit badly.
-        yield from failed(battery.of_design | (battery.of_response() if self.identified else {}))
+        return failed(battery.of_design | (battery.of_response() if self.identified else {}))
 
     def _whole_fit(self) -> Fit:
         self._reviewed()

@@ -22,6 +22,7 @@ from smcace.inputs.response import (
     pair,
     shadow_terms,
     warn_if_complete,
+    with_own_flags,
     with_proxies,
 )
 from smcace.inputs.sample import Sample
@@ -104,8 +105,10 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
     def given(role: str) -> Design:
         return sample.designs.get(role) or Design.intercept(sample.nobs)
 
-    x, stated, propensity, shadow = map(given, ("formula", "controls", "propensity", "shadow"))
-    z = sample.indicators["assignment"]
+    flagged, stated, propensity, shadow = map(
+        given, ("formula", "controls", "propensity", "shadow")
+    )
+    x, z = with_own_flags(flagged), sample.indicators["assignment"]
     added = x.join(stated).names[len(x.columns) :]
     typed = (name for name in stated.names[1:] if not is_flag(name))
     for repeated in (name for name in typed if name not in added):
@@ -120,7 +123,7 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
     shadow = shadow.take(j for j, same in enumerate(is_z) if not same)
     designs = {"outcome": x, "controls": controls, "shadow": shadow, "propensity": propensity}
     for role in ("selection0", "selection1"):
-        own = sample.designs.get(role) or less_shadow(x.join(stated), shadow)
+        own = sample.designs.get(role) or less_shadow(flagged.join(stated), shadow)
         designs[role] = own.join(propensity)
     check_excluded(shadow, "selection", designs["selection0"], designs["selection1"])
     designs["augment"] = given("augment")

@@ -165,6 +165,7 @@ def refuse_missing_groups(values: pd.Series, role: str) -> None:
         raise DataError(
             f"The {role} column {values.name!r} is missing in {absent} rows. Fill it in from the "
             "study's records. Leaving those rows out can bias the result."
+            + (" Or make the gaps a level of their own." if role == "cace_by" else "")
         )
 
 

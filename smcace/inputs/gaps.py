@@ -78,15 +78,18 @@ class Rows:
 
     def terms(self, *more: Array) -> Array:
         """Return the complete covariates and these further columns, whitened."""
-        columns, gaps = [np.ones(len(self.y)), *more], self.gaps
-        for name, values in self.covariates.items():
-            if name in gaps:
-                continue
-            if name in self.labels or frames.is_factor(values):
-                columns.append(pd.get_dummies(values).to_numpy(float))
-            elif values.dtype.kind in "fib":
-                columns.append(np.nan_to_num(values.to_numpy(float), posinf=0, neginf=0))
-        return whitened(np.column_stack(columns), self.weights)
+        gaps = self.gaps
+        complete = (self.columns(name) for name in self.covariates if name not in gaps)
+        return whitened(np.column_stack([np.ones(len(self.y)), *more, *complete]), self.weights)
+
+    def columns(self, name: str) -> Array:
+        """Return a covariate as numbers or as dummies; anything else has no columns."""
+        values = self.covariates[name]
+        if name in self.labels or frames.is_factor(values):
+            return pd.get_dummies(values).to_numpy(float)
+        if values.dtype.kind not in "fib":
+            return np.empty((len(values), 0))
+        return np.nan_to_num(values.to_numpy(float, na_value=np.nan), posinf=0, neginf=0)[:, None]
 
     def follows(self, gap: Mask, other: Array, given: Array, weights: Array, level: float) -> bool:
         """Test whether a gap goes with another column, given some terms."""
@@ -123,6 +126,9 @@ def left_out(
     if missing in ("auto", "indicator"):
         _refuse_one_sided(rows, missing)
     if missing == "auto":
+        exact = {name: FOR_PROPENSITY for name in _late(rows, gaps) if _is_stratum(rows, name)} | {
+            **exact
+        }
         gaps = {name: gap for name, gap in gaps.items() if name in exact and not is_stray(gap)}
     if missing == "indicator" or not gaps:
         return factors, []
@@ -146,17 +152,40 @@ def filled(rows: Rows, missing: str) -> tuple[dict[str, Mask], CovariateGaps]:
         for name, gap in gaps.items()
         if gap[seen].any() and not (checked and is_stray(gap))
     }
-    late = []
-    if "assignment" in rows.arms and flagged:
-        given, after = rows.terms(), (rows.arms["assignment"], seen)
-        late = [
-            name
-            for name, gap in flagged.items()
-            if not is_stray(gap)
-            and any(rows.follows(gap, own, given, rows.weights, 0.01) for own in after)
-        ]
+    late = _late(rows, flagged)
     finding = rows.finding(gaps, flagged=tuple(flagged), late=tuple(late), checked=checked)
     return flagged, finding
+
+
+def _late(rows: Rows, gaps: Mapping[str, Mask]) -> list[str]:
+    """Return the covariates whose gaps follow assignment or response."""
+    if "assignment" not in rows.arms or all(map(is_stray, gaps.values())):
+        return []
+    given, after = rows.terms(), (rows.arms["assignment"], rows.seen)
+    return [
+        name
+        for name, gap in gaps.items()
+        if not is_stray(gap)
+        and any(rows.follows(gap, own, given, rows.weights, 0.01) for own in after)
+    ]
+
+
+def _is_stratum(rows: Rows, name: str) -> bool:
+    """Tell whether the arms differ in a covariate by more than chance and its gaps can explain."""
+    gap, z = rows.gaps[name], rows.arms["assignment"]
+    columns = rows.columns(name)
+    if not columns.size:
+        return False
+    weights = rows.weights * ~gap
+    rest = residuals(rows.terms(), np.column_stack([z, columns]), weights)
+    z_rest, rest = rest[:, 0], rest[:, 1:]
+    scores = (weights * z_rest)[:, None] * rest / (weights @ z_rest**2)
+    errors = np.linalg.norm([np.bincount(rows.unit, own) for own in scores.T], axis=1)
+    # Gaps that fall on one arm can move its mean by about twice their share of an SD.
+    shares = [np.average(gap, weights=rows.weights * (z == k)) for k in (0, 1)]
+    explained = 2 * np.ptp(shares) * np.sqrt(weights @ rest**2 / weights.sum())
+    critical = ndtri(1 - 0.001 / len(errors))
+    return bool((np.abs(scores.sum(axis=0)) > explained + critical * errors + 1e-9).any())
 
 
 def refuse_doubtful_blanks(frame: pd.DataFrame, people: Mask) -> None:

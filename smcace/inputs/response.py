@@ -66,6 +66,12 @@ def with_proxies(response: Design, shadow: Design | None, sample: Sample) -> Des
     return response
 
 
+def with_own_flags(design: Design) -> Design:
+    """Leave out the flags of variables that the design lacks, such as a shadow variable's."""
+    own = {flag_name(source) for column in design.columns for source in column.sources}
+    return design.take(j for j, name in enumerate(design.names) if name in own or not is_flag(name))
+
+
 def baseline_terms(design: Design, sample: Sample) -> Design:
     """Leave out the covariates whose gaps follow assignment or response, with their flags."""
     late = {name for f in sample.findings if isinstance(f, CovariateGaps) for name in f.late}

@@ -27,6 +27,7 @@ from smcace.inputs.response import (
     less_shadow,
     shadow_terms,
     warn_if_complete,
+    with_own_flags,
     with_proxies,
 )
 from smcace.inputs.sample import Sample
@@ -155,7 +156,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         check_choice("link", link, LINKS)
         x, shadow = sample.designs["formula"], sample.designs.get("shadow")
         designs = {
-            "outcome": x,
+            "outcome": with_own_flags(x),
             "selection": sample.designs.get("selection") or less_shadow(x, shadow),
         }
         if shadow:

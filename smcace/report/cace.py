@@ -1,6 +1,5 @@
 """The words of the CACE model that go with its estimates: warnings and notes."""
 
-
 import numpy as np
 
 from smcace.analyses import derived

@@ -76,9 +76,7 @@ def verdict_first(
     if found := first(Reach, review):
         text = verdict.conclusion(found, sample.group_labels(found.by), verdict.per(spec))
         if any(own.value or own.estimated for own in fit.alphas):
-            text = (
-                f"Apart from that, if outcomes were missing at random, {_at_random(found)}. {text}"
-            )
+            text = f"Taking alpha as unknown instead, {text[0].lower()}{text[1:]}"
         parts.append(
             " ".join([text, *stop_notes(found.stops, wording.suggested_transform(sample, spec))])
         )
@@ -98,10 +96,6 @@ def verdict_first(
     if fit.identified:
         parts.append(fits.other_estimates(fit, placed, alpha))
     return [*parts, _facts(sample, spec, fit, full), bullets("Notes", notes)]
-
-
-def _at_random(found: Reach) -> str:
-    return f"the estimate would be {number(found.start[0], np.ptp(found.start[1:]) / 4)}"
 
 
 def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Table:
@@ -187,7 +181,9 @@ def _failures(fit: Fit) -> str:
     # The lines on the class model have said that the cells differ.
     said = "response by cell" if first(ClassModel, fit.findings) else ""
     found = (own for own in fit.review or () if isinstance(own, FailedCheck))
-    return checks.failures([own for own in found if own.name != said])
+    return bullets(
+        "FAILED CHECKS", checks.failure_lines([own for own in found if own.name != said])
+    )
 
 
 def _class_model(sample: Sample, fit: Fit) -> str:

@@ -61,8 +61,10 @@ _ADVICE = {
     "instrument inequalities": "A negative share refutes random assignment, monotonicity or "
     "exclusion. Try sensitivity(direct_effect=), and report the intention-to-treat effect.",
     "response by cell": "Alpha is wrong, or response depends on assignment or class. The default "
-    'effect allows for that; the stratum models and response_by="treatment" do not.',
-    "response by covariate": "Add that covariate, or its square, to selection=; or alpha is wrong.",
+    'effect allows for assignment; see the class model in compare(). "ml" and params allow for '
+    "neither.",
+    "response by covariate": "Pass selection= with every response term and that covariate's "
+    "square; or alpha is wrong.",
     "response near zero": "A few rows carry the estimate. If the outcome is skewed, let response "
     "depend on a transform of it, with transform=.",
     "outcome law": "The default estimator's effect does not need normal outcomes, but the stratum "
@@ -87,11 +89,10 @@ def check_frame(checks: Mapping[str, Check]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(checks), ["status", "finding", "advice", "pvalue"])
 
 
-def failures(found: Sequence[FailedCheck]) -> str:
-    """Return the lines of a summary on the checks that failed."""
+def failure_lines(found: Sequence[FailedCheck]) -> list[str]:
+    """Return a line for each check that failed."""
     checks = {own.name: Check("warning", own.case, dict(own.figures), own.pvalue) for own in found}
-    rows = check_frame(checks).itertuples()
-    return bullets("FAILED CHECKS", [f"{row.Index}: {row.finding} {row.advice}" for row in rows])
+    return [f"{row.Index}: {row.finding} {row.advice}" for row in check_frame(checks).itertuples()]
 
 
 def _phrase(key: str, figure: Any) -> Any:

@@ -14,6 +14,9 @@ from smcace.storage.records import findings_from, findings_record
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_RANGES = "Kling-Liebman", "Lee bounds", "bounds"
+_SHORT = {"inverse probability weighting": "inverse weighting"}
+
 
 class Row(NamedTuple):
     """An estimate, or for bounds a range from ``low`` to ``high``, with what it assumes."""
@@ -97,15 +100,20 @@ class Comparison(Stored, kind="comparison"):
 
     def summary(self) -> Summary:
         """Return the table, which exports by ``as_latex()`` and ``as_html()``."""
-        cells = {name: [*row.figures(), row.assumption] for name, row in self._rows.items()}
-        columns = ["estimate", f"{self.level:.0%} interval", "assumption"]
-        table = pd.DataFrame.from_dict(cells, orient="index", columns=columns)
+        parts: list[Table | str] = [*map(str, self.cautions)]
+        for is_range, heading in enumerate(("estimate", "range")):
+            cells = {
+                _SHORT.get(name, name): [*row.figures(), row.assumption]
+                for name, row in self._rows.items()
+                if is_range == name.startswith(_RANGES)
+            }
+            columns = [heading, f"{self.level:.0%} interval", "assumption"]
+            parts.append(Table("", pd.DataFrame.from_dict(cells, orient="index", columns=columns)))
         title = f"The effect under rival assumptions: {self._outcome}"
-        parts: list[Table | str] = [*map(str, self.cautions), Table("", table)]
         return Summary(title, [*parts, bullets("Notes", self.notes)])
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw a forest plot with its figures; bounds far wider than the rest run off the axis."""
+        """Draw a forest plot with its figures; the widest bounds may run off the axis."""
         from smcace.report import plots
 
         frame = self.frame.dropna(subset=["estimate", "low"], how="all")
@@ -115,11 +123,9 @@ class Comparison(Stored, kind="comparison"):
         ]
         label = f"Effect on {self._outcome}, with {self.level:.0%} interval"
         ax = plots.forest(frame.set_axis(names), label, ax)
-        points = frame.dropna(subset="estimate")
-        low, high = points["lower"].min(), points["upper"].max()
-        if (width := high - low) > 0:
-            left, right = ax.get_xlim()
-            ax.set_xlim(max(left, min(low, 0) - width), min(right, max(high, 0) + width))
+        low, high = min(frame["lower"][:-1].min(), 0), max(frame["upper"][:-1].max(), 0)
+        if np.ptp(ax.get_xlim()) > 3 * (high - low) > 0:
+            ax.set_xlim(low - (high - low) / 10, high + (high - low) / 10)
         return plots.cautioned(ax, self.cautions)
 
     def __repr__(self) -> str:

@@ -8,7 +8,15 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from smcace.errors import warn
 from smcace.estimators.fit import Fit, Parameters
-from smcace.findings import MarEstimate, Normality, Remark, Search, Undetermined, first
+from smcace.findings import (
+    MarEstimate,
+    NoLikelihood,
+    Normality,
+    Remark,
+    Search,
+    Undetermined,
+    first,
+)
 from smcace.inference.estimates import MAX_FAILED, Inference
 from smcace.inputs.sample import Sample
 from smcace.likelihood.problem import RIVAL_GAP
@@ -135,6 +143,8 @@ def warn_of_parameters(parameters: Parameters) -> None:
 
 def no_parameters(parameters: Parameters) -> str:
     """Say why a fit has no parameters."""
+    if found := first(NoLikelihood, parameters.findings):
+        return f"There are no stratum models: {wording.obstacle(found)}."
     if cause := "".join(map(wording.obstacle, parameters.findings)):
         return (
             f"The stratum models could not be fitted: {cause}. The effect, in .cace or .mean, does "

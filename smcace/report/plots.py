@@ -1,7 +1,7 @@
 """Figures that are legible in colour and in grey; importing this module needs matplotlib."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from smcace.report import cautions
 try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Rectangle
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
@@ -31,10 +33,13 @@ def canvas(
     return ax
 
 
-def cautioned(ax: Axes, found: Sequence[cautions.Caution]) -> Axes:
-    """Name any cautions above the plot."""
-    if found:
-        ax.set_title(f"Caution: {cautions.labels(found)}", loc="right", size="small")
+def cautioned(ax: Axes, found: Sequence[cautions.Caution], is_cut: bool = False) -> Axes:
+    """Name any cautions above the plot, and say whether its range of alpha ``is_cut``."""
+    lines = [f"Caution: {cautions.labels(found)}"] if found else []
+    if is_cut:
+        lines.append("Cut where the odds collapse")
+    if lines:
+        ax.set_title("\n".join(lines), loc="right", size="small")
     return ax
 
 
@@ -99,8 +104,11 @@ def contour(
     grid = frame.assign(clearance=clearance).drop_duplicates(["alpha0", "alpha1"])
     surface = grid.pivot(index="alpha1", columns="alpha0", values=["cace", "clearance"])
     x, y = surface["cace"].columns, surface.index
+    # Even steps would crowd a steep edge and leave the rest bare.
+    levels = np.nanquantile(grid["cace"], np.linspace(0.04, 0.96, 7))
+    levels = np.unique(levels.round(1 - int(np.floor(np.log10(np.ptp(levels) or 1)))))
     ax.clabel(
-        ax.contour(x, y, surface["cace"], 10, colors="0.4", linewidths=0.6, linestyles="-"),
+        ax.contour(x, y, surface["cace"], levels, colors="0.4", linewidths=0.6, linestyles="-"),
         fontsize="small",
     )
     if grid["cace"].min() < threshold < grid["cace"].max():
@@ -122,19 +130,17 @@ def contour(
         ax.plot(
             fitted["alpha0"], fitted["alpha1"], "*", color="black", ms=11, label="Fitted alphas"
         )
-    ax.set_title(f"Contours of {target}", fontsize="medium", parse_math=False)
+    ax.set_title(f"Contours of {target}", loc="left", fontsize="medium", parse_math=False)
     if not ax.get_legend_handles_labels()[0]:
         return ax
     return legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3)
 
 
-def marks(
-    ax: Axes, points: Mapping[str, Sequence[float]], marker: str, label: str, style: int
-) -> None:
+def marks(ax: Axes, points: Mapping[str, Any], marker: str, label: str, style: int) -> None:
     """Draw named points, whose names go above and below them in turn."""
     for i, (name, point) in enumerate(points.items()):
         ax.plot(*point, marker, color=COLOURS[style], mec="black", ms=7, label=label, clip_on=False)
-        note = ax.annotate(name, tuple(point), (6, -11 if i % 2 else 5), textcoords="offset points")
+        note = ax.annotate(name, point, (6, -11 if i % 2 else 5), textcoords="offset points")
         note.set(size="small", parse_math=False, in_layout=False)
         note.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
 
@@ -169,6 +175,34 @@ def _figures(frame: pd.DataFrame) -> list[str]:
         own = f"{low} to {high}" if np.isnan(row[0]) else estimate
         texts.append(own if np.isnan(row[3]) else f"{own}  [{lower}, {upper}]")
     return [text.replace("-", "\N{MINUS SIGN}") for text in texts]
+
+
+def flow(top: Sequence[str], stages: Sequence[Sequence[Sequence[str]]], ax: Axes | None) -> Axes:
+    """Draw a box of text that branches into a column of boxes for each of two arms."""
+    heights = [max(map(len, boxes)) + 0.8 for boxes in [[top], *stages]]
+    tops = np.cumsum([0, *heights]) + 1.4 * np.arange(len(heights) + 1)
+    ax = canvas(ax, height=0.2 * tops[-1])
+    arrow = {"arrowstyle": "->", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
+    for i, boxes in enumerate([[top], *stages]):
+        for x, lines in zip([0.25, 0.75] if i else [0.5], boxes, strict=True):
+            half = 0.235 if i else 0.3
+            ax.add_patch(Rectangle((x - half, tops[i]), 2 * half, heights[i], fc="0.96", ec="0.2"))
+            middle = tops[i] + heights[i] / 2
+            ax.text(x, middle, "\n".join(lines), ha="center", va="center", size=9, parse_math=False)
+            if i:
+                start = 0.5 if i == 1 else x, tops[i - 1] + heights[i - 1]
+                ax.annotate("", (x, tops[i]), start, arrowprops=arrow)
+    ax.set(xlim=(0, 1), ylim=(tops[-1] - 1.2, -0.2))
+    ax.set_axis_off()
+    return ax
+
+
+def export(plot: Callable[[], Axes], file: BinaryIO) -> None:
+    """Write what a function draws as SVG, and leave no figure open."""
+    with pyplot.ioff():
+        figure = cast(Figure, plot().figure)
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    pyplot.close(figure)
 
 
 def histograms(cells: Mapping[str, tuple[Any, Any, Any, Any]], label: str, ax: Axes | None) -> Axes:

@@ -62,7 +62,7 @@ def comparison(
     if target in ("CACE", "ITT"):
         for k in _SHIFTS:
             ends = (general.filled(conventions.kling_liebman(data, own)) for own in (-k, k))
-            assumption = f"by assignment: missing at their arm's mean, {k} SD either way"
+            assumption = f"by assignment: arm's mean, {k} SD either way"
             rows[f"Kling-Liebman {k}"] = _span(*ends, assumption=assumption, level=level)
         rows["Lee bounds"] = _lee(default, target, level)
     least, most = (general.extreme(*ends) for ends in [(low, high), (high, low)])

@@ -36,6 +36,7 @@ class Words:
     """What the outcome, alpha and its unit are called, and what else a reader must be told."""
 
     outcome: str
+    own: str  # This is the model's own grouping, whose estimate at random is the one to quote.
     alpha: str
     per: str
     transform: str
@@ -98,7 +99,7 @@ class Robustness:
     def paragraph(self) -> str:
         """The finding by assignment, in words for a paper."""
         reach, words = self._reach, self._words
-        estimate, lower, upper = reach.start
+        estimate, lower, upper = self._groupings[words.own].reach.start
         like = (upper - lower) / 4
         sentences = [
             f"If outcomes are missing at random, {_EFFECTS.get(self.target, self.target)} on "
@@ -136,8 +137,7 @@ class Robustness:
             f"{'beyond' if point.gap > furthest else 'within the reach of'} that interval."
         )
 
-    def breakdown_table(self) -> pd.DataFrame:
-        """Return the breakdown points as text, a row for each."""
+    def _breakdown_table(self) -> Table:
         rows = {}
         for by, own in self._groupings.items():
             change = "is lost" if own.reach.is_significant else "is gained"
@@ -149,10 +149,10 @@ class Robustness:
                     cells = [*(f"{a:z.2f}" for a in (point.gap, *point.alphas)), shortfall]
                 rows[f"By {by}: {title}"] = cells
         columns = ["gap", "alpha0", "alpha1", "shortfall"]
-        return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+        title = f"Breakdown points: the smallest gap in alpha {self._words.per} at which"
+        return Table(title, pd.DataFrame.from_dict(rows, orient="index", columns=columns))
 
-    def benchmark_table(self) -> pd.DataFrame:
-        """Return the benchmarks as text, a row for each."""
+    def _benchmark_table(self) -> pd.DataFrame:
         rows = {
             f"By {by}: {term}": [
                 *(f"{row[name]:z.2f}" for name in ("slope0", "slope1", "gap")),
@@ -166,10 +166,9 @@ class Robustness:
 
     def summary(self) -> Summary:
         """Return the paragraph, the breakdown points and the benchmarks."""
-        per, benchmarks = self._words.per, self.benchmark_table()
+        per, benchmarks = self._words.per, self._benchmark_table()
         parts: list[Table | str] = [*map(str, self.cautions), self.paragraph]
-        title = f"Breakdown points: the smallest gap in alpha {per} at which"
-        parts.append(Table(title, self.breakdown_table()))
+        parts.append(self._breakdown_table())
         groups = (f"{' and '.join(own.labels)} by {by}" for by, own in self._groupings.items())
         notes = [
             f"Groups 0 and 1 are {', or '.join(groups)}. Referees usually mean assignment.",
@@ -203,7 +202,7 @@ class Robustness:
         check_choice("by", by, self._groupings)
         own, unit = self._groupings[by], f"log odds of response {self._words.per}"
         labels = [f"alpha with {label} ({unit})" for label in own.labels]
-        varies = [k for k in (0, 1) if own.surface[f"alpha{k}"].nunique() > 1]
+        varies = self._can_vary(by)
         if len(varies) == 2:
             ax = plots.contour(
                 own.surface, labels, self.target, self.threshold, self.level, None, ax
@@ -217,8 +216,13 @@ class Robustness:
             ax = plots.slices(curve, "cace", names, self.threshold, tips, None, ax)
         else:
             raise ValueError("There is nothing to plot: no alpha that matters can vary.")
-        ax.set_title(f"{self.target} of {self._words.outcome}", size="medium", parse_math=False)
-        return plots.cautioned(ax, self.cautions)
+        title = f"{self.target}: {self._words.outcome}"
+        ax.set_title(title, loc="left", size="medium", parse_math=False)
+        return plots.cautioned(ax, self.cautions, bool(own.reach.stops))
+
+    def _can_vary(self, by: str = "assignment") -> list[int]:
+        surface = self._groupings[by].surface
+        return [k for k in (0, 1) if surface[f"alpha{k}"].nunique() > 1]
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -309,7 +309,7 @@ class Sensitivity(Grid, Rebuilt):
                 )
             labels = [f"{self._symbol}, {axis.title}\n({unit})" for axis in self.axes]
             ax = plots.contour(self.frame, labels, self.target, threshold, self.level, fit, ax)
-            return plots.cautioned(ax, self.cautions)
+            return plots.cautioned(ax, self.cautions, bool(self.stops))
         names = [along] if isinstance(along, str) else along or self._telling_slices(threshold)
         if not names:
             raise ValueError("There is nothing to plot: no alpha that matters varies on this grid.")
@@ -319,7 +319,7 @@ class Sensitivity(Grid, Rebuilt):
         level = fitted and fitted.estimate
         labels = [f"{self._symbol} ({unit})", f"{self.target}, with {self.level:.0%} interval"]
         ax = plots.slices(curves, self._column, labels, threshold, marks, level, ax)
-        return plots.cautioned(ax, self.cautions)
+        return plots.cautioned(ax, self.cautions, bool(self.stops))
 
     def _telling_slices(self, threshold: float) -> list[str]:
         moves = {name: np.ptp(self.slice(name)[self._column].dropna()) for name in self._slices}

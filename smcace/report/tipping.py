@@ -76,7 +76,8 @@ class TippingPoint(Finding, tag="tipping point"):
             verb = "excludes" if self.significant else "includes"
             verb = "does not reach" if self.kind == "estimate" else verb
             span = "within" if self.kind == "estimate" else "throughout"
-            return f"No tipping point: the {subject} {verb} {threshold} {span} this range of {self.symbol}."
+            span += f" this range of {self.symbol}"
+            return f"No tipping point: the {subject} {verb} {threshold} {span}."
         verb = "starts to include" if self.significant else "starts to exclude"
         verb = "reaches" if self.kind == "estimate" else verb
         where = ", ".join(f"{alpha + 0:.3g}" for alpha in self.alphas)

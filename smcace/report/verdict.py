@@ -87,12 +87,16 @@ def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
         later = _how(second, found.by, labels, per)
     if second:
         return f"{text} The estimate would reach {threshold} {later}. {extent}."
-    return f"{text} {extent}, so it never reaches {threshold}."
+    return f"{text} {extent}, so it stays on one side of {threshold} across the whole range."
 
 
 def _briefly(point: Breakdown, per: str) -> str:
     if point.gap == 0:
-        return f"with a common alpha of {point.alphas[0]:.2g} {per}"
+        common = f"with a common alpha of {point.alphas[0]:.2g} {per}"
+        # A large common alpha would give false comfort, if a small gap near 0 does as much.
+        if point.nearest >= 0.005:
+            return f"with a gap of about {point.nearest:.2g} between alphas near 0, or {common}"
+        return common
     return f"with a gap of {point.gap:.2g} {per}"
 
 
@@ -120,7 +124,8 @@ def _size(value: float) -> str:
 def attrition(found: Attrition, labels: Sequence[str]) -> str:
     """Give each arm's share of missing outcomes, with the test of their difference."""
     low, high = (f"{1 - rate:.1%}" for rate in found.rates)
-    points = f"{-100 * found.difference:z.1f} points (std err {100 * found.se:.1f}, {p_value(found.pvalue)})"
+    test = f"std err {100 * found.se:.1f}, {p_value(found.pvalue)}"
+    points = f"{-100 * found.difference:z.1f} points ({test})"
     return (
         f"Outcomes are missing for {high} with {labels[1]} and {low} with {labels[0]}. Under the "
         f"design, that is a difference of {points}."

@@ -60,6 +60,8 @@ class ResponseChecks:
             self._test(k, bins(values.to_numpy()[self._groups[k].rows], 4), term=str(name))
             for k in self._odds
             for name, values in table.items()
+            # A dummy among the response terms is fitted, or else its level has borrowed.
+            if name not in self._groups[k].spec.names(self._groups[k].role) or values.nunique() > 2
         )
         return Check.smallest("by covariate", tests, "no free covariates")
 

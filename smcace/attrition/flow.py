@@ -1,0 +1,93 @@
+"""The flow of people from assignment to analysis, as counts and as a diagram."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from smcace.attrition.outcome import OutcomeAnalysis
+from smcace.inputs.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A box lists this many reasons, and its lines have this many characters.
+_REASONS, _WIDTH = 6, 40
+
+
+@dataclass(frozen=True)
+class Flow:
+    """``counts`` has a column for each arm, and a row for each stage and item."""
+
+    counts: pd.DataFrame
+    left_out: int
+
+    @classmethod
+    def of(
+        cls, sample: Sample, analyses: Mapping[str, OutcomeAnalysis], reasons: pd.Series | None
+    ) -> "Flow":
+        """Count the rows of a sample, and each outcome's respondents."""
+        z, d = (sample.indicators[role].astype(int) for role in ("assignment", "treatment"))
+        rows = {("Assigned", "all"): np.bincount(z)}
+        if sample.names["treatment"] != sample.names["assignment"]:
+            for k, label in reversed(list(enumerate(sample.group_labels("treatment")))):
+                rows["Treatment received", label] = np.bincount(z[d == k], minlength=2)
+        fitted = {name: own for name, own in analyses.items() if not own.failure}
+        lost = [
+            np.unique(np.hstack([own.missing_rows[k] for own in fitted.values()])) for k in (0, 1)
+        ]
+        stage = "Some outcome missing" if len(fitted) > 1 else "Outcome missing"
+        rows[stage, "all"] = np.array([len(own) for own in lost])
+        if reasons is not None:
+            rows |= {(stage, text): own for text, own in _reasons(reasons, lost).items()}
+        rows |= {
+            ("Outcome seen", name): own.counts[..., 0].sum(axis=0) for name, own in fitted.items()
+        }
+        index = pd.MultiIndex.from_tuples(list(rows), names=["stage", "item"])
+        counts = pd.DataFrame(list(rows.values()), index, sample.group_labels("assignment"))
+        return cls(counts, len(sample.frame) - sample.nobs)
+
+    def table(self) -> pd.DataFrame:
+        """Return the counts with one label a row."""
+        labels = [
+            stage if item == "all" else f"{stage}: {item}" for stage, item in self.counts.index
+        ]
+        return self.counts.set_axis(labels)
+
+    def plot(self, ax: "Axes | None") -> "Axes":
+        """Draw a box for each arm and stage."""
+        from smcace.report import plots
+
+        total = int(self.counts.iloc[0].sum())
+        top = [f"Assigned and analysed: {total:,}"]
+        if self.left_out:
+            top.append(f"({self.left_out:,} further rows of the data are not used)")
+        stages = [
+            [_box(stage, own[arm].droplevel(0), arm) for arm in self.counts]
+            for stage, own in self.counts.groupby(level=0, sort=False)
+        ]
+        return plots.flow(top, stages, ax)
+
+
+def _reasons(reasons: pd.Series, lost: list[np.ndarray]) -> dict[str, np.ndarray]:
+    """Count the commonest reasons in each arm, and the others together."""
+    texts = reasons.astype(object).fillna("").astype(str).str.strip().replace("", "no reason given")
+    # Spellings that differ in letter case alone are one reason.
+    texts = texts.groupby(texts.str.casefold().to_numpy()).transform("min").replace("all", "(all)")
+    counts = pd.concat([texts.iloc[rows].value_counts() for rows in lost], axis=1).fillna(0)
+    counts = counts.astype(int).sort_index()
+    counts = counts.iloc[np.argsort(-counts.sum(axis=1).to_numpy(), kind="stable")]
+    found = dict(zip(counts.index[:_REASONS], counts.to_numpy(), strict=False))
+    if len(rest := counts.iloc[_REASONS:]):
+        found[f"{len(rest)} other reasons"] = rest.sum().to_numpy()
+    return found
+
+
+def _box(stage: str, counts: pd.Series, arm: str) -> list[str]:
+    title = f"Assigned to {arm}" if stage == "Assigned" else stage
+    lines = [f"{title}: {counts['all']:,}" if "all" in counts else title]
+    lines += [f"{item}: {count:,}" for item, count in counts.items() if item != "all"]
+    return [piece for line in lines for piece in textwrap.wrap(line, _WIDTH)]

@@ -1,0 +1,281 @@
+"""The attrition report as users read and export it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from smcace.attrition import tables
+from smcace.attrition.flow import Flow
+from smcace.attrition.outcome import OutcomeAnalysis
+from smcace.cace.model import NonignorableCACE
+from smcace.report import documents, fits
+from smcace.report.summary import Summary, Table, bullets
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# This many outcomes fit side by side in text, or on a page.
+_PANEL = 3
+_METHODS = {
+    "this estimate": "The selection model lets response depend on the outcome, as stated for each.",
+    "MAR": "Missing at random completes the outcomes given assignment, treatment and covariates.",
+    "inverse probability weighting": "The weights come from a logit of response in each arm.",
+    "class model": "Response by class lets response follow compliance class, and not assignment.",
+    "Kling-Liebman 0.1": "Kling-Liebman ranges put the missing outcomes at their arm's mean among "
+    "respondents, so many SDs above it in one arm and below it in the other.",
+    "Lee bounds": "Lee bounds concern those who would respond either way, and assume that "
+    "response moves in one direction only; their interval is Imbens and Manski's.",
+    "bounds": "Worst-case bounds let a missing outcome lie anywhere in the observed range.",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    """The design in the user's words. ``adjusted`` has each outcome's covariates."""
+
+    assignment: str
+    treatment: str | None
+    facts: fits.Facts
+    adjusted: dict[str, str]
+
+    @classmethod
+    def of(cls, models: Mapping[str, NonignorableCACE]) -> "Study":
+        first = next(iter(models.values()))
+        names, facts = first._sample.names, list(fits.design_facts(first._sample))
+        if given := first._spec.terms_of("propensity"):
+            facts.append(("Assignment is random given", ", ".join(given)))
+        adjusted = {k: ", ".join(model._spec.terms_of("controls")) for k, model in models.items()}
+        return cls(
+            names["assignment"],
+            names["treatment"] if first._has_treatment else None,
+            facts,
+            adjusted,
+        )
+
+    def estimand(self) -> str:
+        """State what is estimated, and what every method assumes."""
+        z, d = self.assignment, self.treatment
+        if d is None:
+            return (
+                f"The estimand is the average effect of assignment ({z}). Every method assumes "
+                "that assignment is random, and that people do not affect each other."
+            )
+        return (
+            f"The estimand is the average effect of treatment ({d}) among compliers: those who "
+            f"take it if and only if they are assigned to it ({z}). Every method assumes that "
+            "assignment is random, that it affects the outcome only through treatment, that nobody "
+            "does the opposite of their assignment, and that people do not affect each other."
+        )
+
+    def design(self) -> str:
+        """State the design options, and what the estimates are adjusted for."""
+        sentences = [f"{label}: {text}." for label, text in self.facts]
+        if len(set(self.adjusted.values())) > 1:
+            own = "; ".join(
+                f"{terms or 'none'} for {name}" for name, terms in self.adjusted.items()
+            )
+            sentences.append(f"Covariates: {own}.")
+        elif terms := next(iter(self.adjusted.values())):
+            sentences.append(f"Covariates: {terms}.")
+        return " ".join(sentences)
+
+
+class AttritionReport:
+    """
+    A study's outcomes under the analyses of attrition that referees ask for.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        A row for each ``outcome`` and ``method``, with the columns of `Comparison.frame` and
+        ``pvalue_holm``, which is adjusted over the outcomes within a method. ``control_mean`` is
+        that of the control arm's respondents; ``respondents``, ``rows`` and ``first_stage`` follow.
+    tests : DataFrame
+        A row for each ``outcome`` and ``test``, with its ``pvalue``. Differential attrition also
+        has the arms' response rates, and their difference under the design with its error.
+    flow : DataFrame
+        Counts by arm, from assignment to analysis.
+    breakdown : DataFrame
+        The outcomes' `Robustness.breakdown`, one below the other.
+    robustness : dict
+        The `Robustness` of each outcome that has missing values.
+    failures : dict
+        Why each outcome that could not be fitted could not.
+
+    Examples
+    --------
+    >>> trial = smcace.datasets.simulate_attrition(rng=0)
+    >>> report = smcace.attrition_report("y", trial, assignment="z", baseline="x2")
+    >>> list(report.tests.loc["y"].index[:2])
+    ['differential attrition', 'selective attrition, respondents']
+    >>> "caption" in report.to_latex()
+    True
+    """
+
+    def __init__(
+        self, analyses: Mapping[str, OutcomeAnalysis], flow: Flow, study: Study, level: float
+    ) -> None:
+        self._analyses, self._flow, self._study, self.level = analyses, flow, study, level
+        self.frame, self.tests, self.flow = (
+            tables.effects(analyses),
+            tables.tests(analyses),
+            flow.counts,
+        )
+        self.failures = {name: own.failure for name, own in analyses.items() if own.failure}
+        self.robustness = {k: own.robustness for k, own in analyses.items() if own.robustness}
+        points = {name: own.breakdown for name, own in self.robustness.items()}
+        self.breakdown = pd.concat(points, names=["outcome"]) if points else pd.DataFrame()
+        self.frame.attrs["cautions"] = self._warnings
+
+    @property
+    def _title(self) -> str:
+        effect = "Effects among compliers" if self._study.treatment else "Effects of assignment"
+        return f"{effect} under different assumptions about the missing outcomes"
+
+    @property
+    def _warnings(self) -> list[str]:
+        lines = [f"{name} could not be fitted. {why}" for name, why in self.failures.items()]
+        return lines + self._shared("warnings")
+
+    def _shared(self, key: str) -> list[str]:
+        """Return each outcome's sentences once, with the outcomes that they concern."""
+        found: dict[str, list[str]] = {}
+        for name, own in self._analyses.items():
+            for sentence in getattr(own, key):
+                found.setdefault(sentence, []).append(name)
+        return [f"{', '.join(names)}: {sentence}" for sentence, names in found.items()]
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        arms, has_treatment = list(self.flow.columns), bool(self._study.treatment)
+        return tables.main_table(self._analyses, self.frame, arms, has_treatment, self.level)
+
+    def _panels(self) -> list[pd.DataFrame]:
+        table = self._table
+        return [table.iloc[:, i : i + _PANEL] for i in range(0, table.shape[1], _PANEL)]
+
+    def _table_notes(self) -> list[str]:
+        methods = self.frame.dropna(subset=["estimate", "low"], how="all").index.unique("method")
+        notes = ["Standard errors are in parentheses, and p-values are adjusted by Holm's method."]
+        notes += [text for method, text in _METHODS.items() if method in methods]
+        if self.tests["pvalue"].drop(tables.DIFFERENTIAL, level="test", errors="ignore").size:
+            notes.append(
+                "The tests of selective attrition (Ghanem, Hirshleifer and Ortiz-Becerra) ask "
+                "whether the arms' respondents, or all groups, had the same outcome at baseline."
+            )
+        if self.robustness:
+            notes.append(
+                "A breakdown gap is the least difference between the arms' slopes of response on "
+                "the outcome, in log odds per SD (per unit if binary) and each within 1 of 0, at "
+                "which the interval's end, or the estimate, reaches 0."
+            )
+        if stopped := [name for name, own in self.robustness.items() if own._reach.stops]:
+            notes.append(
+                f"For {', '.join(stopped)} that range is shorter, because beyond it a few "
+                "respondents would carry all the weight."
+            )
+        unavailable = self.frame["assumption"].drop(list(self.failures), level="outcome")
+        return notes + [
+            f"{tables.LABELS[method]} for {name}: {text}."
+            for (name, method), text in unavailable.items()
+            if text.startswith("not available")
+        ]
+
+    def _opening(self) -> list[Table | str]:
+        return [bullets("Cautions", self._warnings), self._study.estimand(), self._study.design()]
+
+    def _response(self) -> list[Table | str]:
+        table = tables.tests_table(self._analyses, list(self.flow.columns))
+        title = "Response by arm; tests of differential (p) and selective attrition (seen, all)"
+        return [Table(title, table) if len(table) else "No outcome is missing."]
+
+    def _findings(self, name: str) -> list[Table | str]:
+        own = self._analyses[name]
+        parts: list[Table | str] = []
+        if "this estimate" in own.methods.index:
+            parts.append(f"The selection model for {name}: {own.assumption}")
+        if own.robustness:
+            parts.append(own.robustness.paragraph)
+        return parts
+
+    def summary(self) -> Summary:
+        """Return the whole report as text, without its figures."""
+        parts = [*self._opening(), Table("From assignment to analysis", self._flow.table())]
+        parts += [*self._response(), *(Table(self._title, panel) for panel in self._panels())]
+        parts.append(" ".join(self._table_notes()))
+        parts += [part for name in tables.fitted(self._analyses) for part in self._findings(name)]
+        return Summary("Attrition report", [*parts, bullets("Notes", self._shared("notes"))])
+
+    def to_latex(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        caption: str | None = None,
+        label: str = "tab:attrition",
+    ) -> str:
+        """
+        Return the table of outcomes by methods as LaTeX, which needs the booktabs package.
+
+        Each float holds three outcomes.
+
+        Parameters
+        ----------
+        path : path, optional
+            A file to write it to.
+        caption : str, optional
+            Plain text, which is escaped.
+        label : str
+        """
+        notes = [*self._table_notes(), self._study.design(), *self._warnings]
+        text = documents.floats(
+            self._panels(), caption or self._title, label, notes, tables.SECTIONS
+        )
+        return _written(text, path)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """
+        Return the whole report as one page, which holds its own figures. It needs matplotlib.
+
+        Parameters
+        ----------
+        path : path, optional
+            A file to write it to.
+        """
+        page = documents.Page("Attrition report")
+        page.add(*self._opening())
+        page.section("From assignment to analysis")
+        page.figure(self.plot_flow, "The flow of people by arm", self._flow.table())
+        page.add(*self._response())
+        page.section(self._title)
+        page.add(Table("", self._table))
+        page.small(" ".join(self._table_notes()))
+        for name, own in tables.fitted(self._analyses).items():
+            assert own.comparison is not None
+            page.section(name)
+            page.add(*self._findings(name))
+            page.figure(own.comparison.plot, f"The effect on {name} under each assumption")
+            if own.robustness:
+                page.add(own.robustness._breakdown_table())
+            if own.robustness and own.robustness._can_vary():
+                page.figure(own.robustness.plot, f"The effect on {name} over the arms' alphas")
+        if notes := self._shared("notes"):
+            page.section("Notes")
+            page.add(bullets("", notes))
+        return _written(page.html(), path)
+
+    def plot_flow(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the flow diagram from assignment to analysis."""
+        return self._flow.plot(ax)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+
+def _written(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text

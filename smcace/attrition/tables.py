@@ -1,0 +1,154 @@
+"""The report's figures as frames, and its main table as text."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.multitest import multipletests
+
+from smcace.attrition.outcome import OutcomeAnalysis
+
+Analyses = Mapping[str, OutcomeAnalysis]
+
+LABELS = {
+    "this estimate": "Selection model",
+    "MAR": "Missing at random",
+    "complete-case IV": "Complete cases",
+    "inverse probability weighting": "Inverse probability weights",
+    "class model": "Response by class",
+    "Kling-Liebman 0.1": "Kling-Liebman, 0.1 SD",
+    "Kling-Liebman 0.25": "Kling-Liebman, 0.25 SD",
+    "Lee bounds": "Lee bounds",
+    "bounds": "Worst-case bounds",
+}
+DIFFERENTIAL = "differential attrition"
+# The main table has a rule above each of these rows.
+SECTIONS = "Kling-Liebman, 0.1 SD", "Control mean", "Breakdown gap, significance"
+_TESTS = DIFFERENTIAL, "selective attrition, respondents", "selective attrition, everyone"
+
+
+def fitted(analyses: Analyses) -> Analyses:
+    return {name: own for name, own in analyses.items() if not own.failure}
+
+
+def effects(analyses: Analyses) -> pd.DataFrame:
+    """Return a row for each outcome and method; an outcome that failed has one, with its reason."""
+    parts = {}
+    for name, own in analyses.items():
+        if own.failure:
+            parts[name] = pd.DataFrame({"assumption": f"not available: {own.failure}"}, ["MAR"])
+            continue
+        methods = own.methods.loc[[method for method in LABELS if method in own.methods.index]]
+        parts[name] = methods.assign(
+            control_mean=own.control_mean,
+            respondents=own.counts[..., 0].sum(),
+            rows=own.counts.sum(),
+            first_stage=own.first_stage[0],
+        )
+    frame = pd.concat(parts, names=["outcome", "method"])
+    frame = frame[next(iter(parts[name].columns for name in fitted(analyses)))]
+    adjusted = frame["pvalue"].dropna().groupby(level="method").transform(_holm)
+    frame.insert(frame.columns.get_loc("pvalue") + 1, "pvalue_holm", adjusted)
+    return frame.astype({"respondents": "Int64", "rows": "Int64"})
+
+
+def _holm(pvalues: pd.Series) -> np.ndarray:
+    return multipletests(pvalues, method="holm")[1]
+
+
+def tests(analyses: Analyses) -> pd.DataFrame:
+    """Return a row for each outcome and test of attrition that could be made."""
+    rows = {}
+    for name, own in fitted(analyses).items():
+        if found := own.attrition:
+            rows[name, _TESTS[0]] = [*found.rates, found.difference, found.se, found.pvalue]
+        for test, pvalue in zip(_TESTS[1:], own.selective, strict=True):
+            if not np.isnan(pvalue):
+                rows[name, test] = [np.nan] * 4 + [pvalue]
+    index = pd.MultiIndex.from_tuples(list(rows), names=["outcome", "test"])
+    return pd.DataFrame(
+        list(rows.values()), index, ["rate0", "rate1", "estimate", "se", "pvalue"], float
+    )
+
+
+def _p(value: float) -> str:
+    return "-" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def main_table(
+    analyses: Analyses, frame: pd.DataFrame, arms: list[str], has_treatment: bool, level: float
+) -> pd.DataFrame:
+    """Return a column of text for each outcome; a row without any figure is left out."""
+    columns = {
+        name: _effects(own, frame.loc[name], level) | _attrition(own, arms, has_treatment)
+        for name, own in fitted(analyses).items()
+    }
+    table = pd.DataFrame(columns).reindex(list(next(iter(columns.values())))).fillna("-")
+    table = table[(table != "-").any(axis=1)]
+    return table.set_axis([label for _, label in table.index])
+
+
+def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tuple[str, str], str]:
+    decimals = _decimals(rows.loc["MAR", "se"])
+
+    def figure(value: float) -> str:
+        return f"{value:z,.{decimals}f}"
+
+    cells = {}
+    for method, label in LABELS.items():
+        row = rows.reindex([method]).iloc[0]
+        cells[method, label] = "-"
+        if pd.notna(row["estimate"]):
+            cells[method, label] = f"{figure(row['estimate'])} ({figure(row['se'])})"
+        elif pd.notna(row["low"]):
+            cells[method, label] = f"[{figure(row['low'])}, {figure(row['high'])}]"
+        if method in ("this estimate", "MAR", "Lee bounds"):
+            limits = (
+                "-"
+                if pd.isna(row["lower"])
+                else f"[{figure(row['lower'])}, {figure(row['upper'])}]"
+            )
+            cells[method, f"  {level:.0%} interval"] = limits
+        if method in ("this estimate", "MAR"):
+            cells[method, "  p, adjusted over outcomes"] = _p(float(row["pvalue_holm"]))
+    return cells | {("", "Control mean"): figure(own.control_mean)}
+
+
+def _decimals(se: float) -> int:
+    """Return the decimals that show a standard error to two digits."""
+    return int(np.clip(1 - np.floor(np.log10(se)), 0, 8)) if se > 0 else 3
+
+
+def _attrition(
+    own: OutcomeAnalysis, arms: list[str], has_treatment: bool
+) -> dict[tuple[str, str], str]:
+    found, cells = own.attrition, {}
+    if has_treatment:
+        cells["First stage"] = "{:.3f} ({:.3f})".format(*own.first_stage)
+    cells["Respondents / rows"] = f"{own.counts[..., 0].sum():,} / {own.counts.sum():,}"
+    for arm, rate in zip(arms, found.rates if found else (1, 1), strict=True):
+        cells[f"Response, {arm}"] = f"{rate:.1%}"
+    cells["Differential attrition, p"] = _p(found.pvalue if found else np.nan)
+    cells["Selective, respondents, p"], cells["Selective, everyone, p"] = map(_p, own.selective)
+    for kind in ("significance", "estimate"):
+        gap = own.robustness.breakdown.loc[("assignment", kind), "gap"] if own.robustness else None
+        cells[f"Breakdown gap, {kind}"] = (
+            "-" if gap is None else "none" if np.isnan(gap) else f"{gap:.2f}"
+        )
+    return {("", label): text for label, text in cells.items()}
+
+
+def tests_table(analyses: Analyses, arms: list[str]) -> pd.DataFrame:
+    """Return each outcome's response by arm, with the tests, as text."""
+    rows = {
+        name: [
+            *(f"{rate:.1%}" for rate in found.rates),
+            f"{100 * found.difference:z.1f} ({100 * found.se:.1f})",
+            *map(_p, (found.pvalue, *own.selective)),
+        ]
+        for name, own in fitted(analyses).items()
+        if (found := own.attrition)
+    }
+    columns = [*arms, "difference", "p", "p, seen", "p, all"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    return table.loc[:, (table != "-").any()]
