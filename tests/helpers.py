@@ -32,6 +32,6 @@ def close(actual, expected, atol=1e-8, rtol=0):
     np.testing.assert_allclose(actual, expected, atol=atol, rtol=rtol, equal_nan=False)
 
 
-def text(report):
+def text(report, **options):
     """Return a summary's words on one line."""
-    return " ".join(str(report.summary()).split())
+    return " ".join(str(report.summary(**options)).split())

@@ -209,7 +209,7 @@ def test_no_csv_cell_is_a_formula(start):
 
 def test_a_csv_holds_the_whole_summary():
     res = cace(TRIAL.rename(columns={"y": "=1+1"}), 'Q("=1+1") ~ 1', fixed_alpha=0).fit()
-    found = cells(res.summary())
+    found = cells(res.summary(full=True))
     assert found[0] == "Complier average causal effect"
     assert any(cell.startswith("'=1+1 (continuous") for cell in found)
     assert repr(float(res.cace.params["CACE"])) in found

@@ -76,13 +76,15 @@ def test_latent_ignorability_recovers_the_truth_under_it(binary):
 def test_a_rival_that_cannot_be_fitted_says_why():
     frame = TRIAL.assign(y=TRIAL.y.mask((TRIAL.z * TRIAL.d == 1) & (TRIAL.index % 5 > 0)))
     row = cace(frame).compare().frame.loc["latent ignorability"]
-    assert row.assumption == "not available: too few compliers respond"
+    assert row.assumption == "not available: the compliers' rate of response is not positive"
 
 
-def test_each_row_takes_one_line():
-    lines = str(RES.compare()).splitlines()
-    first = next(i for i, line in enumerate(lines) if line.startswith("this estimate"))
-    assert lines[first + 8].startswith("bounds")
+def test_each_row_has_its_figures_on_one_line():
+    table = RES.compare()
+    lines = str(table).splitlines()
+    assert max(map(len, lines)) <= 88
+    for lower, upper in table.frame[["lower", "upper"]].to_numpy():
+        assert sum(f"[{lower:.4f}, {upper:.4f}]" in line for line in lines) == 1
     assert "pattern mixture 2" in text(RES.compare(delta=[(0, 1), (1, 0)]))
 
 

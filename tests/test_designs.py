@@ -70,7 +70,7 @@ def test_an_arm_with_nothing_missing_has_no_response_model(estimator):
     res = cace(frame, shadow="x2").fit(estimator=estimator, cov_type="bootstrap", n_boot=5, rng=0)
     assert not res.params.index.str.startswith("selection0").any()
     assert {name.partition("[")[0] for name in res.alpha.params.index} == {"selection1.alpha"}
-    assert "nothing is missing" in text(res)
+    assert "nothing is missing" in text(res, full=True)
     assert len(res.sensitivity().frame) == 21
 
 
@@ -113,7 +113,7 @@ def test_a_weak_first_stage_leads_with_a_set_that_may_be_unbounded():
     assert len(res.anderson_rubin.intervals) == 2
     assert not res.anderson_rubin.bounded
     assert 0 not in res.anderson_rubin
-    assert text(res).index("Anderson-Rubin") < text(res).index("Effect of treatment")
+    assert text(res).index("Anderson-Rubin") < text(res).index("effect among compliers")
 
 
 def test_subgroups_are_separate_wald_ratios():

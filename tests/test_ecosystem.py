@@ -161,8 +161,8 @@ def test_users_text_stays_text():
 
 
 def test_the_summary_leads_with_the_effect():
-    summary = str(RES.summary())
-    order = ["CACE ", "Cells", "Shares", "source", "[complier1]", "[selection0]"]
+    summary = str(RES.summary(full=True))
+    order = ["CACE ", "Response may", "who they", "Shares", "source", "[complier1]", "[selection0]"]
     assert sorted(order, key=summary.index) == order
     assert {len(line) for line in summary.splitlines() if set(line) == {"-"}} == {88}
     assert isinstance(RES.summary_frame(), pd.DataFrame)

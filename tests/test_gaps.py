@@ -118,8 +118,8 @@ def test_stray_gaps_among_nonrespondents_are_filled_in(column):
 def test_a_few_respondents_do_not_stand_in_for_many_nonrespondents():
     frame = without("x1", [*ABSENT[::2], *TRIAL.dropna().index[:8]])
     frame.loc[TRIAL.dropna().index[:8], "y"] = 0.4 + np.resize([-1, 1], 8)
-    with pytest.warns(DataWarning, match="weighted to make up"):
-        res = cace(frame, shadow="x2", missing="weight").fit()
+    res = cace(frame, shadow="x2", missing="weight").fit()
+    assert "weighted to make up" in text(res)
     covers(res.cace, 0.6)
     with pytest.raises(DataError, match="would lack some nonrespondents"):
         res.impute()

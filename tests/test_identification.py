@@ -64,21 +64,23 @@ def test_without_a_source_the_fit_returns_and_says_how_to_go_on():
         with pytest.raises(IdentificationError, match=r"(?s)shadow=.*fixed_alpha.*alpha_sign"):
             getattr(res, name)
     mar = cace(TRIAL, fixed_alpha=0).fit().cace.params["CACE"]
-    for words in (
-        "NOT IDENTIFIED",
-        f"CACE, if MAR {mar:.4f}",
-        "runs from",
-        "first-stage F",
-        "ipping",
-    ):
+    for words in ("missing at random (alpha is NOT IDENTIFIED", f"{mar:.4f}", "runs from", "(F = "):
         assert words in text(res)
     assert 0.3 < res.first_stage.params.item() < 0.5
 
 
 def test_one_arm_without_a_source_is_named():
     res = cace(TRIAL, fixed_alpha=(0, None)).fit()
-    assert "- D=1: it has no shadow" in text(res)
-    assert "- D=0:" not in text(res)
+    assert "- D=1: it has no shadow" in text(res, full=True)
+    assert "- D=0:" not in text(res, full=True)
+
+
+def test_a_range_says_which_alpha_it_holds_fixed():
+    res = cace(TRIAL, fixed_alpha=(-0.3, None)).fit()
+    assert "if an unknown alpha is 0" in text(res)
+    own = res.sensitivity(-0.3, np.linspace(-1, 1, 3) / res._fit.alphas[-1].sd, scale="raw").frame
+    assert f"(held at {own.alpha0[0]:.2g} with d=0)" in text(res)
+    assert f"runs from {own.cace.min():.4f} to {own.cace.max():.4f}" in text(res)
 
 
 def test_a_weak_shadow_is_not_used():
@@ -124,7 +126,7 @@ def test_the_sign_alone_narrows_the_range_and_gives_no_estimate():
     for profile in (res.sensitivity(), res.model.sensitivity()):
         close(profile.frame.cace, allowed.cace)
     assert f"runs from {allowed.cace.min():.4f} to {allowed.cace.max():.4f}" in text(res)
-    assert "Alpha (D=0) is taken to be negative" in text(res)
+    assert "(negative with d=0; positive with d=1)" in text(res)
 
 
 def test_a_negligible_alpha_is_widened_over_its_sign_alone():
@@ -200,7 +202,7 @@ def test_a_level_without_nonrespondents_needs_no_fallback():
     frame = TRIAL.assign(kept=TRIAL.y.notna() & (TRIAL.index % 20 == 0))
     res = cace(frame, controls="kept", fixed_alpha=0.3).fit()
     assert np.isfinite(res.cace.bse).all()
-    assert "No standard error for selection0" in text(res)
+    assert "No standard error for selection0" in text(res, full=True)
     assert np.isfinite(res.t_test("always.x1 = 0").pvalue)
 
 
@@ -208,7 +210,7 @@ def test_the_effect_survives_strata_that_cannot_be_fitted():
     frame = TRIAL.assign(y=TRIAL.y.mask((TRIAL.z == 0) & (TRIAL.d == 1) & TRIAL.y.notna(), 0.0))
     res = cace(frame, fixed_alpha=0).fit()
     assert np.isfinite(res.cace.bse).all()
-    assert "variance collapsed" in text(res)
+    assert "variance collapsed" in text(res, full=True)
     assert not res.mle_retvals["converged"]
     with pytest.raises(IdentificationError, match="stratum models could not be fitted"):
         _ = res.params
@@ -230,7 +232,7 @@ def test_the_default_drops_strata_that_did_not_converge():
     res = cace(TRIAL, shadow="x2").fit(maxiter=1)
     with pytest.warns(ConvergenceWarning):
         assert not res.mle_retvals["converged"]
-    assert "iteration limit" in text(res)
+    assert "iteration limit" in text(res, full=True)
     close(res.cace.params, cace(TRIAL, shadow="x2").fit().cace.params)
 
 

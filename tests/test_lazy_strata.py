@@ -46,21 +46,21 @@ USES = {
     "params": lambda res: res.params,
     "llf": lambda res: res.llf,
     "predict": lambda res: res.predict(),
-    "summary": lambda res: res.summary(),
+    "summary": lambda res: res.summary(full=True),
 }
 
 
 @pytest.mark.parametrize("first", USES)
 def test_the_strata_are_fitted_on_first_use_and_only_then(first, searches):
     res = cace(TRIAL, fixed_alpha=ALPHAS).fit()
-    before = str(res.cace.summary())
+    before = str(res.summary())
     assert not searches
     USES[first](res)
     assert len(searches) == 1
     for use in USES.values():
         use(res)
     assert len(searches) == 1
-    assert str(res.cace.summary()) == before
+    assert str(res.summary()) == before
 
 
 def without_data(res):

@@ -101,7 +101,8 @@ def test_the_correction_brings_the_sandwich_nearer_to_the_jackknife():
 def test_scores_give_each_of_two_equal_clusters_half_the_leverage():
     scores = np.array([[1.0], [1], [-1], [-1]])
     leverage = Leverage.of_scores(scores, Sampling(2, np.array([0, 0, 1, 1]), clustered=True))
-    close(leverage.factors(), np.sqrt(2))
+    # Left out, each cluster's error is 1 / (1 - h) times its residual.
+    close(leverage.factors(), 2)
     close(leverage.degrees_of_freedom(scores), 1)
 
 

@@ -18,7 +18,6 @@ import smcace
 from smcace import datasets
 from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
-from smcace.findings import MarEstimate, first
 from tests.helpers import cace, close
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sampler did not converge")
@@ -147,7 +146,7 @@ def test_fits_in_threads_agree_and_never_swap_the_warning_filters_at_once(monkey
         lambda: mean.fit()._fit.effects.values,
         lambda: regression.fit().params,
         lambda: late.fit(**CHAINS).draws,
-        lambda: first(MarEstimate, open_ended.fit()._fit.findings).value,
+        lambda: open_ended.fit().first_stage.params,
         lambda: shadowed.fit().cace.params,
         lambda: cace(TRIAL, "y ~ center(x1) + C(x2 > 0)", fixed_alpha=0).fit().cace.params,
     ]

@@ -1,4 +1,6 @@
-"""Every plot draws its data on the axes that it is given, in greys."""
+"""Every plot draws its data on the axes that it is given, legibly in grey too."""
+
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -19,6 +21,11 @@ PLOTS = {
 }
 
 
+def grey(line):
+    colour = line.get_color() if line.get_marker() == "None" else line.get_markerfacecolor()
+    return np.dot(colors.to_rgb(colour), [0.299, 0.587, 0.114])
+
+
 def fit(binary):
     # Read as a formula, this name would stop matplotlib from drawing.
     frame = Design(1200, binary=binary).sample(0).rename(columns={"y": "$a_b_c$"})
@@ -34,11 +41,10 @@ def test_plots(name, binary):
     assert ax.get_xlabel()
     assert ax.lines
     assert any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in ax.lines)
-    for line in ax.lines:
-        drawn = [line.get_color()] * (line.get_linestyle() != "None")
-        if line.get_marker() != "None":
-            drawn += [line.get_markerfacecolor(), line.get_markeredgecolor()]
-        assert all(np.ptp(colors.to_rgb(colour)) == 0 for colour in drawn)
+    named = {line.get_label(): line for line in ax.lines if not line.get_label().startswith("_")}
+    for one, other in combinations(named.values(), 2):
+        styles = [(line.get_linestyle(), line.get_marker()) for line in (one, other)]
+        assert styles[0] != styles[1] or abs(grey(one) - grey(other)) > 0.2
 
 
 def test_a_slice_shows_the_frame_and_its_tipping_point():
@@ -47,5 +53,5 @@ def test_a_slice_shows_the_frame_and_its_tipping_point():
     lines = {
         line.get_label(): line for line in profile.plot(along="arm1", threshold=threshold).lines
     }
-    close(lines["D=1 alone"].get_ydata(), profile.slice("arm1").cace)
+    close(lines["d=1 alone"].get_ydata(), profile.slice("arm1").cace)
     close(lines["Tipping point: estimate"].get_xdata(), 0.33, 1e-6)

@@ -173,4 +173,4 @@ def test_the_likelihoods_weights_invert_its_chance_of_response():
 def test_the_share_assigned_stands_beside_the_classes():
     res = cace(TRIAL, fixed_alpha=0).fit()
     close(res.assigned_share.summary_frame().iloc[0, :2], [TRIAL.z.mean(), TRIAL.z.sem()])
-    assert f"P(Z=1) {TRIAL.z.mean():.4f}" in text(res)
+    assert f"P(Z=1) {TRIAL.z.mean():.1%}" in text(res)

@@ -2,6 +2,7 @@
 
 import lzma
 import pickle
+import re
 
 import pytest
 
@@ -10,7 +11,23 @@ from tests.saved.reports import FIXTURE
 STORED = pickle.loads(lzma.decompress(FIXTURE.read_bytes()))
 
 
-@pytest.mark.parametrize("name", STORED)
+RELAID = "comparison", "summary"
+
+
+@pytest.mark.parametrize("name", RELAID)
+def test_a_pickled_table_keeps_every_word_and_figure(name):
+    content, text = STORED[name]
+    shown = iter(words(str(pickle.loads(content))))
+    # Each must come after the last. The figures in a row share its four decimals.
+    assert [word for word in words(text) if word not in shown] == []
+
+
+def words(text):
+    found = (word for word in text.split() if word.strip("-="))
+    return [f"{float(own):.4f}" if re.fullmatch(r"-?\d+\.\d+", own) else own for own in found]
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name not in RELAID])
 def test_a_pickled_report_reads_as_it_did(name):
     content, text = STORED[name]
     assert str(pickle.loads(content)) == text

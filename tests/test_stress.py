@@ -66,6 +66,11 @@ class Sample:
     def by_cell(self):
         return [rows for _, rows in self.frame.groupby(self.cells)] if self.cells else [self.frame]
 
+    def has_a_lone_unit(self):
+        """Tell whether one row, or one cluster, holds all of some arm's respondents."""
+        arms = self.seen.groupby("z")
+        return (arms.g.nunique() if "cluster" in self.options else arms.size()).min() == 1
+
     def first_stage(self):
         """Return the weighted contrast that assignment makes in treatment, given the terms."""
         frame, z = self.frame, self.frame.z * 1.0
@@ -168,6 +173,7 @@ def causes_in_the_frame(s):
         "coefficient cannot be estimated": lambda: s.is_singular(seen, *extra),
         "have no comparison": lambda: not s.propensity().between(1e-6, 1 - 1e-6).all(),
         "first stage is negative": lambda: s.first_stage() < 0,
+        "no variance to estimate": s.has_a_lone_unit,
         "the terms determine": lambda: s.is_singular(frame, "z", *extra),
     }
 
@@ -201,7 +207,7 @@ def has_a_lone_nonrespondent(s):
 
 def check(s, res, headline, causes):
     """Check that a result has finite numbers, or a true reason for their absence."""
-    words = text(res)
+    words = text(res, full=True) if headline == "cace" else text(res)
     assert "nan" not in words.split()
     assert res.identified or s.has_free_alpha
     assert res.converged or s.is_awkward()
@@ -269,10 +275,12 @@ def test_regression(seed):
     model = attempt(causes_in_the_frame(s), regression, s.formula, s.frame, link=link, **s.options)
     if model is None:
         return
-    res = model.fit(cov_type=pick("sandwich", "bootstrap"), n_boot=4, rng=0)
+    cov_type, estimator = pick("sandwich", "bootstrap"), pick(None, "ml")
+    res = model.fit(estimator=estimator, cov_type=cov_type, n_boot=4, rng=0)
     check(s, res, "mean", {})
     check_imputation(s, res, {})
-    if s.options.get("fixed_alpha") == 0 and s.seen.y.nunique() > 2:
+    by_likelihood = estimator == "ml" or link == "probit"
+    if by_likelihood and s.options.get("fixed_alpha") == 0 and s.seen.y.nunique() > 2:
         seen, centre = s.seen, s.seen.y.mean()
         fitted = sm.WLS(seen.y - centre, s.design(seen), s.weights(seen)).fit()
         expected = np.average(fitted.predict(s.design(s.frame)), weights=s.weights(s.frame))
@@ -287,6 +295,7 @@ def test_without_terms_the_cace_is_a_wald_ratio_of_tilted_means(seed):
         frame, arms = s.frame, [rows for _, rows in s.frame.groupby("z")]
         takers = [np.average(rows.d, weights=rows.w) for rows in arms]
         answered = all(rows.y.count() for rows in s.by_cell())
+        answered &= all(rows.y.count() > 1 for rows in arms)
         if answered and s.seen.y.nunique() > 1 and takers[-1] - takers[0] > 0.01:
             break
     sd = frame.y.std()

@@ -39,7 +39,8 @@ class Reach(Finding, tag="reach"):
     How far an estimate moves over the plausible alphas of the groups that ``by`` makes.
 
     ``start`` is the estimate and its interval at the alphas nearest to missing at random, and
-    ``ends`` are its least and greatest values. ``signs`` are those that the user stated.
+    ``ends`` are its least and greatest values. ``signs`` are those that the user stated, and
+    ``held`` gives each group's alpha if it was not varied, or else NaN.
     """
 
     by: str
@@ -52,6 +53,7 @@ class Reach(Finding, tag="reach"):
     significance: Breakdown
     signs: tuple[int, ...]
     stops: tuple[Stop, ...]
+    held: tuple[float, ...]
 
     @property
     def is_significant(self) -> bool:
@@ -68,7 +70,11 @@ def reach(grid: Grid, by: str, target: str, threshold: float) -> Reach:
     )
     signs = tuple(axis.sign for axis in grid.axes)
     figures = tuple(start.astype(float).tolist()), ends, estimate, significance
-    return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops)
+    held = tuple(
+        float(own[0]) if len(own) == 1 and axis.diagnostics is not None else np.nan
+        for own, axis in zip(grid.grids, grid.axes, strict=True)
+    )
+    return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops, held)
 
 
 def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown:

@@ -79,7 +79,8 @@ class Leverage:
         if (expected := (whole - lost).sum()) < 0.5:
             return 0.0
         spread = (whole - lost) @ (whole - lost) + ((fitted.T @ fitted) ** 2).sum() - lost @ lost
-        return max(float(expected**2 / spread), 1.0)
+        # Rounding can leave no spread where a few units hold nearly all of it.
+        return max(float(expected**2 / spread), 1.0) if spread > 0 else 1.0
 
     def _totals(self, values: Array) -> Array:
         unit, count = self._sampling.unit, self._sampling.n_units

@@ -56,10 +56,16 @@ def _has_treatment(sample: Sample) -> bool:
     return sample.names["treatment"] != sample.names["assignment"]
 
 
+def _is_selective(fit: Fit) -> bool:
+    """Tell whether the fit lets response depend on the outcome in some group."""
+    return any(own.value or own.estimated for own in fit.alphas)
+
+
 def title(sample: Sample, fit: Fit) -> str:
     text = "Complier average causal effect" if _has_treatment(sample) else "Effect of assignment"
     if not fit.identified:
-        return f"{text}, if missing at random (alpha is NOT IDENTIFIED)"
+        given = "an unknown alpha is 0" if _is_selective(fit) else "missing at random"
+        return f"{text}, if {given} (alpha is NOT IDENTIFIED)"
     return fits.titled(text, fit)
 
 
@@ -69,14 +75,15 @@ def verdict_first(
     """Return the effect with what it rests on, for any fit: identified or not, converged or not."""
     review = fit.review or ()
     parts: Parts = [_weak_set(fit), _effect(sample, spec, fit, alpha)]
-    parts.append(
-        " ".join([verdict.assumption(sample, spec, fit), fits.normality_line(fit)]).strip()
-    )
+    basis = verdict.assumption(sample, spec, fit), verdict.set_aside(fit), fits.normality_line(fit)
+    parts.append(" ".join(filter(None, basis)))
     parts.append(_class_model(sample, fit))
     if found := first(Reach, review):
         text = verdict.conclusion(found, sample.group_labels(found.by), verdict.per(spec))
-        if any(own.value or own.estimated for own in fit.alphas):
+        if _is_selective(fit) and np.isnan(found.held).all():
             text = f"Taking alpha as unknown instead, {text[0].lower()}{text[1:]}"
+        if found.target == "ITT" and _has_treatment(sample):
+            text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
         parts.append(
             " ".join([text, *stop_notes(found.stops, wording.suggested_transform(sample, spec))])
         )
@@ -154,7 +161,7 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
         if not seen:
             continue
         row = {"rows": seen + missing, "missing": missing, "%": f"{missing / (seen + missing):.1%}"}
-        if any(own.value or own.estimated for own in fit.alphas):
+        if _is_selective(fit):
             group, cell = (z, d) if by_arm else (d, z)
             (own,) = (
                 a for a in fit.alphas if a.members.group == group and a.members.cell in (None, cell)

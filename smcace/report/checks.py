@@ -59,7 +59,8 @@ _ADVICE = {
     "first stage": "Report the Anderson-Rubin set, not the usual interval.",
     "balance": "If assignment depended on these covariates, name them in propensity=.",
     "instrument inequalities": "A negative share refutes random assignment, monotonicity or "
-    "exclusion. Try sensitivity(direct_effect=), and report the intention-to-treat effect.",
+    "exclusion, unless assignment itself moves response, which the default allows. Try "
+    "sensitivity(direct_effect=), and report the intention-to-treat effect.",
     "response by cell": "Alpha is wrong, or response depends on assignment or class. The default "
     'effect allows for assignment; see the class model in compare(). "ml" and params allow for '
     "neither.",

@@ -1,5 +1,6 @@
 """The sentences that a referee needs: what is assumed, what would overturn it, and who left."""
 
+import math
 from collections.abc import Sequence
 
 from smcace.analyses.baseline import Attrition
@@ -8,6 +9,7 @@ from smcace.estimators.fit import Fit
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import Specification
+from smcace.report import wording
 from smcace.report.summary import p_value, span
 
 GROUPS = {"assignment": "arms", "treatment": "treatment groups"}
@@ -48,6 +50,15 @@ def assumption(sample: Sample, spec: Specification, fit: Fit) -> str:
     return f"{given}, and on the outcome. {alpha_in_words(sample, spec)} {sources}"
 
 
+def set_aside(fit: Fit) -> str:
+    """Say why a source of alpha that the user offered gave none."""
+    return " ".join(
+        f"Alpha ({alpha.label}) could not be estimated: {wording.reasons(alpha)}."
+        for alpha in fit.alphas
+        if alpha.is_open and set(alpha.reasons) - {"no shadow"}
+    )
+
+
 def _sources(alphas: Sequence[Alpha], shadow: str) -> str:
     phrases = {
         "shadow": f"estimated from the shadow variable {shadow}, which must not affect response",
@@ -67,12 +78,10 @@ def _sources(alphas: Sequence[Alpha], shadow: str) -> str:
 def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
     """Say what it would take to overturn the conclusion under missing at random."""
     threshold, interval = f"{found.threshold:g}", f"{found.level:.0%} interval"
-    signs = {{1: "positive", -1: "negative"}.get(sign) for sign in found.signs}
-    within = "the range of alpha" if found.stops else f"1 {per} of 0"
-    if any(signs):
-        within += f" ({' or '.join(sorted(filter(None, signs)))}, as alpha_sign says)"
-    ends = span(*found.ends, form="from {} to {}")
-    extent = f"With the {GROUPS[found.by]}' alphas within {within}, the estimate runs {ends}"
+    extent = (
+        f"With {_varied(found, labels, per)}, the estimate runs "
+        f"{span(*found.ends, form='from {} to {}')}"
+    )
     if found.is_significant and not found.significance:
         return (
             f"The conclusion holds across the whole range. {extent}, and its {interval} always "
@@ -88,6 +97,19 @@ def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
     if second:
         return f"{text} The estimate would reach {threshold} {later}. {extent}."
     return f"{text} {extent}, so it stays on one side of {threshold} across the whole range."
+
+
+def _varied(found: Reach, labels: Sequence[str], per: str) -> str:
+    """Describe the range of alphas, with whatever narrows it."""
+    within = "the range of alpha" if found.stops else f"1 {per} of 0"
+    limits = []
+    for label, sign, held in zip(labels, found.signs, found.held, strict=True):
+        if not math.isnan(held):
+            limits.append(f"held at {held:z.2g} with {label}")
+        elif sign:
+            limits.append(f"{'positive' if sign > 0 else 'negative'} with {label}")
+    text = f"the {GROUPS[found.by]}' alphas within {within}"
+    return f"{text} ({'; '.join(limits)})" if limits else text
 
 
 def _briefly(point: Breakdown, per: str) -> str:
@@ -127,8 +149,8 @@ def attrition(found: Attrition, labels: Sequence[str]) -> str:
     test = f"std err {100 * found.se:.1f}, {p_value(found.pvalue)}"
     points = f"{-100 * found.difference:z.1f} points ({test})"
     return (
-        f"Outcomes are missing for {high} with {labels[1]} and {low} with {labels[0]}. Under the "
-        f"design, that is a difference of {points}."
+        f"Outcomes are missing for {high} with {labels[1]} and {low} with {labels[0]}. Adjusted "
+        f"as the effect is, the difference is {points}."
     )
 
 

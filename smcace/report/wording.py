@@ -239,17 +239,20 @@ def alpha_notes(alpha: Alpha) -> list[str]:
     return notes
 
 
+def reasons(alpha: Alpha) -> str:
+    """Say why no source gave this alpha."""
+    where = "of the stated sign" if alpha.sign else "in the search range"
+    return "; ".join(
+        REASONS[key].format(strength=alpha.strength, where=where) if key in REASONS else key
+        for key in dict.fromkeys(alpha.reasons)
+    )
+
+
 def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
     """Say why the target is not identified, and how to go on, best first."""
     open_ = [alpha for alpha in alphas if alpha.is_open]
     lines = [f"The {target} is not identified. Response may depend on the missing outcome itself:"]
-    for alpha in open_:
-        where = "of the stated sign" if alpha.sign else "in the search range"
-        reasons = (
-            REASONS[key].format(strength=alpha.strength, where=where) if key in REASONS else key
-            for key in dict.fromkeys(alpha.reasons)
-        )
-        lines.append(f"- {alpha.label}: {'; '.join(reasons)}.")
+    lines += [f"- {alpha.label}: {reasons(alpha)}." for alpha in open_]
     lines.append("To go on, best first:")
     if any(alpha.strength is not None for alpha in open_):
         lines.append(
