@@ -130,3 +130,12 @@ def test_the_table_has_a_caption_and_escaped_notes(awkward):
     assert table.count(r"\caption") == 2
     assert r"\oops" not in table
     assert r"\textit{Notes.}" in table
+
+
+def test_the_table_owns_up_to_dropped_rows_and_to_no_significance():
+    frame = TRIAL.assign(w=TRIAL.w.mask(TRIAL.index < 9, 0))
+    effect = cace(frame, "y ~ 1", weights="w", fixed_alpha=0).fit().cace.params["CACE"]
+    frame["y"] -= effect * frame.d
+    report = smcace.attrition_report("y", frame, **ROLES, weights="w")
+    assert "Breakdown gap, significance & not significant" in report.to_latex()
+    assert "9 rows have weight 0" in report.to_latex()

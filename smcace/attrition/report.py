@@ -171,7 +171,8 @@ class AttritionReport:
             notes.append(
                 "A breakdown gap is the least difference between the arms' slopes of response on "
                 "the outcome, in log odds per SD (per unit if binary) and each within 1 of 0, at "
-                "which the interval's end, or the estimate, reaches 0."
+                "which the interval's end, or the estimate, reaches 0. With a gap of 0 a common "
+                'slope suffices, and "none" means that no slopes in the range do.'
             )
         if stopped := [name for name, own in self.robustness.items() if own._reach.stops]:
             notes.append(
@@ -231,6 +232,7 @@ class AttritionReport:
         label : str
         """
         notes = [*self._table_notes(), self._study.design(), *self._warnings]
+        notes += self._shared("notes")
         text = documents.floats(
             self._panels(), caption or self._title, label, notes, tables.SECTIONS
         )

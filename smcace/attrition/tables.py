@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
+from smcace.analyses.breakdown import Reach
 from smcace.attrition.outcome import OutcomeAnalysis
 
 Analyses = Mapping[str, OutcomeAnalysis]
@@ -131,11 +132,18 @@ def _attrition(
     cells["Differential attrition, p"] = _p(found.pvalue if found else np.nan)
     cells["Selective, respondents, p"], cells["Selective, everyone, p"] = map(_p, own.selective)
     for kind in ("significance", "estimate"):
-        gap = own.robustness.breakdown.loc[("assignment", kind), "gap"] if own.robustness else None
         cells[f"Breakdown gap, {kind}"] = (
-            "-" if gap is None else "none" if np.isnan(gap) else f"{gap:.2f}"
+            _gap(own.robustness._reach, kind) if own.robustness else "-"
         )
     return {("", label): text for label, text in cells.items()}
+
+
+def _gap(found: Reach, kind: str) -> str:
+    # "None" would read as robustness where there is no significance to lose.
+    if kind == "significance" and not found.is_significant:
+        return "not significant"
+    point = getattr(found, kind)
+    return f"{point.gap:.2f}" if point else "none"
 
 
 def tests_table(analyses: Analyses, arms: list[str]) -> pd.DataFrame:

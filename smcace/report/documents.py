@@ -115,6 +115,7 @@ def floats(
         lines = [
             r"\begin{table}[htbp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{title}}}" + ("" if i else rf"\label{{{label}}}"),
+            r"\medskip",
             rf"\begin{{tabular}}{{l{'c' * panel.shape[1]}}}",
             r"\toprule",
             " & ".join(["", *header]) + r" \\",
