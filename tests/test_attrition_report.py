@@ -139,3 +139,23 @@ def test_the_table_owns_up_to_dropped_rows_and_to_no_significance():
     report = smcace.attrition_report("y", frame, **ROLES, weights="w")
     assert "Breakdown gap, significance & not significant" in report.to_latex()
     assert "9 rows have weight 0" in report.to_latex()
+
+
+def test_the_flow_adds_up_when_outcomes_leave_out_different_rows():
+    frame = TRIAL.assign(first=1.0 * (TRIAL.index >= 30), second=1.0 * (TRIAL.index % 50 > 0))
+    weights = {"y": "first", "whole": "second"}
+    flow = smcace.attrition_report(["y", "whole"], frame, **ROLES, weights=weights).flow
+    used = frame.query("first + second > 0")
+    assert flow.loc["Assigned", "all"].tolist() == np.bincount(used.z).tolist()
+    for outcome, column in weights.items():
+        left, seen = used[used[column] == 0], used[(used[column] > 0) & used[outcome].notna()]
+        assert (
+            flow.loc["Left out of the analysis", outcome].tolist() == np.bincount(left.z).tolist()
+        )
+        assert flow.loc["Outcome seen and analysed", outcome].sum() == len(seen)
+
+
+def test_no_note_speaks_of_an_interval_that_the_report_leaves_out():
+    frame = TRIAL.assign(y=TRIAL.y_full.mask(TRIAL.index < 4))
+    assert "interval covers that movement" in text(cace(frame, "y ~ 1").fit())
+    assert "covers that movement" not in text(smcace.attrition_report("y", frame, **ROLES))

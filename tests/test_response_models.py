@@ -104,7 +104,7 @@ def test_a_compliers_rate_beyond_one_rejects_the_class_model():
         fit(frame, response_by="class")
     res = fit(frame)
     close(res.cace.conf_int(), fit(frame, response_by="cell").cace.conf_int())
-    assert "reject the rival explanation" in text(res)
+    assert "follows compliance class, has no solution" in text(res)
 
 
 def test_a_thin_cell_shares_alpha_and_keeps_its_intercept():

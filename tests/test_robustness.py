@@ -1,8 +1,10 @@
 """The verdict, breakdown points, benchmarks, and sensitivity by assignment and in delta."""
 
 import pickle
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -20,7 +22,7 @@ MODEL = cace(TRIAL)
 def test_a_refit_at_each_breakdown_point_lands_on_the_threshold(design):
     frame = design.sample(1)
     threshold = 0.8 * cace(frame, fixed_alpha=0).fit().cace.params["CACE"]
-    points = cace(frame).robustness(threshold).breakdown.dropna()
+    points = cace(frame).robustness(threshold).breakdown.dropna(subset="gap")
     assert {*points.index.unique("by")} == {"assignment", "treatment"}
     for (by, kind), point in points.iterrows():
         options = {"response_by": "assignment"} if by == "assignment" else {}
@@ -62,8 +64,9 @@ def test_benchmarks_are_slopes_in_each_groups_logit():
     found = cace(frame).fit(cov_type="HC0").robustness(benchmark=["x2", "extra"])
     for (by, term), row in found.benchmarks.iterrows():
         others, slopes, errors = "x1" if term == "x2" else "x1 + x2", [], []
-        for _, rows in frame.groupby(by[0].replace("a", "z").replace("t", "d")):
-            sd = smf.ols(f"{term} ~ {others}", rows).fit().resid.std(ddof=0)
+        group = {"assignment": "z", "treatment": "d"}[by]
+        sd = smf.ols(f"{term} ~ {others} + {group}", frame).fit().resid.std(ddof=0)
+        for _, rows in frame.groupby(group):
             logit = smf.logit(f"seen ~ {term} + {others}", rows).fit(disp=0, cov_type="HC0")
             slopes.append(logit.params[term] * sd)
             errors.append(logit.bse[term] * sd)
@@ -74,6 +77,39 @@ def test_benchmarks_are_slopes_in_each_groups_logit():
         )
     own = found.benchmarks.loc[("assignment", "x2")]
     close(own.estimate_multiple * abs(own.gap), found.breakdown.gap["assignment", "estimate"])
+
+
+def test_an_outlier_in_one_arm_is_no_gap():
+    # The arms are copies, but for a value so large that it is sure to respond.
+    half = TRIAL.assign(x2=TRIAL.y_full)
+    frame = pd.concat([half.assign(z=0), half.assign(z=1)], ignore_index=True)
+    frame.loc[frame.y.last_valid_index(), "x2"] = 100
+    row = cace(frame, "y ~ 1", treatment=None).robustness(benchmark="x2").benchmarks.iloc[0]
+    assert abs(row.gap) < row.se / 5
+
+
+def test_a_binary_outcomes_benchmark_is_in_the_units_of_its_alpha():
+    frame = Design(1500, binary=True).sample(0).assign(seen=lambda f: f.y.notna() * 1)
+    row = cace(frame, "y ~ 1").robustness(benchmark="x2").benchmarks.iloc[0]
+    sds = [smf.ols(f"{name} ~ z", frame).fit().resid.std(ddof=0) for name in ("x2", "y")]
+    logit = smf.logit("seen ~ x2", frame.query("z == 0")).fit(disp=0)
+    close(row.slope0, logit.params["x2"] * sds[0] / sds[1], 1e-5)
+
+
+def test_the_opposed_gap_is_twice_the_opposed_tipping_point():
+    points, profile = MODEL.robustness().breakdown, MODEL.sensitivity(by="assignment")
+    for kind in ("estimate", "significance"):
+        tip = profile.tipping_point(along="opposed", kind=kind)
+        close(points.opposed_gap["assignment", kind], 2 * abs(tip.position), 0.002)
+
+
+def test_the_shifts_that_the_paragraph_quotes_overturn_the_estimate():
+    found = cace(TRIAL, "y ~ 1", treatment=None).robustness(0.2)
+    point = found.breakdown.loc[("assignment", "significance")]
+    quoted = re.findall(r"([\d.]+) (lower|higher) with z=", found.paragraph)
+    deltas = [float(size) * (-1 if way == "lower" else 1) for size, way in quoted]
+    shifted = cace(TRIAL, "y ~ 1", treatment=None).sensitivity(*deltas, scale="delta")
+    close(shifted.estimates, point.estimate, 0.005)
 
 
 def test_a_benchmark_must_precede_assignment():
@@ -168,6 +204,9 @@ def test_without_a_treatment_the_effect_is_that_of_assignment():
     same = cace(TRIAL.assign(d=TRIAL.z), fixed_alpha=0.3).fit()
     close(res.itt.summary_frame(), same.cace.summary_frame().iloc[:1])
     assert res.robustness().breakdown.index.unique("by").tolist() == ["assignment"]
+    unknown = cace(TRIAL, treatment=None).fit()
+    for shown in (text(unknown), text(unknown.compare()), text(unknown.sensitivity())):
+        assert not re.search("CACE|complier|D=|treated", shown)
 
 
 def test_periodontals_conclusion_holds_across_the_whole_range():

@@ -82,11 +82,25 @@ class Baseline:
         centred = np.nan_to_num(self.values - np.nanmean(self.values))
         return centred, self._others, weights
 
+    def _unit(self, groups: Array) -> float:
+        """
+        Return the step in the variable that stands for the step in the outcome that alpha is per.
+
+        Both groups share it, or else an outlier in one would pass for a gap between their slopes.
+        """
+        data, (x, others, weights) = self._data, self._rows()
+        others = beside(others, groups[:, None] * 1.0)
+        sd = residual_sd(whitened(others, weights), x, weights)
+        if data.is_continuous:
+            return sd
+        # A binary outcome's alpha is per unit, which is several of its SDs.
+        mass = data.weights * data.seen
+        return sd / residual_sd(whitened(others, mass), np.nan_to_num(data.y), mass)
+
     def slopes(self, groups: Array) -> Inference:
-        """Return its slope per residual SD in each group's logit of response, and their gap."""
+        """Return its slope in each group's logit of response, and their gap."""
         data, values, influence = self._data, np.zeros(2), np.zeros((len(groups), 2))
-        # A binary outcome's alpha is per unit, and so is the slope of a binary baseline.
-        is_per_unit = not data.is_continuous and len(np.unique(self.values[self._known])) == 2
+        unit = self._unit(groups)
         for k in (0, 1):
             x, others, weights = self._rows(groups == k)
             rows = np.flatnonzero(weights)
@@ -100,10 +114,10 @@ class Baseline:
             sd = residual_sd(others, x, weights)
             design = beside(others, residuals(others, x, weights)[:, None] / sd)
             p = fitted_probabilities(design, seen, weights).clip(1e-12, 1 - 1e-12)
-            mass, unit = weights * p * (1 - p), np.ptp(x) / sd if is_per_unit else 1
-            values[k] = unit * least_squares(design, logit(p), mass)[-1]
+            mass = weights * p * (1 - p)
+            values[k] = unit / sd * least_squares(design, logit(p), mass)[-1]
             lever = design @ pseudo_inverse(gram(design, mass))[:, -1]
-            influence[rows, k] = unit * weights * (seen - p) * lever
+            influence[rows, k] = unit / sd * weights * (seen - p) * lever
         slopes = Linearised(["slope0", "slope1"], values, lambda: influence).corrected(
             data.sampling
         )

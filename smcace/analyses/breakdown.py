@@ -20,7 +20,8 @@ class Breakdown(Finding, tag="breakdown"):
 
     ``gap`` and ``alphas`` are per SD, and NaN if the range holds no such pair. A group's
     ``shortfalls`` say how far its nonrespondents then lie below respondents like them.
-    ``nearest`` is about the gap at the crossing that is closest to missing at random.
+    The least gap tends to lie on the range's edge. ``opposed`` does not depend on the range: it is
+    the gap that equal and opposite alphas need, interpolated on the grid, or NaN if none will do.
     """
 
     gap: float = np.nan
@@ -28,7 +29,7 @@ class Breakdown(Finding, tag="breakdown"):
     raw_alphas: tuple[float, float] = (np.nan, np.nan)
     shortfalls: tuple[float, float] = (np.nan, np.nan)
     effect: tuple[float, float, float] = (np.nan, np.nan, np.nan)
-    nearest: float = np.nan
+    opposed: float = np.nan
 
     def __bool__(self) -> bool:
         return not np.isnan(self.gap)
@@ -54,6 +55,11 @@ class Reach(Finding, tag="reach"):
     signs: tuple[int, ...]
     stops: tuple[Stop, ...]
     held: tuple[float, ...]
+
+    @property
+    def is_free(self) -> bool:
+        """Whether both alphas vary, and may have opposite signs."""
+        return bool(np.isnan(self.held).all()) and self.signs[0] * self.signs[1] <= 0
 
     @property
     def is_significant(self) -> bool:
@@ -102,9 +108,18 @@ def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown
     alphas[is_idle] = alphas.sum()
     effect = tuple(float(row[name]) for name in (grid.estimates.name, "lower", "upper"))
     figures: list[Any] = [tuple(own.tolist()) for own in (alphas, raw, shortfalls)] + [effect]
-    closest = min((crossing[-1] for crossing in crossings), key=np.linalg.norm)
-    figures.append(0.0 if is_idle.any() else float(np.ptp(closest)))
+    gaps = [gap for name in columns for gap in _opposed_gaps(grid, name, threshold)]
+    figures.append(min(gaps, default=np.nan))
     return Breakdown(round(float(np.ptp(alphas)), 12), *figures)
+
+
+def _opposed_gaps(grid: Grid, column: str, threshold: float) -> list[float]:
+    """Return the gap at each crossing of the threshold on the line of opposite alphas."""
+    line = grid.frame[np.isclose(grid.frame["alpha0"], -grid.frame["alpha1"])]
+    gaps, excess = 2 * line["alpha0"].to_numpy(), line[column].to_numpy() - threshold
+    steps = np.flatnonzero((excess[:-1] * excess[1:] <= 0) & (np.diff(excess) != 0))
+    shares = excess[steps] / -np.diff(excess)[steps]
+    return np.abs(gaps[steps] + shares * np.diff(gaps)[steps]).tolist()
 
 
 def _root(excess: Callable[[float], float]) -> float:

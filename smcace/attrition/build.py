@@ -99,7 +99,7 @@ def attrition_report(
         raise DataError(f"No outcome can be fitted. {names[0]!r}: {found[0].failure}")
     models = {name: model for name, model in fitted.items() if isinstance(model, NonignorableCACE)}
     why = None if reasons is None else frames.column(frame, reasons, "reasons")
-    flow = Flow.of(max(models.values(), key=lambda model: model.nobs)._sample, analyses, why)
+    flow = Flow.of([model._sample for model in models.values()], analyses, why)
     return AttritionReport(analyses, flow, Study.of(models), level)
 
 

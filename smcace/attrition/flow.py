@@ -1,7 +1,7 @@
 """The flow of people from assignment to analysis, as counts and as a diagram."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -27,15 +27,29 @@ class Flow:
 
     @classmethod
     def of(
-        cls, sample: Sample, analyses: Mapping[str, OutcomeAnalysis], reasons: pd.Series | None
+        cls,
+        samples: Sequence[Sample],
+        analyses: Mapping[str, OutcomeAnalysis],
+        reasons: pd.Series | None,
     ) -> "Flow":
-        """Count the rows of a sample, and each outcome's respondents."""
-        z, d = (sample.indicators[role].astype(int) for role in ("assignment", "treatment"))
+        """Count the rows that any outcome uses, and what becomes of them for each outcome."""
+        sample = samples[0]
+        _, once = np.unique(np.hstack([own.rows for own in samples]), return_index=True)
+        z, d = (
+            np.hstack([own.indicators[role] for own in samples])[once].astype(int)
+            for role in ("assignment", "treatment")
+        )
         rows = {("Assigned", "all"): np.bincount(z)}
-        if sample.names["treatment"] != sample.names["assignment"]:
+        if sample.has_treatment:
             for k, label in reversed(list(enumerate(sample.group_labels("treatment")))):
                 rows["Treatment received", label] = np.bincount(z[d == k], minlength=2)
         fitted = {name: own for name, own in analyses.items() if not own.failure}
+        unused = {
+            name: np.bincount(z) - own.counts.sum(axis=(0, 2)) for name, own in fitted.items()
+        }
+        rows |= {
+            ("Left out of the analysis", name): own for name, own in unused.items() if own.any()
+        }
         lost = [
             np.unique(np.hstack([own.missing_rows[k] for own in fitted.values()])) for k in (0, 1)
         ]
@@ -44,11 +58,12 @@ class Flow:
         if reasons is not None:
             rows |= {(stage, text): own for text, own in _reasons(reasons, lost).items()}
         rows |= {
-            ("Outcome seen", name): own.counts[..., 0].sum(axis=0) for name, own in fitted.items()
+            ("Outcome seen and analysed", name): own.counts[..., 0].sum(axis=0)
+            for name, own in fitted.items()
         }
         index = pd.MultiIndex.from_tuples(list(rows), names=["stage", "item"])
         counts = pd.DataFrame(list(rows.values()), index, sample.group_labels("assignment"))
-        return cls(counts, len(sample.frame) - sample.nobs)
+        return cls(counts, len(sample.frame) - len(z))
 
     def table(self) -> pd.DataFrame:
         """Return the counts with one label a row."""
@@ -62,7 +77,7 @@ class Flow:
         from smcace.report import plots
 
         total = int(self.counts.iloc[0].sum())
-        top = [f"Assigned and analysed: {total:,}"]
+        top = [f"Assigned: {total:,}"]
         if self.left_out:
             top.append(f"({self.left_out:,} further rows of the data are not used)")
         stages = [

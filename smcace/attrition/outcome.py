@@ -8,7 +8,7 @@ import pandas as pd
 from smcace.analyses.baseline import Attrition, Baseline, differential_attrition
 from smcace.cace.model import NonignorableCACE
 from smcace.errors import DataError, IdentificationError
-from smcace.report import checks, verdict
+from smcace.report import checks, verdict, wording
 from smcace.report.comparison import Comparison
 from smcace.report.robustness import Robustness
 
@@ -37,6 +37,7 @@ class OutcomeAnalysis:
     assumption: str = ""
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
 
     @property
     def methods(self) -> pd.DataFrame:
@@ -58,10 +59,14 @@ def analysed(level: float, given: tuple[NonignorableCACE | str, str | None]) -> 
 
 def _analysed(model: NonignorableCACE, baseline: str | None, level: float) -> OutcomeAnalysis:
     res, sample, spec = model.fit(), model._sample, model._spec
-    comparison = res.compare(target="CACE" if model._has_treatment else "ITT", level=level)
+    comparison = res.compare(target="CACE" if model._sample.has_treatment else "ITT", level=level)
     comparison.frame = comparison.frame[~comparison.frame.index.str.startswith(_LEFT_OUT)]
+    notes, failed = res._effect_notes, checks.failure_frame(res._failed_checks())
     if not any(alpha.value or alpha.estimated for alpha in res._fit.alphas):
+        # The row for missing at random stands in its place, and is not widened.
         comparison.frame = comparison.frame.drop(index="this estimate", errors="ignore")
+        widenings = {note for alpha in res._fit.alphas for note in wording.alpha_notes(alpha)}
+        notes = tuple(note for note in notes if note not in widenings)
     z, selective = sample.indicators["assignment"], (np.nan, np.nan)
     if baseline and spec.missing:
         selective = Baseline(baseline, sample, spec, model._default.data).selective_attrition()
@@ -78,7 +83,8 @@ def _analysed(model: NonignorableCACE, baseline: str | None, level: float) -> Ou
         assumption=verdict.assumption(sample, spec, res._fit),
         warnings=(
             *map(str, comparison.cautions),
-            *(f"FAILED CHECK, {line}" for line in checks.failure_lines(res._failed_checks())),
+            *(f"FAILED CHECK, {name}: {text}" for name, text in failed["finding"].items()),
         ),
-        notes=res._effect_notes,
+        notes=notes,
+        advice=tuple(f"On the failed check of {k}: {text}" for k, text in failed["advice"].items()),
     )

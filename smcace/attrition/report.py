@@ -13,6 +13,7 @@ from smcace.attrition.flow import Flow
 from smcace.attrition.outcome import OutcomeAnalysis
 from smcace.cace.model import NonignorableCACE
 from smcace.report import documents, fits
+from smcace.report.robustness import BREAKDOWN_NOTE
 from smcace.report.summary import Summary, Table, bullets
 
 if TYPE_CHECKING:
@@ -22,11 +23,12 @@ if TYPE_CHECKING:
 _PANEL = 3
 _METHODS = {
     "this estimate": "The selection model lets response depend on the outcome, as stated for each.",
-    "MAR": "Missing at random completes the outcomes given assignment, treatment and covariates.",
+    "MAR": "Missing at random completes the outcomes within cells, given the covariates.",
     "inverse probability weighting": "The weights come from a logit of response in each arm.",
     "class model": "Response by class lets response follow compliance class, and not assignment.",
     "Kling-Liebman 0.1": "Kling-Liebman ranges put the missing outcomes at their arm's mean among "
-    "respondents, so many SDs above it in one arm and below it in the other.",
+    "respondents, so many SDs above it in one arm and below it in the other; their interval "
+    "covers both ends.",
     "Lee bounds": "Lee bounds concern those who would respond either way, and assume that "
     "response moves in one direction only; their interval is Imbens and Manski's.",
     "bounds": "Worst-case bounds let a missing outcome lie anywhere in the observed range.",
@@ -51,7 +53,7 @@ class Study:
         adjusted = {k: ", ".join(model._spec.terms_of("controls")) for k, model in models.items()}
         return cls(
             names["assignment"],
-            names["treatment"] if first._has_treatment else None,
+            names["treatment"] if first._sample.has_treatment else None,
             facts,
             adjusted,
         )
@@ -141,6 +143,10 @@ class AttritionReport:
         lines = [f"{name} could not be fitted. {why}" for name, why in self.failures.items()]
         return lines + self._shared("warnings")
 
+    @property
+    def _notes(self) -> list[str]:
+        return self._shared("notes") + self._shared("advice")
+
     def _shared(self, key: str) -> list[str]:
         """Return each outcome's sentences once, with the outcomes that they concern."""
         found: dict[str, list[str]] = {}
@@ -160,7 +166,10 @@ class AttritionReport:
 
     def _table_notes(self) -> list[str]:
         methods = self.frame.dropna(subset=["estimate", "low"], how="all").index.unique("method")
-        notes = ["Standard errors are in parentheses, and p-values are adjusted by Holm's method."]
+        notes = [
+            "Standard errors are in parentheses, and intervals in brackets. The effects' p-values "
+            "are adjusted by Holm's method; those of attrition are not."
+        ]
         notes += [text for method, text in _METHODS.items() if method in methods]
         if self.tests["pvalue"].drop(tables.DIFFERENTIAL, level="test", errors="ignore").size:
             notes.append(
@@ -171,8 +180,10 @@ class AttritionReport:
             notes.append(
                 "A breakdown gap is the least difference between the arms' slopes of response on "
                 "the outcome, in log odds per SD (per unit if binary) and each within 1 of 0, at "
-                "which the interval's end, or the estimate, reaches 0. With a gap of 0 a common "
-                'slope suffices, and "none" means that no slopes in the range do.'
+                "which the interval's end, or the estimate, reaches 0. Where no gap is needed the "
+                "common slope is given, and the word none if no slopes in the range will do. The "
+                "least gap often needs both slopes to be far from 0, so that of equal and opposite "
+                "slopes follows it."
             )
         if stopped := [name for name, own in self.robustness.items() if own._reach.stops]:
             notes.append(
@@ -191,7 +202,7 @@ class AttritionReport:
 
     def _response(self) -> list[Table | str]:
         table = tables.tests_table(self._analyses, list(self.flow.columns))
-        title = "Response by arm; tests of differential (p) and selective attrition (seen, all)"
+        title = "Response by arm; p-values of differential attrition, and of selective attrition"
         return [Table(title, table) if len(table) else "No outcome is missing."]
 
     def _findings(self, name: str) -> list[Table | str]:
@@ -209,7 +220,7 @@ class AttritionReport:
         parts += [*self._response(), *(Table(self._title, panel) for panel in self._panels())]
         parts.append(" ".join(self._table_notes()))
         parts += [part for name in tables.fitted(self._analyses) for part in self._findings(name)]
-        return Summary("Attrition report", [*parts, bullets("Notes", self._shared("notes"))])
+        return Summary("Attrition report", [*parts, bullets("Notes", self._notes)])
 
     def to_latex(
         self,
@@ -262,9 +273,10 @@ class AttritionReport:
             page.figure(own.comparison.plot, f"The effect on {name} under each assumption")
             if own.robustness:
                 page.add(own.robustness._breakdown_table())
+                page.small(BREAKDOWN_NOTE)
             if own.robustness and own.robustness._can_vary():
                 page.figure(own.robustness.plot, f"The effect on {name} over the arms' alphas")
-        if notes := self._shared("notes"):
+        if notes := self._notes:
             page.section("Notes")
             page.add(bullets("", notes))
         return _written(page.html(), path)

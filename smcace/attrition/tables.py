@@ -102,8 +102,8 @@ def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tup
         if pd.notna(row["estimate"]):
             cells[method, label] = f"{figure(row['estimate'])} ({figure(row['se'])})"
         elif pd.notna(row["low"]):
-            cells[method, label] = f"[{figure(row['low'])}, {figure(row['high'])}]"
-        if method in ("this estimate", "MAR", "Lee bounds"):
+            cells[method, label] = f"{figure(row['low'])} to {figure(row['high'])}"
+        if method.startswith(("this estimate", "MAR", "Kling-Liebman", "Lee bounds")):
             limits = (
                 "-"
                 if pd.isna(row["lower"])
@@ -131,19 +131,23 @@ def _attrition(
         cells[f"Response, {arm}"] = f"{rate:.1%}"
     cells["Differential attrition, p"] = _p(found.pvalue if found else np.nan)
     cells["Selective, respondents, p"], cells["Selective, everyone, p"] = map(_p, own.selective)
+    rows = {("", label): text for label, text in cells.items()}
     for kind in ("significance", "estimate"):
-        cells[f"Breakdown gap, {kind}"] = (
-            _gap(own.robustness._reach, kind) if own.robustness else "-"
-        )
-    return {("", label): text for label, text in cells.items()}
+        least, opposed = _gaps(own.robustness._reach, kind) if own.robustness else ("-", "-")
+        rows[kind, f"Breakdown gap, {kind}"], rows[kind, "  with opposite slopes"] = least, opposed
+    return rows
 
 
-def _gap(found: Reach, kind: str) -> str:
+def _gaps(found: Reach, kind: str) -> tuple[str, str]:
     # "None" would read as robustness where there is no significance to lose.
     if kind == "significance" and not found.is_significant:
-        return "not significant"
-    point = getattr(found, kind)
-    return f"{point.gap:.2f}" if point else "none"
+        return "not significant", "-"
+    if not (point := getattr(found, kind)):
+        return "none", "-"
+    least = f"{point.gap:.2f}" if point.gap else f"common {point.alphas[0]:z.2f}"
+    if not found.is_free:
+        return least, "-"
+    return least, "none" if np.isnan(point.opposed) else f"{point.opposed:.2f}"
 
 
 def tests_table(analyses: Analyses, arms: list[str]) -> pd.DataFrame:
@@ -157,6 +161,6 @@ def tests_table(analyses: Analyses, arms: list[str]) -> pd.DataFrame:
         for name, own in fitted(analyses).items()
         if (found := own.attrition)
     }
-    columns = [*arms, "difference", "p", "p, seen", "p, all"]
+    columns = [*arms, "points (std err)", "differential", "respondents", "everyone"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     return table.loc[:, (table != "-").any()]

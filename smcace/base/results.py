@@ -58,7 +58,8 @@ class Results(Estimates):
     def _advice(self) -> str:
         if self.identified:
             return ""
-        return wording.advice(self.model._HEADLINE, self._fit.alphas, self.model._spec)
+        target = self.model._target(self.model._HEADLINE)
+        return wording.advice(target, self._fit.alphas, self.model._spec)
 
     @property
     def _effects(self) -> Inference:

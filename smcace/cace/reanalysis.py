@@ -37,10 +37,6 @@ class Reanalysed(LikelihoodModel):
     def _compliers(self) -> ComplierEffects:
         return cast(ComplierEffects, self._default.estimands[0])
 
-    @property
-    def _has_treatment(self) -> bool:
-        return self._sample.names["treatment"] != self._sample.names["assignment"]
-
     def _by(self, asked: str | None = None) -> str:
         """Return the grouping that was asked for, or else that of the model's own pairs."""
         check_choice("by", asked, (None, *GROUPINGS))
@@ -85,12 +81,19 @@ class Reanalysed(LikelihoodModel):
 
     def _effect(self, typed: str | None) -> str:
         """Return the name of an effect of the default estimator; by default, the headline."""
-        typed = typed or (self._compliers.headline if self._has_treatment else "ITT")
-        check_choice("target", target := self._target(typed), self._default.targets)
+        target = self._target(typed or self._compliers.headline)
+        check_choice("target", target, self._default.targets)
         return target
 
+    def _target(self, typed: str) -> str:
+        # Without a treatment there are no compliers to speak of.
+        return super()._target(
+            "ITT" if typed == "CACE" and not self._sample.has_treatment else typed
+        )
+
     def _compare(self, fit: Fit | None, question: Question) -> Comparison:
-        question = replace(question, target=self._effect(question.target))
+        by = question.by if self._sample.has_treatment else "assignment"
+        question = replace(question, target=self._effect(question.target), by=by)
         own, target = None, question.target
         found = self._cautions(target, fit)
         if fit and fit.identified and not fit.failure and target in fit.effects.names:
@@ -126,7 +129,7 @@ class Reanalysed(LikelihoodModel):
         }
         groupings, bandwidth = {}, fit.settings.bandwidth if fit else None
         with one_thread():
-            for by in GROUPINGS[: 1 + self._has_treatment]:
+            for by in GROUPINGS[: 1 + self._sample.has_treatment]:
                 options: dict[str, Any] = {"by": by, "bandwidth": bandwidth}
                 grid = self._sensitivity([None, None], fit, "sd", target, level, **options)
                 slopes = {k: own.slopes(sample.indicators[by]) for k, own in baselines.items()}
@@ -134,9 +137,10 @@ class Reanalysed(LikelihoodModel):
                 groupings[by] = Grouping(found, sample.group_labels(by), grid.frame, slopes)
         words = Words(
             sample.outcome,
-            self._by() if self._has_treatment else "assignment",
+            self._by() if self._sample.has_treatment else "assignment",
             verdict.alpha_in_words(sample, spec),
             verdict.per(spec),
+            spec.family == "binomial",
             wording.suggested_transform(sample, spec),
             wording.data_notes(sample),
         )

@@ -50,6 +50,8 @@ def specify(
     family, counts = family_of(sample.y, sample.outcome, family), _counts(sample)
 
     alphas, arm_alphas = (_stated(by, counts, fixed, signs) for by in ("treatment", "assignment"))
+    if not sample.has_treatment:
+        alphas = tuple(replace(alpha, label=f"Z={k}") for k, alpha in enumerate(alphas))
     asked = {
         "shadow=": "shadow" in sample.designs,
         "selection=": "selection0" in sample.designs or "selection1" in sample.designs,

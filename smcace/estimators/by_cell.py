@@ -27,7 +27,7 @@ def fit_by_cell(default: CompletedOutcomes, sample: Sample, settings: Settings) 
 
 
 def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassCompletion:
-    """Return the class model for these treatment groups, unless a response rate rejects it."""
+    """Return the class model for these treatment groups, unless a response rate rules it out."""
     alphas = [
         with_baseline(group.stated, "compliers")
         if k in groups and len(group.cells) == 2 and group.is_incomplete
@@ -38,8 +38,8 @@ def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassComplet
     for group in completion.groups:
         if isinstance(group, ComplierGroup) and not 0 < group.response_rate < 1:
             raise IdentificationError(
-                f"the data reject the class model, under which the compliers with "
-                f"{group.stated.label} would respond at a rate of {group.response_rate:.1%}"
+                f"the class model has no solution, because the compliers with {group.stated.label} "
+                f"would respond at a rate of {group.response_rate:.1%}"
             )
     return completion
 
@@ -73,7 +73,7 @@ def with_class_model(
 def class_fit(
     default: CompletedOutcomes, common: Completion, groups: Iterable[int], sample: Sample
 ) -> Fit | None:
-    """Return the class model's fit with sandwich errors, or None if the data reject it."""
+    """Return the class model's fit with sandwich errors, or None if it has no solution."""
     try:
         fit = default.on(by_class(common, groups)).fit(sample, Settings("robust"))
     except IdentificationError:

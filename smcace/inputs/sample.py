@@ -72,6 +72,11 @@ class Sample:
             raise ValueError("This needs the rows, which remove_data() has deleted. Fit again.")
         return self
 
+    @property
+    def has_treatment(self) -> bool:
+        """Whether a trial has a treatment apart from its assignment."""
+        return self.names["treatment"] != self.names["assignment"]
+
     def group_labels(self, role: str) -> list[str]:
         """Return the user's words for the rows in which a 0/1 column is 0, and is 1."""
         return [f"{self.names[role]}={level}" for level in self.levels.get(role, (0, 1))]

@@ -52,17 +52,13 @@ _BLOCKS = {
 }
 
 
-def _has_treatment(sample: Sample) -> bool:
-    return sample.names["treatment"] != sample.names["assignment"]
-
-
 def _is_selective(fit: Fit) -> bool:
     """Tell whether the fit lets response depend on the outcome in some group."""
     return any(own.value or own.estimated for own in fit.alphas)
 
 
 def title(sample: Sample, fit: Fit) -> str:
-    text = "Complier average causal effect" if _has_treatment(sample) else "Effect of assignment"
+    text = "Complier average causal effect" if sample.has_treatment else "Effect of assignment"
     if not fit.identified:
         given = "an unknown alpha is 0" if _is_selective(fit) else "missing at random"
         return f"{text}, if {given} (alpha is NOT IDENTIFIED)"
@@ -82,7 +78,7 @@ def verdict_first(
         text = verdict.conclusion(found, sample.group_labels(found.by), verdict.per(spec))
         if _is_selective(fit) and np.isnan(found.held).all():
             text = f"Taking alpha as unknown instead, {text[0].lower()}{text[1:]}"
-        if found.target == "ITT" and _has_treatment(sample):
+        if found.target == "ITT" and sample.has_treatment:
             text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
         parts.append(
             " ".join([text, *stop_notes(found.stops, wording.suggested_transform(sample, spec))])
@@ -90,7 +86,7 @@ def verdict_first(
     elif first(MarEstimate, fit.findings):
         parts += fits.unidentified(fit, "", alpha)[2:]
     attrition = first(Attrition, review)
-    lead = verdict.attrition(attrition, sample.group_labels("assignment")) if attrition else ""
+    lead = verdict.attrition(attrition, sample) if attrition else ""
     parts += [_failures(fit), lead, _cells(sample, spec, fit)]
     placed = (
         *ComplierEffects.names,
@@ -107,7 +103,7 @@ def verdict_first(
 
 def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Table:
     labels = {"CACE": "CACE (effect among compliers)", "ITT": "Effect of assignment"}
-    if not _has_treatment(sample):
+    if not sample.has_treatment:
         del labels["CACE"]
     table = estimates_table("", fit.effects.take(list(labels), list(labels.values())), alpha)
     name = f"{sample.outcome} (risk difference)" if spec.family == "binomial" else sample.outcome
@@ -119,7 +115,7 @@ def _facts(sample: Sample, spec: Specification, fit: Fit, full: bool) -> Table:
     rows = f"{sample.nobs:,} rows, {spec.missing:,} missing ({spec.missing / sample.nobs:.1%})"
     facts = [("Outcome", f"{outcome_fact(sample.outcome, kind, sample.outcome_range)}; {rows}")]
     design = f"Z is {sample.names['assignment']}"
-    if _has_treatment(sample):
+    if sample.has_treatment:
         design += f", D is {sample.names['treatment']}; {_DESIGNS[tuple(spec.classes)]}"
     facts.append(("Design", design))
     if spec.classes:
@@ -168,9 +164,9 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
             )
             row[f"alpha {verdict.per(spec)}"] = f"{own.value * own.sd:z.2f}" if missing else "-"
         classes = [f"{name}-takers" for name in spec.strata[d][:-1]]
-        if _has_treatment(sample):
+        if sample.has_treatment:
             row["who they are"] = " and ".join(["compliers", *classes] if z == d else classes)
-        rows[f"{arms[z]}, {groups[d]}" if _has_treatment(sample) else arms[z]] = row
+        rows[f"{arms[z]}, {groups[d]}" if sample.has_treatment else arms[z]] = row
     return Table("", pd.DataFrame.from_dict(rows, orient="index"))
 
 
@@ -202,7 +198,7 @@ def _class_model(sample: Sample, fit: Fit) -> str:
     )
     if not found.groups:
         return (
-            text + "The data reject the rival explanation, that response follows compliance class."
+            text + "The rival model, in which response follows compliance class, has no solution."
         )
     return text + (
         "If that is because response follows compliance class and not assignment, the CACE is "

@@ -90,10 +90,15 @@ def check_frame(checks: Mapping[str, Check]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(checks), ["status", "finding", "advice", "pvalue"])
 
 
+def failure_frame(found: Sequence[FailedCheck]) -> pd.DataFrame:
+    """Return `check_frame`'s row for each check that failed."""
+    checks = {own.name: Check("warning", own.case, dict(own.figures), own.pvalue) for own in found}
+    return check_frame(checks)
+
+
 def failure_lines(found: Sequence[FailedCheck]) -> list[str]:
     """Return a line for each check that failed."""
-    checks = {own.name: Check("warning", own.case, dict(own.figures), own.pvalue) for own in found}
-    return [f"{row.Index}: {row.finding} {row.advice}" for row in check_frame(checks).itertuples()]
+    return [f"{row.Index}: {row.finding} {row.advice}" for row in failure_frame(found).itertuples()]
 
 
 def _phrase(key: str, figure: Any) -> Any:

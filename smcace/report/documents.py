@@ -113,7 +113,7 @@ def floats(
             rf"\parbox[b]{{7.5em}}{{\centering {_breakable(name)}}}" for name in panel.columns
         )
         lines = [
-            r"\begin{table}[htbp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"\begin{table}[htbp]\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{title}}}" + ("" if i else rf"\label{{{label}}}"),
             r"\medskip",
             rf"\begin{{tabular}}{{l{'c' * panel.shape[1]}}}",

@@ -104,6 +104,9 @@ def contour(
     grid = frame.assign(clearance=clearance).drop_duplicates(["alpha0", "alpha1"])
     surface = grid.pivot(index="alpha1", columns="alpha0", values=["cace", "clearance"])
     x, y = surface["cace"].columns, surface.index
+    # Marks can stretch the axes beyond the grid, where blank would read as significant.
+    ax.patch.set(hatch="//", edgecolor="0.8", linewidth=0)
+    ax.fill_between([x.min(), x.max()], y.min(), y.max(), color="white", zorder=-1)
     # Even steps would crowd a steep edge and leave the rest bare.
     levels = np.nanquantile(grid["cace"], np.linspace(0.04, 0.96, 7))
     levels = np.unique(levels.round(1 - int(np.floor(np.log10(np.ptp(levels) or 1)))))
@@ -140,8 +143,10 @@ def marks(ax: Axes, points: Mapping[str, Any], marker: str, label: str, style: i
     """Draw named points, whose names go above and below them in turn."""
     for i, (name, point) in enumerate(points.items()):
         ax.plot(*point, marker, color=COLOURS[style], mec="black", ms=7, label=label, clip_on=False)
-        note = ax.annotate(name, point, (6, -11 if i % 2 else 5), textcoords="offset points")
-        note.set(size="small", parse_math=False, in_layout=False)
+        # A name runs towards the middle, so that the figure's edge cannot cut it.
+        side, step = ("right", -6) if point[0] > 0 else ("left", 6)
+        note = ax.annotate(name, point, (step, -11 if i % 2 else 5), textcoords="offset points")
+        note.set(ha=side, size="small", parse_math=False, in_layout=False)
         note.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
 
 

@@ -146,20 +146,23 @@ def _lee(default: CompletedOutcomes, target: str, level: float) -> Row:
 
 
 def _notes(question: Question, is_continuous: bool, names: Sequence[str]) -> list[str]:
-    notes = [
-        "A pattern mixture shifts the MAR predictions. A shift by assignment moves the effect "
-        "further than one by treatment, under which those who do not comply cancel."
-    ]
+    notes = ["A pattern mixture shifts the MAR predictions."]
+    if "class model" in names:
+        notes[0] += (
+            " A shift by assignment moves the effect further than one by treatment, under which "
+            "those who do not comply cancel."
+        )
     if not is_continuous:
         notes.append(
             "A pattern mixture adds delta to each nonrespondent's risk, and cuts that to [0, 1]. "
             "For a log odds ratio, fit with fixed_alpha at minus that ratio."
         )
     if "Lee bounds" in names:
+        needs = " They need assignment to move response only through treatment."
         notes.append(
             "Lee bounds concern those who would respond either way, and have Imbens and Manski's "
-            "interval. For the CACE they also need assignment to move response only through "
-            "treatment. The other ranges' intervals cover both of their ends."
+            f"interval.{needs if question.target == 'CACE' else ''} The other ranges' intervals "
+            "cover both of their ends."
         )
     if question.outcome_range is None and is_continuous:
         notes.append(

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _EFFECTS = {"CACE": "the effect among compliers", "ITT": "the effect of assignment"}
+BREAKDOWN_NOTE = (
+    '"below" is how far each group\'s nonrespondents then lie below similar respondents, in the '
+    'outcome\'s units. "opposed" is the gap that equal and opposite alphas need.'
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Words:
     own: str  # This is the model's own grouping, whose estimate at random is the one to quote.
     alpha: str
     per: str
+    is_binary: bool
     transform: str
     notes: Sequence[str]
 
@@ -54,12 +59,14 @@ class Robustness:
         threshold, and where its "significance" changes. ``gap`` is ``|alpha1 - alpha0|`` per SD;
         0 means that a common alpha suffices, and NaN that no alphas in the range do. ``shortfall``
         is the gap in the outcome's units: how much further the nonrespondents of group 1 lie below
-        similar respondents than those of group 0 do. The other columns describe the point. To
-        refit there, pass ``alpha0_raw`` and ``alpha1_raw`` as ``fixed_alpha``, with
+        similar respondents than those of group 0 do. ``opposed_gap`` is the gap that equal and
+        opposite alphas need. The other columns describe the point. To refit there,
+        pass ``alpha0_raw`` and ``alpha1_raw`` as ``fixed_alpha``, with
         ``response_by="assignment"`` for the arms.
     benchmarks : DataFrame
         A row for each grouping and baseline ``term``. ``slope0`` and ``slope1`` are its slopes per
-        residual SD in the groups' logits of response. ``gap`` is their difference, with ``se``,
+        residual SD in the groups' logits of response; for a binary outcome, they are per unit of
+        the term rescaled to the outcome's residual SD. ``gap`` is their difference, with ``se``,
         ``lower`` and ``upper``. ``estimate_multiple`` and ``significance_multiple`` are the
         breakdown gaps over its size.
     paragraph : str
@@ -123,18 +130,22 @@ class Robustness:
         if known.empty:
             return ""
         (_, term), row = next(known.iterrows())
+        scaled = " (rescaled to the outcome's spread)" if self._words.is_binary else ""
         text = (
-            f"For comparison, the slope of response on {term}, which is known for nonrespondents "
-            f"too, differs between the arms by {row['gap']:z.2f} {self._words.per} "
+            f"For comparison, the slope of response on {term}{scaled}, which is known for "
+            f"nonrespondents too, differs between the arms by {row['gap']:z.2f} {self._words.per} "
             f"({self.level:.0%} interval {row['lower']:z.2f} to {row['upper']:z.2f})."
         )
-        point = self._reach.significance if self._reach.is_significant else self._reach.estimate
+        point, change = self._reach.estimate, f"takes the estimate to {self.threshold:g}"
+        if self._reach.is_significant:
+            point, change = self._reach.significance, "ends significance"
         if not point.gap > 0:
             return text
         furthest = max(-row["lower"], row["upper"])
         return (
-            f"{text} The breakdown gap is {point.gap / abs(row['gap']):.1f} times that, and lies "
-            f"{'beyond' if point.gap > furthest else 'within the reach of'} that interval."
+            f"{text} In size, the least gap that {change} is {point.gap / abs(row['gap']):.1f} "
+            f"times that, and {'beyond' if point.gap > furthest else 'within'} the reach of that "
+            "interval."
         )
 
     def _breakdown_table(self) -> Table:
@@ -143,12 +154,13 @@ class Robustness:
             change = "is lost" if own.reach.is_significant else "is gained"
             titles = f"estimate is {self.threshold:g}", f"significance {change}"
             for title, kind in zip(titles, KINDS, strict=True):
-                point, cells = getattr(own.reach, kind), ["none", "-", "-", "-"]
+                point, cells = getattr(own.reach, kind), ["none", "-", "-", "-", "-", "-"]
                 if point:
-                    shortfall = number(point.shortfalls[1] - point.shortfalls[0])
-                    cells = [*(f"{a:z.2f}" for a in (point.gap, *point.alphas)), shortfall]
+                    cells = [f"{a:z.2f}" for a in (point.gap, *point.alphas)]
+                    cells += map(verdict.amount, point.shortfalls)
+                    cells.append("-" if np.isnan(point.opposed) else f"{point.opposed:.2f}")
                 rows[f"By {by}: {title}"] = cells
-        columns = ["gap", "alpha0", "alpha1", "shortfall"]
+        columns = ["gap", "alpha0", "alpha1", "below0", "below1", "opposed"]
         title = f"Breakdown points: the smallest gap in alpha {self._words.per} at which"
         return Table(title, pd.DataFrame.from_dict(rows, orient="index", columns=columns))
 
@@ -172,8 +184,7 @@ class Robustness:
         groups = (f"{' and '.join(own.labels)} by {by}" for by, own in self._groupings.items())
         notes = [
             f"Groups 0 and 1 are {', or '.join(groups)}. Referees usually mean assignment.",
-            "Shortfall is the gap in the outcome's units: how much further the nonrespondents of "
-            "group 1 lie below similar respondents than those of group 0 do.",
+            BREAKDOWN_NOTE,
         ]
         if len(benchmarks):
             parts.append(
@@ -230,14 +241,15 @@ class Robustness:
 
 _POINT = [
     *("gap", "shortfall", "alpha0", "alpha1", "alpha0_raw", "alpha1_raw"),
-    *("shortfall0", "shortfall1", "estimate", "lower", "upper"),
+    *("shortfall0", "shortfall1", "estimate", "lower", "upper", "opposed_gap"),
 ]
 _BENCHMARK = ["slope0", "slope1", "gap", "se", "lower", "upper", *(f"{k}_multiple" for k in KINDS)]
 
 
 def _point(own: Breakdown) -> list[float]:
     shortfall = own.shortfalls[1] - own.shortfalls[0]
-    return [own.gap, shortfall, *own.alphas, *own.raw_alphas, *own.shortfalls, *own.effect]
+    where = *own.alphas, *own.raw_alphas, *own.shortfalls
+    return [own.gap, shortfall, *where, *own.effect, own.opposed]
 
 
 def _benchmark(slopes: Inference, reach: Reach) -> list[float]:

@@ -38,12 +38,14 @@ def assumption(sample: Sample, spec: Specification, fit: Fit) -> str:
         return "No outcome is missing, so nothing is assumed of response."
     by = spec.response_by or ("cell" if fit.settings.estimator == "robust" else "treatment")
     given = f"Response may depend on {_RESPONSE[by]}"
-    if sample.names["assignment"] == sample.names["treatment"]:
+    if not sample.has_treatment:
         given = "Response may depend on assignment"
     if not any(alpha.value or alpha.estimated for alpha in alphas):
         text = f"This assumes that outcomes are missing at random. {given}, but not on the outcome."
         if not fit.identified:
             text += " The data cannot confirm that: without it, the effect is not identified."
+        elif any(alpha.source == "negligible" for alpha in alphas):
+            text += " That hardly matters here, and the intervals are widened to allow for it."
         return f"{text} {alpha_in_words(sample, spec)[:-1]}, and is then 0."
     shadow = spec.terms_of("shadow") + [sample.names["assignment"]] * spec.cell_is_shadow
     sources = _sources(alphas, ", ".join(shadow))
@@ -69,7 +71,10 @@ def _sources(alphas: Sequence[Alpha], shadow: str) -> str:
     }
     groups: dict[str, list[str]] = {}
     for alpha in alphas:
-        groups.setdefault(phrases.get(alpha.source, f"from {alpha.source}"), []).append(alpha.label)
+        phrase = phrases.get(alpha.source, f"from {alpha.source}")
+        if alpha.source == "fixed":
+            phrase += f" at {alpha.value:z.3g} per unit"
+        groups.setdefault(phrase, []).append(alpha.label)
     if len(groups) == 1:
         return f"It is {next(iter(groups))}."
     return "It is {}.".format("; and ".join(f"{k} ({'; '.join(v)})" for k, v in groups.items()))
@@ -87,21 +92,28 @@ def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
             f"The conclusion holds across the whole range. {extent}, and its {interval} always "
             f"excludes {threshold}."
         )
-    first, second = found.significance, found.estimate
     if found.is_significant:
-        text = f"The {interval} would include {threshold} {_how(first, found.by, labels, per)}."
-        later = _briefly(second, per)
+        how = _how(found.significance, found.by, labels, per)
+        sentences = [f"The {interval} would include {threshold} {how}."]
+        sentences.append(_if_opposed(found.significance, found.is_free))
     else:
-        text = f"Even if outcomes are missing at random, the {interval} includes {threshold}."
-        later = _how(second, found.by, labels, per)
-    if second:
-        return f"{text} The estimate would reach {threshold} {later}. {extent}."
-    return f"{text} {extent}, so it stays on one side of {threshold} across the whole range."
+        sentences = [
+            f"Even if outcomes are missing at random, the {interval} includes {threshold}."
+        ]
+    if not (point := found.estimate):
+        sentences.append(
+            f"{extent}, so it stays on one side of {threshold} across the whole range."
+        )
+    else:
+        how = _briefly(point, per) if found.is_significant else _how(point, found.by, labels, per)
+        sentences.append(f"The estimate would reach {threshold} {how}.")
+        sentences += [_if_opposed(point, found.is_free), f"{extent}."]
+    return " ".join(filter(None, sentences))
 
 
 def _varied(found: Reach, labels: Sequence[str], per: str) -> str:
     """Describe the range of alphas, with whatever narrows it."""
-    within = "the range of alpha" if found.stops else f"1 {per} of 0"
+    within = "a shortened range" if found.stops else f"1 {per} of 0"
     limits = []
     for label, sign, held in zip(labels, found.signs, found.held, strict=True):
         if not math.isnan(held):
@@ -114,42 +126,47 @@ def _varied(found: Reach, labels: Sequence[str], per: str) -> str:
 
 def _briefly(point: Breakdown, per: str) -> str:
     if point.gap == 0:
-        common = f"with a common alpha of {point.alphas[0]:.2g} {per}"
-        # A large common alpha would give false comfort, if a small gap near 0 does as much.
-        if point.nearest >= 0.005:
-            return f"with a gap of about {point.nearest:.2g} between alphas near 0, or {common}"
-        return common
-    return f"with a gap of {point.gap:.2g} {per}"
+        return f"with a common alpha of {point.alphas[0]:.2g} {per}"
+    return "with a gap of {:.2g}, at alphas of {:z.2f} and {:z.2f}".format(point.gap, *point.alphas)
 
 
 def _how(point: Breakdown, by: str, labels: Sequence[str], per: str) -> str:
-    if not point:
-        return ""
-    if point.gap == 0:
-        shortfall = max(point.shortfalls, key=abs)
-        return (
-            f"{_briefly(point, per)}, which puts missing outcomes up to {_size(shortfall)} "
-            f"{'below' if shortfall > 0 else 'above'} those of similar respondents"
-        )
-    excess = point.shortfalls[1] - point.shortfalls[0]
-    return (
-        f"if the {GROUPS[by]}' alphas differed by {point.gap:.2g} {per}: that is, if missing "
-        f"outcomes lay {_size(excess)} {'lower' if excess > 0 else 'higher'} with {labels[1]} than "
-        f"with {labels[0]}, each measured against similar respondents"
+    """Give both groups' alphas and shortfalls, because their difference alone may not suffice."""
+    where = _briefly(point, per)
+    if point.gap > 0:
+        own = " and ".join(f"{a:z.2f} with {k}" for a, k in zip(point.alphas, labels, strict=True))
+        where = f"if the {GROUPS[by]}' alphas differed by {point.gap:.2g} {per}, at {own}"
+    shifts = " and ".join(
+        f"{amount(abs(shortfall))} {'lower' if shortfall > 0 else 'higher'} with {label}"
+        for shortfall, label in zip(point.shortfalls, labels, strict=True)
+        if abs(shortfall) > 1e-9 * max(map(abs, point.shortfalls))
     )
+    return f"{where}. Missing outcomes would then lie {shifts} than similar respondents'"
 
 
-def _size(value: float) -> str:
-    return f"{abs(value):,.0f}" if abs(value) >= 100 else f"{abs(value):.3g}"
+def _if_opposed(point: Breakdown, is_free: bool) -> str:
+    """Give the gap around missing at random, where the least gap would give another impression."""
+    if not is_free or point.opposed < 1.1 * point.gap:
+        return ""
+    if math.isnan(point.opposed):
+        return "Opposite alphas in the range do not suffice."
+    return f"Opposite alphas would need a gap of {point.opposed:.2g}."
 
 
-def attrition(found: Attrition, labels: Sequence[str]) -> str:
+def amount(value: float) -> str:
+    """Format a shortfall, which is in the outcome's units."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+
+
+def attrition(found: Attrition, sample: Sample) -> str:
     """Give each arm's share of missing outcomes, with the test of their difference."""
+    labels = sample.group_labels("assignment")
+    subject = "By weight, outcomes" if "weights" in sample.names else "Outcomes"
     low, high = (f"{1 - rate:.1%}" for rate in found.rates)
     test = f"std err {100 * found.se:.1f}, {p_value(found.pvalue)}"
     points = f"{-100 * found.difference:z.1f} points ({test})"
     return (
-        f"Outcomes are missing for {high} with {labels[1]} and {low} with {labels[0]}. Adjusted "
+        f"{subject} are missing for {high} with {labels[1]} and {low} with {labels[0]}. Adjusted "
         f"as the effect is, the difference is {points}."
     )
 
