@@ -14,6 +14,8 @@ import smcace
 from benchmarks.designs import Design
 from benchmarks.tables import write_table
 from smcace.core.parallel import run_tasks
+from smcace.findings import Normality, first
+from smcace.report.wording import NORMALITY_LEVEL
 
 PAGE = "validation.md"
 N_BOOT = {"sign": 99, "paper": 199}
@@ -68,7 +70,8 @@ def replicate(
             row["state"] = "ok" if res.identified else "not identified"
             if res.identified:
                 row |= res.cace.summary_frame().loc["CACE"].to_dict()
-                row["not normal"] = any("is not normal" in note for note in res.notes)
+                if check := first(Normality, res._fit.findings):
+                    row["not normal"] = check.pvalue < NORMALITY_LEVEL
                 row["state"] = "ok" if np.isfinite(row["se"]) else "failed"
             complete = build(frame.dropna(), **design).fit().cace.summary_frame().loc["CACE"]
             row |= complete.add_prefix("cc_").to_dict()
