@@ -56,6 +56,7 @@ def test_an_arm_with_nothing_missing_needs_no_gap():
     frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.z == 1, TRIAL.y_full))
     found = cace(frame).robustness(0.7)
     assert found.breakdown.loc[("assignment", "estimate"), "gap"] == 0
+    assert "Opposite" not in found.paragraph
     assert found.plot().get_xlabel().startswith("alpha with z=1")
 
 
@@ -113,9 +114,10 @@ def test_the_shifts_that_the_paragraph_quotes_overturn_the_estimate():
 
 
 def test_a_benchmark_must_precede_assignment():
-    for name, words in {"d": "before assignment", "x9": "no column 'x9'"}.items():
+    causes = {"d": "before assignment", "x9": "no column 'x9'", "blank": "'blank'.*every row"}
+    for name, words in causes.items():
         with pytest.raises(smcace.DataError, match=words):
-            MODEL.robustness(benchmark=name)
+            cace(TRIAL.assign(blank=np.nan)).robustness(benchmark=name)
 
 
 def test_units_and_row_order_do_not_matter():

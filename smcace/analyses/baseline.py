@@ -67,6 +67,8 @@ class Baseline:
         else:
             self.values = frames.column(sample.frame, name, "baseline").to_numpy()
         self._data, self._known = data, ~np.isnan(self.values)
+        if not self._known.any():
+            raise DataError(f"The baseline {name!r} is missing in every row.")
         others = [n for n, c in columns.items() if n != name and name not in c.sources]
         self._others = sample.matrix(None, tuple(others))
         # The design's strata are its propensity terms, and any factors among the controls.

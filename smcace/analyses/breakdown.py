@@ -41,7 +41,8 @@ class Reach(Finding, tag="reach"):
 
     ``start`` is the estimate and its interval at the alphas nearest to missing at random, and
     ``ends`` are its least and greatest values. ``signs`` are those that the user stated, and
-    ``held`` gives each group's alpha if it was not varied, or else NaN.
+    ``held`` gives each group's alpha if it was not varied, or else NaN. ``can_oppose`` says whether
+    the range holds equal and opposite alphas.
     """
 
     by: str
@@ -55,11 +56,7 @@ class Reach(Finding, tag="reach"):
     signs: tuple[int, ...]
     stops: tuple[Stop, ...]
     held: tuple[float, ...]
-
-    @property
-    def is_free(self) -> bool:
-        """Whether both alphas vary, and may have opposite signs."""
-        return bool(np.isnan(self.held).all()) and self.signs[0] * self.signs[1] <= 0
+    can_oppose: bool
 
     @property
     def is_significant(self) -> bool:
@@ -80,7 +77,8 @@ def reach(grid: Grid, by: str, target: str, threshold: float) -> Reach:
         float(own[0]) if len(own) == 1 and axis.diagnostics is not None else np.nan
         for own, axis in zip(grid.grids, grid.axes, strict=True)
     )
-    return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops, held)
+    can_oppose = len(_opposite(grid)) > 1
+    return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops, held, can_oppose)
 
 
 def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown:
@@ -113,9 +111,13 @@ def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown
     return Breakdown(round(float(np.ptp(alphas)), 12), *figures)
 
 
+def _opposite(grid: Grid) -> pd.DataFrame:
+    return grid.frame[np.isclose(grid.frame["alpha0"], -grid.frame["alpha1"])]
+
+
 def _opposed_gaps(grid: Grid, column: str, threshold: float) -> list[float]:
     """Return the gap at each crossing of the threshold on the line of opposite alphas."""
-    line = grid.frame[np.isclose(grid.frame["alpha0"], -grid.frame["alpha1"])]
+    line = _opposite(grid)
     gaps, excess = 2 * line["alpha0"].to_numpy(), line[column].to_numpy() - threshold
     steps = np.flatnonzero((excess[:-1] * excess[1:] <= 0) & (np.diff(excess) != 0))
     shares = excess[steps] / -np.diff(excess)[steps]

@@ -145,7 +145,7 @@ def _gaps(found: Reach, kind: str) -> tuple[str, str]:
     if not (point := getattr(found, kind)):
         return "none", "-"
     least = f"{point.gap:.2f}" if point.gap else f"common {point.alphas[0]:z.2f}"
-    if not found.is_free:
+    if not found.can_oppose:
         return least, "-"
     return least, "none" if np.isnan(point.opposed) else f"{point.opposed:.2f}"
 

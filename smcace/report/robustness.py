@@ -60,9 +60,9 @@ class Robustness:
         0 means that a common alpha suffices, and NaN that no alphas in the range do. ``shortfall``
         is the gap in the outcome's units: how much further the nonrespondents of group 1 lie below
         similar respondents than those of group 0 do. ``opposed_gap`` is the gap that equal and
-        opposite alphas need. The other columns describe the point. To refit there,
-        pass ``alpha0_raw`` and ``alpha1_raw`` as ``fixed_alpha``, with
-        ``response_by="assignment"`` for the arms.
+        opposite alphas need. The other columns describe the point. To refit there, pass
+        ``alpha0_raw`` and ``alpha1_raw`` as ``fixed_alpha``, with ``response_by="assignment"`` for
+        the arms.
     benchmarks : DataFrame
         A row for each grouping and baseline ``term``. ``slope0`` and ``slope1`` are its slopes per
         residual SD in the groups' logits of response; for a binary outcome, they are per unit of

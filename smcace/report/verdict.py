@@ -95,7 +95,7 @@ def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
     if found.is_significant:
         how = _how(found.significance, found.by, labels, per)
         sentences = [f"The {interval} would include {threshold} {how}."]
-        sentences.append(_if_opposed(found.significance, found.is_free))
+        sentences.append(_if_opposed(found.significance, found.can_oppose))
     else:
         sentences = [
             f"Even if outcomes are missing at random, the {interval} includes {threshold}."
@@ -107,7 +107,7 @@ def conclusion(found: Reach, labels: Sequence[str], per: str) -> str:
     else:
         how = _briefly(point, per) if found.is_significant else _how(point, found.by, labels, per)
         sentences.append(f"The estimate would reach {threshold} {how}.")
-        sentences += [_if_opposed(point, found.is_free), f"{extent}."]
+        sentences += [_if_opposed(point, found.can_oppose), f"{extent}."]
     return " ".join(filter(None, sentences))
 
 
@@ -144,9 +144,9 @@ def _how(point: Breakdown, by: str, labels: Sequence[str], per: str) -> str:
     return f"{where}. Missing outcomes would then lie {shifts} than similar respondents'"
 
 
-def _if_opposed(point: Breakdown, is_free: bool) -> str:
+def _if_opposed(point: Breakdown, can_oppose: bool) -> str:
     """Give the gap around missing at random, where the least gap would give another impression."""
-    if not is_free or point.opposed < 1.1 * point.gap:
+    if not can_oppose or point.opposed < 1.1 * point.gap:
         return ""
     if math.isnan(point.opposed):
         return "Opposite alphas in the range do not suffice."
