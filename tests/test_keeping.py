@@ -46,6 +46,25 @@ def test_a_failed_save_changes_nothing(cause, remove_data, tmp_path, monkeypatch
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such permissions")
+@pytest.mark.parametrize(
+    ("model", "target", "attribute"),
+    [
+        (cace(TRIAL), "CACE", "cace"),
+        (cace(TRIAL, treatment=None), "ITT", "itt"),
+        (smcace.NonignorableRegression.from_formula("y ~ x1", TRIAL), "mean", "mean"),
+        (smcace.ShadowMean.from_formula("y ~ x1", TRIAL), "mean", "mean"),
+    ],
+)
+def test_an_unidentified_fit_keeps_its_advice_without_the_data(model, target, attribute, tmp_path):
+    res, path = model.fit(), tmp_path / "fit.pickle"
+    summary = str(res.summary())
+    res.save(path, remove_data=True)
+    loaded = type(res).load(path)
+    assert str(loaded.summary()) == summary
+    with pytest.raises(smcace.IdentificationError, match=f"The {target} is not identified"):
+        getattr(loaded, attribute)
+
+
 def test_a_save_keeps_the_link_and_the_permissions(tmp_path):
     path, link = tmp_path / "fit.pickle", tmp_path / "latest"
     path.touch(0o600)

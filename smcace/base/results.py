@@ -58,8 +58,7 @@ class Results(Estimates):
     def _advice(self) -> str:
         if self.identified:
             return ""
-        target = self.model._target(self.model._HEADLINE)
-        return wording.advice(target, self._fit.alphas, self.model._spec)
+        return wording.advice(self.model._headline, self._fit.alphas, self.model._spec)
 
     @property
     def _effects(self) -> Inference:

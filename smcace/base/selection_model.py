@@ -38,6 +38,11 @@ class SelectionModel(Model[Specification]):
     _ESTIMANDS: ClassVar[Sequence[Callable[[ScaledSample], Estimand]]]
     _HEADLINE: ClassVar[str]
 
+    @property
+    def _headline(self) -> str:
+        """What the model estimates, by the name that messages use; this needs no rows."""
+        return self._HEADLINE
+
     def _options(self) -> dict[str, Any]:
         return specification_record(self._spec)
 

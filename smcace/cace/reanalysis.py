@@ -85,11 +85,13 @@ class Reanalysed(LikelihoodModel):
         check_choice("target", target, self._default.targets)
         return target
 
-    def _target(self, typed: str) -> str:
+    @property
+    def _headline(self) -> str:
         # Without a treatment there are no compliers to speak of.
-        return super()._target(
-            "ITT" if typed == "CACE" and not self._sample.has_treatment else typed
-        )
+        return self._HEADLINE if self._sample.has_treatment else "ITT"
+
+    def _target(self, typed: str) -> str:
+        return super()._target(self._headline if typed == self._HEADLINE else typed)
 
     def _compare(self, fit: Fit | None, question: Question) -> Comparison:
         by = question.by if self._sample.has_treatment else "assignment"
