@@ -77,7 +77,7 @@ def reach(grid: Grid, by: str, target: str, threshold: float) -> Reach:
         float(own[0]) if len(own) == 1 and axis.diagnostics is not None else np.nan
         for own, axis in zip(grid.grids, grid.axes, strict=True)
     )
-    can_oppose = len(_opposite(grid)) > 1
+    can_oppose = "opposed" in grid._slices
     return Reach(by, target, threshold, grid.level, *figures, signs, grid.stops, held, can_oppose)
 
 
@@ -111,14 +111,12 @@ def _smallest_gap(grid: Grid, columns: list[str], threshold: float) -> Breakdown
     return Breakdown(round(float(np.ptp(alphas)), 12), *figures)
 
 
-def _opposite(grid: Grid) -> pd.DataFrame:
-    return grid.frame[np.isclose(grid.frame["alpha0"], -grid.frame["alpha1"])]
-
-
 def _opposed_gaps(grid: Grid, column: str, threshold: float) -> list[float]:
     """Return the gap at each crossing of the threshold on the line of opposite alphas."""
-    line = _opposite(grid)
-    gaps, excess = 2 * line["alpha0"].to_numpy(), line[column].to_numpy() - threshold
+    if "opposed" not in grid._slices:
+        return []
+    line = grid.slice("opposed")
+    gaps, excess = 2 * line.index.to_numpy(), line[column].to_numpy() - threshold
     steps = np.flatnonzero((excess[:-1] * excess[1:] <= 0) & (np.diff(excess) != 0))
     shares = excess[steps] / -np.diff(excess)[steps]
     return np.abs(gaps[steps] + shares * np.diff(gaps)[steps]).tolist()

@@ -59,10 +59,10 @@ def analysed(level: float, given: tuple[NonignorableCACE | str, str | None]) -> 
 
 def _analysed(model: NonignorableCACE, baseline: str | None, level: float) -> OutcomeAnalysis:
     res, sample, spec = model.fit(), model._sample, model._spec
-    comparison = res.compare(target="CACE" if model._sample.has_treatment else "ITT", level=level)
+    comparison = res.compare(level=level)
     comparison.frame = comparison.frame[~comparison.frame.index.str.startswith(_LEFT_OUT)]
     notes, failed = res._effect_notes, checks.failure_frame(res._failed_checks())
-    if not any(alpha.value or alpha.estimated for alpha in res._fit.alphas):
+    if not res._fit.is_selective:
         # The row for missing at random stands in its place, and is not widened.
         comparison.frame = comparison.frame.drop(index="this estimate", errors="ignore")
         widenings = {note for alpha in res._fit.alphas for note in wording.alpha_notes(alpha)}

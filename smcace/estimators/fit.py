@@ -93,6 +93,11 @@ class Fit:
         return bool(self.failure) or not any(alpha.is_open for alpha in self.alphas)
 
     @property
+    def is_selective(self) -> bool:
+        """Whether the fit lets response depend on the outcome in some group."""
+        return any(alpha.value or alpha.estimated for alpha in self.alphas)
+
+    @property
     def params(self) -> Inference | None:
         """The parameters' estimates, if there are any yet."""
         return self.parameters.estimates if self.parameters else None

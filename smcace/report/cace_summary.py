@@ -52,15 +52,10 @@ _BLOCKS = {
 }
 
 
-def _is_selective(fit: Fit) -> bool:
-    """Tell whether the fit lets response depend on the outcome in some group."""
-    return any(own.value or own.estimated for own in fit.alphas)
-
-
 def title(sample: Sample, fit: Fit) -> str:
     text = "Complier average causal effect" if sample.has_treatment else "Effect of assignment"
     if not fit.identified:
-        given = "an unknown alpha is 0" if _is_selective(fit) else "missing at random"
+        given = "an unknown alpha is 0" if fit.is_selective else "missing at random"
         return f"{text}, if {given} (alpha is NOT IDENTIFIED)"
     return fits.titled(text, fit)
 
@@ -76,7 +71,7 @@ def verdict_first(
     parts.append(_class_model(sample, fit))
     if found := first(Reach, review):
         text = verdict.conclusion(found, sample.group_labels(found.by), verdict.per(spec))
-        if _is_selective(fit) and np.isnan(found.held).all():
+        if fit.is_selective and np.isnan(found.held).all():
             text = f"Taking alpha as unknown instead, {text[0].lower()}{text[1:]}"
         if found.target == "ITT" and sample.has_treatment:
             text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
@@ -157,7 +152,7 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
         if not seen:
             continue
         row = {"rows": seen + missing, "missing": missing, "%": f"{missing / (seen + missing):.1%}"}
-        if _is_selective(fit):
+        if fit.is_selective:
             group, cell = (z, d) if by_arm else (d, z)
             (own,) = (
                 a for a in fit.alphas if a.members.group == group and a.members.cell in (None, cell)

@@ -52,7 +52,7 @@ def comparison(
     low, high = rivals.checked_range(question.outcome_range, sample)
     methods = {"this estimate": own} if own else {}
     methods |= _estimates(default, general, question)
-    if default.completion.spec.classes:
+    if has_classes := bool(default.completion.spec.classes):
         methods["class model"] = by_class
     rows = {name: _row(method, level) for name, method in methods.items()}
     if limits:
@@ -75,7 +75,7 @@ def comparison(
         ends_of = {key: row[key] for key in ("lower", "upper", "low", "high")}
         rows["bounds"] = Row(**row | {k: np.clip(v, -widest, widest) for k, v in ends_of.items()})
     outcome = sample.outcome if target == "CACE" else f"{sample.outcome} ({target})"
-    notes = _notes(question, data.is_continuous, list(rows)) + data_notes(sample)
+    notes = _notes(question, data.is_continuous, has_classes, list(rows)) + data_notes(sample)
     return Comparison(rows, outcome, level, notes, cautions)
 
 
@@ -145,9 +145,11 @@ def _lee(default: CompletedOutcomes, target: str, level: float) -> Row:
     return Row(np.nan, np.nan, *imbens_manski(bounds, 1 - level), assumption, *bounds.values)
 
 
-def _notes(question: Question, is_continuous: bool, names: Sequence[str]) -> list[str]:
+def _notes(
+    question: Question, is_continuous: bool, has_classes: bool, names: Sequence[str]
+) -> list[str]:
     notes = ["A pattern mixture shifts the MAR predictions."]
-    if "class model" in names:
+    if has_classes:
         notes[0] += (
             " A shift by assignment moves the effect further than one by treatment, under which "
             "those who do not comply cancel."

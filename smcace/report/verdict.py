@@ -40,7 +40,7 @@ def assumption(sample: Sample, spec: Specification, fit: Fit) -> str:
     given = f"Response may depend on {_RESPONSE[by]}"
     if not sample.has_treatment:
         given = "Response may depend on assignment"
-    if not any(alpha.value or alpha.estimated for alpha in alphas):
+    if not fit.is_selective:
         text = f"This assumes that outcomes are missing at random. {given}, but not on the outcome."
         if not fit.identified:
             text += " The data cannot confirm that: without it, the effect is not identified."
