@@ -4,8 +4,10 @@ import lzma
 import pickle
 import re
 
+import numpy as np
 import pytest
 
+from tests.saved import verdicts
 from tests.saved.reports import fixture
 
 STORED = {
@@ -34,3 +36,33 @@ def words(text):
 def test_a_pickled_report_reads_as_it_did(name):
     content, text = STORED[name]
     assert str(pickle.loads(content)) == text
+
+
+VERDICTS = pickle.loads(lzma.decompress(verdicts.fixture(2).read_bytes()))
+
+
+def figures(text):
+    """Return the numbers in a text, each to the digits that it shows."""
+    return set(re.findall(r"\d+\.\d+", text))
+
+
+@pytest.mark.parametrize("name", VERDICTS)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_saved_verdict_keeps_its_figures(name, saved_again):
+    content, text, frames = VERDICTS[name]
+    stored = pickle.loads(content)
+    stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
+    np.testing.assert_equal(verdicts.frames(stored), frames)
+    assert figures(text) - figures(str(stored.summary())) == set()
+
+
+@pytest.mark.parametrize("name", [name for name in VERDICTS if "robustness" in name])
+def test_a_saved_robustness_analysis_still_plots(name):
+    assert pickle.loads(VERDICTS[name][0]).plot().get_legend()
+
+
+@pytest.mark.parametrize("name", [name for name in VERDICTS if "report" in name])
+def test_a_saved_attrition_report_still_exports(name):
+    report = pickle.loads(VERDICTS[name][0])
+    assert "Breakdown gap" in report.to_latex()
+    assert report.to_html().count("<figure>") == 1 + 2 * len(report.robustness)
