@@ -46,9 +46,11 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
 
-# With DATA=folder, the study of real dropout runs too; docs/validation.md lists its files.
+# With DATA=folder, the studies of real dropout run too; docs/validation.md lists its files.
 validate: $(READY)
 	$(if $(DATA),$(BIN)/python -m benchmarks.real_dropout "$(DATA)")
+	$(if $(DATA),$(BIN)/python -m benchmarks.selectivity "$(DATA)/dropout")
+	$(BIN)/python -m benchmarks.allowance
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.defaults
 	$(BIN)/python -m benchmarks.gaps

@@ -148,8 +148,6 @@ def pooled(draw: Draw, formula: str, options: dict[str, Any], seed: int) -> dict
     frame, cluster = draw(seed), options.get("cluster")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         res = smcace.nonignorable_cace(formula, frame, **ROLES, **options).fit()
-        if not res.identified:
-            return {}
         copies = res.impute(COPIES, rng=[seed, 2])
     values, variances = np.array([wald(own, options.get("weights"), cluster) for own in copies]).T
     between = (1 + 1 / COPIES) * values.var(ddof=1)

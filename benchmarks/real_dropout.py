@@ -155,7 +155,8 @@ def main(folder: Path) -> None:
     tables: dict[str, dict[str, dict[str, str]]] = {"errors": {}, "widths": {}, "alphas": {}}
     for study in *star(folder), *actg(folder), *oregon(folder):
         truth, model = study.effect(study.frame), study.model(study.hidden)
-        grids = {by: model.sensitivity(by=by) for by in GROUPINGS}
+        square = np.linspace(-1, 1, 21)
+        grids = {by: model.sensitivity(square, square, by=by) for by in GROUPINGS}
         tables["errors"][study.label] = errors(study, truth)
         tables["widths"][study.label] = widths(study, truth, grids)
         tables["alphas"][study.label] = alphas(study, grids)

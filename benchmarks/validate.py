@@ -67,12 +67,11 @@ def replicate(
             res = build(frame, **options).fit(
                 **settings, n_boot=N_BOOT["sign"], rng=seed, progress=False
             )
-            row["state"] = "ok" if res.identified else "not identified"
-            if res.identified:
-                row |= res.cace.summary_frame().loc["CACE"].to_dict()
-                if check := first(Normality, res._fit.findings):
-                    row["not normal"] = check.pvalue < NORMALITY_LEVEL
-                row["state"] = "ok" if np.isfinite(row["se"]) else "failed"
+            row |= res.cace.summary_frame().loc["CACE"].to_dict()
+            if check := first(Normality, res._fit.findings):
+                row["not normal"] = check.pvalue < NORMALITY_LEVEL
+            if np.isfinite(row["se"]):
+                row["state"] = "ok" if res.identified else "not identified"
             complete = build(frame.dropna(), **design).fit().cace.summary_frame().loc["CACE"]
             row |= complete.add_prefix("cc_").to_dict()
         except smcace.IdentificationError:
@@ -95,7 +94,7 @@ def biased(estimates: pd.Series, truth: float) -> str:
 
 def tally(rows: list[dict], truth: float) -> dict[str, str]:
     frame = pd.DataFrame([dict.fromkeys(("estimate", "lower", "upper"), np.nan) | r for r in rows])
-    ok, complete = frame[frame["state"] == "ok"], frame.dropna(subset="cc_estimate")
+    ok, complete = frame[frame["state"] != "failed"], frame.dropna(subset="cc_estimate")
     counts = frame["state"].value_counts()
     return {
         "Missing": f"{frame['missing'].mean():.0%}",

@@ -1,4 +1,4 @@
-"""The return to migration in the simulated survey: its range, the paper's estimate and a plot."""
+"""The return to migration in the simulated survey: the default, a profile and the paper's model."""
 
 from pathlib import Path
 
@@ -11,17 +11,22 @@ model = smcace.nonignorable_cace(
     assignment="Z",
     treatment="D",
     weights="weight",
-    alpha_sign="positive",
 )
-# The survey has no shadow variable, so the default gives a range.
-res = model.fit()
+res = model.fit(cov_type="bootstrap", n_boot=199, rng=0, n_jobs=-1)
 print(res.summary())
+
+print("The compliers' wage equations, with bootstrap errors and the allowance:")
+print(res.summary_frame().filter(like="complier", axis=0)[["estimate", "se"]].round(4))
 
 profile = res.sensitivity()
 print(profile.summary())
 
-print("One number needs the paper's assumption that log earnings are normal:")
-print(model.fit(estimator="ml", rng=0, n_jobs=-1).cace.summary())
+print("These earnings go missing more selectively than the allowance. The paper's model estimates")
+print("by how much, if log earnings are normal and higher earners report more often:")
+paper = smcace.nonignorable_cace(
+    model.formula, chip, assignment="Z", treatment="D", weights="weight", alpha_sign="positive"
+)
+print(paper.fit(estimator="ml", rng=0, n_jobs=-1).cace.summary())
 
 figure = Path("build/sensitivity.png")
 figure.parent.mkdir(exist_ok=True)

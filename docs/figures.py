@@ -11,6 +11,7 @@ HERE = Path(__file__).resolve().parent
 # Each figure is the last one that its page draws.
 PAGES = {
     "readme.png": HERE.parent / "README.md",
+    "allowance.png": HERE / "allowance.md",
     "attrition.png": HERE / "attrition.md",
     "clinical.png": HERE / "clinical.md",
     "sensitivity.png": HERE / "tutorial.md",

@@ -26,10 +26,9 @@ class IdentificationError(ValueError):
     Examples
     --------
     >>> trial = smcace.datasets.simulate_attrition(rng=0)
-    >>> model = smcace.nonignorable_cace("y ~ x1", trial, assignment="z", treatment="d")
-    >>> model.fit().cace
+    >>> smcace.ShadowMean.from_formula("y ~ x1", trial).fit().mean
     Traceback (most recent call last):
-    smcace.errors.IdentificationError: The CACE is not identified. ...
+    smcace.errors.IdentificationError: The mean is not identified. ...
     """
 
 

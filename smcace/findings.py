@@ -211,6 +211,32 @@ class ClassModel(Finding, tag="class model"):
     se: float = float("nan")
 
 
+class Allowance(Finding, tag="allowance"):
+    """
+    The errors allow so many ``missing`` outcomes to differ from those of similar respondents.
+
+    ``level`` and ``gap`` are the SDs of the arms' mean shift and of the difference between their
+    shifts, in units of ``sd``, the respondents' residual SD.
+    """
+
+    level: float
+    gap: float
+    sd: float
+    missing: int
+
+
+class ClassShift(Finding, tag="class shift"):
+    """
+    At alpha = 0, those who took one treatment respond differently by arm, as if by class.
+
+    The headline under response by class has this value and error; NaN if that has no solution.
+    """
+
+    pvalue: float
+    value: float = float("nan")
+    se: float = float("nan")
+
+
 class FailedCheck(Finding, tag="failed check"):
     """One of the diagnostics that warns, with the case and the figures of its `Check`."""
 

@@ -172,8 +172,7 @@ def test_the_analyses_agree_with_refits():
         as_treated.summary_frame().loc["d"][:2],
     )
     point = res.robustness(0.3).breakdown.loc["assignment", "estimate"]
-    alphas = point["alpha0_raw"], point["alpha1_raw"]
-    close(row(fixed_alpha=alphas, response_by="assignment")["estimate"], 0.3, 1e-6)
+    close(res.sensitivity(point.shift0, 0, scale="delta", by="assignment").estimates, 0.3, 1e-6)
     by_year = (
         cace(F.assign(late=F.year > 3), "seen ~ x | site", fixed_alpha=0).fit().cace_by("late")
     )

@@ -36,25 +36,25 @@ def recovers(estimates, truth=0.6):
 def test_naming_the_term_that_selection_omits():
     frame = TRIAL.rename(columns={"x2": "pay 2019"})
     options = {"formula": 'y ~ x1 + Q("pay 2019")', "selection": "x1"}
-    words = message(lambda: cace(frame, **options).fit().cace)
+    words = "\n".join(cace(frame, **options).fit().cace.notes)
     recovers(cace(frame, **options, **spelt(words, r"(?<=name it: )shadow=.*(?=\.)")).fit().cace)
 
 
 def test_asking_for_the_likelihood_when_only_the_sign_is_known():
     model = cace(TRIAL, alpha_sign=("negative", "positive"))
-    words = message(lambda: model.fit().cace)
+    words = text(model.fit())
     recovers(model.fit(cov_type="sandwich", **spelt(words, r'estimator="\w+"')).cace)
 
 
 def test_fixing_alpha():
     frame = Design(20000, alpha=(0, 0)).sample(0)
-    words = message(lambda: cace(frame).fit().cace)
+    words = text(cace(frame).fit(), full=True)
     recovers(cace(frame, **spelt(words, r"fixed_alpha=\d")).fit().cace)
 
 
 def test_fixing_the_open_alpha_keeps_the_other():
     frame = Design(20000, alpha=(0, 1)).sample(0)
-    words = message(lambda: cace(frame, fixed_alpha=(None, 1)).fit().cace)
+    words = text(cace(frame, fixed_alpha=(None, 1)).fit(), full=True)
     recovers(cace(frame, **spelt(words, r"fixed_alpha=\(.*?\)")).fit().cace)
 
 
@@ -117,7 +117,7 @@ def test_giving_alpha_in_the_outcomes_units():
 
 def test_a_transform_for_odds_that_collapse():
     frame = TRIAL.assign(y=np.exp(TRIAL.y))
-    assert "depend on a transform of it" in text(cace(frame).fit())
+    assert "depend on a transform of it" in text(cace(frame).sensitivity())
     point = cace(frame).sensitivity(*TRUE_ALPHAS, scale="raw", transform=np.log).frame.iloc[0]
     full = cace(TRIAL.assign(y=np.exp(TRIAL.y_full))).fit().cace.params["CACE"]
     assert abs(point.cace - full) < 3.5 * point.se

@@ -29,7 +29,7 @@ TRIAL = smcace.datasets.simulate_attrition(1500, rng=0).assign(unit=lambda f: f.
 )
 def test_a_test_of_a_ratio_is_its_row_of_the_table(design, fit):
     means = cace(TRIAL, "I(y > 0.5) ~ 1", fixed_alpha=0, **design).fit(**fit).complier_means
-    table = means.summary_frame()
+    table = means.summary_frame().drop(columns="sampling_se")
     close(means.t_test(np.eye(4)).summary_frame(), table)
     close(means.wald_test_terms().table["pvalue"], table["pvalue"])
     for name in ("risk_ratio", "odds_ratio"):

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from matplotlib import pyplot
+from statsmodels.stats.multitest import multipletests
 
 import smcace
 from benchmarks.designs import Design
@@ -30,7 +31,7 @@ REPORT = smcace.attrition_report(
 def test_its_rows_are_those_of_each_outcomes_own_model():
     for outcome, controls in (("y", "x2"), ("other", None)):
         model = cace(TRIAL, f"{outcome} ~ 1", controls=controls, **DESIGN)
-        own, alone = REPORT.frame.loc[outcome], model.compare().frame
+        own, alone = REPORT.frame.loc[outcome], model.fit().compare().frame
         pd.testing.assert_frame_equal(own[alone.columns], alone.loc[own.index], check_names=False)
         close(
             REPORT.breakdown.loc[outcome].gap.fillna(-1),
@@ -127,7 +128,7 @@ def test_the_table_compiles(awkward, tmp_path):
 
 def test_the_table_has_a_caption_and_escaped_notes(awkward):
     table = awkward.to_latex()
-    assert table.count(r"\caption") == 2
+    assert table.count(r"\caption") == 3
     assert r"\oops" not in table
     assert r"\textit{Notes.}" in table
 
@@ -137,7 +138,7 @@ def test_the_table_owns_up_to_dropped_rows_and_to_no_significance():
     effect = cace(frame, "y ~ 1", weights="w", fixed_alpha=0).fit().cace.params["CACE"]
     frame["y"] -= effect * frame.d
     report = smcace.attrition_report("y", frame, **ROLES, weights="w")
-    assert "Breakdown gap, significance & not significant" in report.to_latex()
+    assert "Tipping multiple & not significant" in report.to_latex()
     assert "9 rows have weight 0" in report.to_latex()
 
 
@@ -155,12 +156,6 @@ def test_the_flow_adds_up_when_outcomes_leave_out_different_rows():
         assert flow.loc["Outcome seen and analysed", outcome].sum() == len(seen)
 
 
-def test_no_note_speaks_of_an_interval_that_the_report_leaves_out():
-    frame = TRIAL.assign(y=TRIAL.y_full.mask(TRIAL.index < 4))
-    assert "interval covers that movement" in text(cace(frame, "y ~ 1").fit())
-    assert "covers that movement" not in text(smcace.attrition_report("y", frame, **ROLES))
-
-
 @pytest.mark.filterwarnings("ignore:.*rows were dropped")
 def test_rows_dropped_for_a_covariate_still_count_as_assigned():
     data = smcace.datasets.simulate_attrition(600, rng=0)
@@ -169,3 +164,51 @@ def test_rows_dropped_for_a_covariate_still_count_as_assigned():
     flow = smcace.attrition_report("y", data, **options).flow
     assert flow.loc["Assigned", "all"].tolist() == data.groupby("z").size().tolist()
     assert flow.loc["Left out of the analysis", "y"].sum() == 120
+
+
+def test_it_leads_with_each_outcomes_own_verdict():
+    words = text(REPORT)
+    for outcome, controls in (("y", "x2"), ("other", None)):
+        verdict = cace(TRIAL, f"{outcome} ~ 1", controls=controls, **DESIGN).robustness().paragraph
+        assert words.index(verdict) < words.index("The estimand is")
+    assert "not available" not in words
+    assert not re.search("alpha|[Rr]espon", words)
+
+
+def test_a_margin_reaches_the_verdict_the_table_and_the_figures():
+    report = smcace.attrition_report(["y", "other"], TRIAL, **ROLES, threshold={"y": -0.25})
+    alone = cace(TRIAL, "y ~ 1").robustness(-0.25)
+    assert [own.threshold for own in report.robustness.values()] == [-0.25, 0]
+    assert alone.paragraph in text(report)
+    assert "Tipping multiple, for -0.25" in text(report)
+    lines = cace(TRIAL, "y ~ 1").compare().plot(threshold=-0.25).get_lines()
+    assert [line.get_xdata()[0] for line in lines] == [-0.25]
+    with pytest.raises(ValueError, match="threshold must be one finite number"):
+        smcace.attrition_report("y", TRIAL, **ROLES, threshold="low")
+
+
+def test_every_tables_note_is_short():
+    many = TRIAL.assign(**{f"covariate_{k}": np.sin(k * TRIAL.index) for k in range(1, 70)})
+    long = smcace.attrition_report("y", many, **ROLES, controls=list(many.filter(like="covariate")))
+    for report in (REPORT, long):
+        notes = re.findall(r"Notes\.\} (.*)", report.to_latex())
+        assert len(notes) == 2
+        assert max(len(note.split()) for note in notes) < 80
+    assert r"covariate\_69" in long.to_latex()
+
+
+def test_those_who_left_branch_off_with_every_reason():
+    frame = TRIAL.assign(why=[f"cause {k % 11}" for k in TRIAL.index])
+    ax = smcace.attrition_report("y", frame, **ROLES, reasons="why").plot_flow()
+    boxes = {own.get_text().split("\n")[0].split(":")[0]: own for own in ax.texts if own.get_text()}
+    assert boxes["Outcome missing"].get_text().count("cause") == 11
+    line, branch = (
+        boxes[name].get_position()[0] for name in ("Treatment received", "Outcome missing")
+    )
+    assert branch > line
+
+
+def test_an_outcome_without_gaps_counts_in_the_adjustment_of_the_others():
+    rows = REPORT.frame.xs("this estimate", level="method")
+    family = [*rows.pvalue, REPORT.frame.pvalue["whole", "MAR"]]
+    close(rows.pvalue_holm, multipletests(family, method="holm")[1][:2])

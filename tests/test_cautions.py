@@ -110,14 +110,15 @@ def test_an_extrapolated_effect_is_marked():
     close([caution.value, caution.count], [0.35 - 9 * 0.7, 2])
 
 
-def test_a_weak_first_stage_is_told_without_an_estimate():
+def test_a_weak_first_stages_set_has_the_allowance():
     # Half of the treated under Z=1 go missing, and so any alpha matters to the effect.
     frame = pd.concat([WEAK] * 3, ignore_index=True)
     gone = (frame.z * frame.d == 1) & (frame.g == 1)
     res = cace(frame.assign(y=np.sin(frame.index.to_series()).mask(gone)), "y ~ 1").fit()
     assert not res.identified
     assert all(says(res, "WEAK FIRST STAGE"))
-    assert res.cautions[0].anderson_rubin is None
+    plain = cace(res.model._sample.frame, "y ~ 1", fixed_alpha=0).fit().anderson_rubin
+    assert np.ptp(res.cautions[0].anderson_rubin.intervals) > np.ptp(plain.intervals)
 
 
 def test_a_mean_of_a_binary_outcome_beyond_one_is_marked():
@@ -211,7 +212,7 @@ def test_no_csv_cell_is_a_formula(start):
 def test_a_csv_holds_the_whole_summary():
     res = cace(TRIAL.rename(columns={"y": "=1+1"}), 'Q("=1+1") ~ 1', fixed_alpha=0).fit()
     found = cells(res.summary(full=True))
-    assert found[0] == "Complier average causal effect"
+    assert found[0] == "Effect of d on =1+1 among compliers (CACE)"
     assert any(cell.startswith("'=1+1 (continuous") for cell in found)
     assert repr(float(res.cace.params["CACE"])) in found
     assert any(cell.startswith("Log-likelihood: -") for cell in found)

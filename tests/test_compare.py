@@ -37,7 +37,8 @@ def test_this_estimate_and_mar_are_fits():
         ("MAR", cace(TRIAL, shadow="x2", fixed_alpha=0, **DESIGN).fit(cov_type="HC0")),
     ):
         close([TABLE.lower[row], TABLE.upper[row]], res.cace.conf_int().loc["CACE"])
-    assert "this estimate" not in cace(TRIAL).fit().compare().frame.index
+    default = cace(TRIAL).fit()
+    close(default.compare().frame.se["this estimate"], default.cace.bse["CACE"])
 
 
 def filled(values):

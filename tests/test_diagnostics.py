@@ -212,7 +212,8 @@ def test_balance_leaves_out_a_later_shadow_variable_where_a_covariate_was_filled
     rng = np.random.default_rng(0)
     later = CLEAN.y_full + rng.standard_normal(len(CLEAN))
     data = CLEAN.assign(later=later, x1=CLEAN.x1.mask(rng.random(len(CLEAN)) < 0.4))
-    one, other = (checks(data, "y ~ 1", controls="x1", shadow=own) for own in ("later", None))
+    options = {"controls": "x1", "missing": "indicator"}
+    one, other = (checks(data, "y ~ 1", shadow=own, **options) for own in ("later", None))
     pd.testing.assert_frame_equal(one.balance, other.balance)
     close(one.frame.pvalue["balance"], other.frame.pvalue["balance"])
 

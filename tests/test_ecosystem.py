@@ -162,7 +162,15 @@ def test_users_text_stays_text():
 
 def test_the_summary_leads_with_the_effect():
     summary = str(RES.summary(full=True))
-    order = ["CACE ", "Response may", "who they", "Shares", "source", "[complier1]", "[selection0]"]
+    order = [
+        "Selection model",
+        "Whether an outcome is missing",
+        "who they",
+        "Shares",
+        "source",
+        "[complier1]",
+        "[selection0]",
+    ]
     assert sorted(order, key=summary.index) == order
     assert {len(line) for line in summary.splitlines() if set(line) == {"-"}} == {88}
     assert isinstance(RES.summary_frame(), pd.DataFrame)

@@ -32,16 +32,13 @@ def test_the_effect_of_assignment_and_the_anderson_rubin_set_remain(takers, dire
 
 
 @pytest.mark.parametrize("takers", [(35, 30), (30, 30)])
-def test_with_missing_outcomes_the_range_is_that_of_the_effect_of_assignment(takers):
+def test_with_missing_outcomes_the_verdict_is_on_the_effect_of_assignment(takers):
     frame = trial(takers)
-    # If both groups lost as many, alpha would move them alike and might not matter.
     frame["y"] = frame.y.mask(frame.index % np.where(frame.z, 2, 10) == 0)
     mar = cace(frame, "y ~ 1", fixed_alpha=0).fit(cov_type="bootstrap", n_boot=50, rng=0)
     words = text(cace(frame, "y ~ 1").fit())
-    assert f"Effect of assignment {mar.itt.params.item():.4f}" in words
-    reach = mar.sensitivity(target="ITT", by="assignment").frame.cace
-    assert "what follows concerns the effect of assignment" in words
-    assert f"runs from {reach.min():.4f} to {reach.max():.4f}" in words
+    assert words.startswith("Effect of z on y =")
+    assert f"Allowing for selective dropout {mar.itt.params.item():.4f}" in words
     assert not mar.anderson_rubin.bounded
     for report in (mar, mar.diagnostics(), mar.sensitivity(target="ITT")):
         assert "nan" not in text(report).split()

@@ -21,11 +21,10 @@ def test_a_fixed_alpha_is_no_parameter_and_the_other_arm_is_estimated():
     assert res.cov_type == "sandwich"
 
 
-def test_leaving_a_term_out_of_selection_gives_no_estimate_but_the_upgrade_step():
+def test_leaving_a_term_out_of_selection_gives_no_alpha_but_the_upgrade_step():
     res = cace(TRIAL, selection="x1").fit()
     assert not res.identified
-    with pytest.raises(IdentificationError, match="name it: shadow='x2'"):
-        _ = res.cace
+    assert "name it: shadow='x2'" in text(res)
     named = cace(TRIAL, selection="x1", shadow="x2").fit()
     close(named.params, cace(TRIAL, shadow="x2").fit().params)
     assert "Shadow variable: x2" in text(named)
@@ -57,30 +56,10 @@ def test_a_shadow_variable_outside_the_formula():
         res.model.fit(estimator="ml")
 
 
-def test_without_a_source_the_fit_returns_and_says_how_to_go_on():
-    res = cace(TRIAL).fit()
-    assert not res.identified
-    for name in ("params", "cace", "bse", "itt", "alpha", "llf", "anderson_rubin"):
-        with pytest.raises(IdentificationError, match=r"(?s)fixed_alpha.*shadow=.*alpha_sign"):
-            getattr(res, name)
-    mar = cace(TRIAL, fixed_alpha=0).fit().cace.params["CACE"]
-    for words in ("missing at random (alpha is NOT IDENTIFIED", f"{mar:.4f}", "runs from", "(F = "):
-        assert words in text(res)
-    assert 0.3 < res.first_stage.params.item() < 0.5
-
-
 def test_one_arm_without_a_source_is_named():
     res = cace(TRIAL, fixed_alpha=(0, None)).fit()
     assert "- D=1: it has no shadow" in text(res, full=True)
     assert "- D=0:" not in text(res, full=True)
-
-
-def test_a_range_says_which_alpha_it_holds_fixed():
-    res = cace(TRIAL, fixed_alpha=(-0.3, None)).fit()
-    assert "if an unknown alpha is 0" in text(res)
-    own = res.sensitivity(-0.3, np.linspace(-1, 1, 3) / res._fit.alphas[-1].sd, scale="raw").frame
-    assert f"(held at {own.alpha0[0]:.2g} with d=0)" in text(res)
-    assert f"runs from {own.cace.min():.4f} to {own.cace.max():.4f}" in text(res)
 
 
 def test_a_weak_shadow_is_not_used():
@@ -117,22 +96,14 @@ def test_a_shadow_that_rejects_the_stated_sign_is_set_aside():
     assert "rejects every alpha of the stated sign" in text(res)
 
 
-def test_the_sign_alone_narrows_the_range_and_gives_no_estimate():
+def test_the_sign_alone_narrows_the_range_and_leaves_the_answer():
     res, unsigned = cace(TRIAL, alpha_sign=("negative", "positive")).fit(), cace(TRIAL).fit()
     assert not res.identified
-    with pytest.raises(IdentificationError, match=r'fit\(estimator="ml"\)'):
-        _ = res.cace
+    assert 'fit(estimator="ml")' in text(res)
+    close(res.cace.summary_frame(), unsigned.cace.summary_frame())
     allowed = unsigned.sensitivity().frame.query("alpha0 <= 0 <= alpha1")
     for profile in (res.sensitivity(), res.model.sensitivity()):
         close(profile.frame.cace, allowed.cace)
-    assert f"runs from {allowed.cace.min():.4f} to {allowed.cace.max():.4f}" in text(res)
-    assert "(negative with d=0; positive with d=1)" in text(res)
-
-
-def test_a_negligible_alpha_is_widened_over_its_sign_alone():
-    model = cace(Design(500, response_shift=4.5).sample(0), alpha_sign="positive")
-    half = [0, 0.5, 1]
-    close(model.fit().cace.conf_int().loc["CACE"], model.sensitivity(half, half).interval())
 
 
 def test_the_likelihood_takes_the_sign_alone_and_uses_the_bootstrap():
@@ -180,17 +151,6 @@ def test_a_binary_outcome_gets_no_alpha_from_its_sign_or_shape():
     frame = Design(binary=True, shares=(0, 0.4)).sample(0)
     assert not cace(frame, alpha_sign="positive").fit().identified
     assert not cace(frame).fit(estimator="ml").identified
-
-
-def test_alpha_that_hardly_matters_is_zero_and_the_interval_is_widened():
-    frame = Design(500, response_shift=3.8).sample(0)
-    model = cace(frame)
-    res, mar = model.fit(), cace(frame, fixed_alpha=0).fit()
-    close(res.cace.params, mar.cace.params)
-    close(res.cace.conf_int().loc["CACE"], model.sensitivity([-1, 1], [-1, 1]).interval(), 1e-4)
-    assert np.ptp(res.cace.conf_int().loc["CACE"]) > np.ptp(mar.cace.conf_int().loc["CACE"])
-    assert "set to 0" in text(res)
-    assert model.loglike(res.params) == res.model.loglike(res.params.to_numpy()) == res.llf
 
 
 def rare_level():

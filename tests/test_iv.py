@@ -179,8 +179,9 @@ def test_a_covariates_sides_are_its_low_and_high_rows():
     assert grid.frame["estimate"].is_monotonic_increasing
     found = model.robustness(0.45, target="x")
     assert "the coefficient of x for seen" in found.paragraph
-    close(found.breakdown.loc[("group", "estimate"), "estimate"], 0.45, 1e-6)
-    assert found.plot().get_xlabel().startswith("alpha with low x")
+    shift = found.breakdown.loc[("group", "estimate"), "shift1"]
+    close(model.sensitivity(0, shift, target="x", scale="delta").estimates, 0.45, 1e-6)
+    assert "missing with low x" in found.plot().get_xlabel()
 
 
 def test_units_codings_row_order_arrays_and_the_bootstrap():
@@ -222,17 +223,8 @@ def test_a_regression_says_which_term_it_takes_as_the_arms():
     guessed = iv("seen ~ z + C(arm) | site + year", fixed_alpha=0).fit()
     assert "z is taken as the arms" in text(guessed)
     named = iv("seen ~ z + C(arm) | site + year", fixed_alpha=0, response_by="arm").fit()
-    assert "On the coefficient of C(arm)[T.b]" in text(named)
+    assert "the coefficient of arm=b for seen" in text(named)
     close(named.params, iv("seen ~ C(arm) + z | site + year", fixed_alpha=0).fit().params)
-
-
-def test_without_a_source_of_alpha_there_are_no_params():
-    res = iv("seen ~ x + [dose ~ z]").fit()
-    with pytest.raises(IdentificationError, match="The coefficient of dose is not identified"):
-        _ = res.params
-    mar = iv("seen ~ x + [dose ~ z]", fixed_alpha=0).fit().params["dose"]
-    assert "if missing at random" in text(res)
-    assert f"{mar:.4f}" in text(res)
 
 
 def test_the_report_takes_any_coefficient():
@@ -244,7 +236,7 @@ def test_the_report_takes_any_coefficient():
     found = report.tests.loc["seen", "differential attrition"]
     close(found[["estimate", "se"]], [response.params["C(arm)[T.c]"], response.bse["C(arm)[T.c]"]])
     assert list(report.flow.columns) == ["arm=a", "arm=b", "arm=c"]
-    assert "Response, arm=c" in report.to_latex()
+    assert "& arm=c &" in report.to_latex()
     assert "effective F" in smcace.attrition_report("seen", F, terms="[dose ~ v]").to_html()
 
 

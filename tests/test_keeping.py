@@ -47,22 +47,25 @@ def test_a_failed_save_changes_nothing(cause, remove_data, tmp_path, monkeypatch
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such permissions")
 @pytest.mark.parametrize(
-    ("model", "target", "attribute"),
+    "model",
     [
-        (cace(TRIAL), "CACE", "cace"),
-        (cace(TRIAL, treatment=None), "ITT", "itt"),
-        (smcace.NonignorableRegression.from_formula("y ~ x1", TRIAL), "mean", "mean"),
-        (smcace.ShadowMean.from_formula("y ~ x1", TRIAL), "mean", "mean"),
+        cace(TRIAL),
+        cace(TRIAL, treatment=None),
+        smcace.NonignorableRegression.from_formula("y ~ x1", TRIAL),
+        smcace.ShadowMean.from_formula("y ~ x1", TRIAL),
     ],
 )
-def test_an_unidentified_fit_keeps_its_advice_without_the_data(model, target, attribute, tmp_path):
+def test_an_unidentified_fit_keeps_its_answer_or_its_advice_without_the_data(model, tmp_path):
     res, path = model.fit(), tmp_path / "fit.pickle"
     summary = str(res.summary())
     res.save(path, remove_data=True)
     loaded = type(res).load(path)
     assert str(loaded.summary()) == summary
-    with pytest.raises(smcace.IdentificationError, match=f"The {target} is not identified"):
-        getattr(loaded, attribute)
+    if isinstance(model, smcace.ShadowMean):
+        with pytest.raises(smcace.IdentificationError, match="The mean is not identified"):
+            _ = loaded.mean
+    else:
+        assert loaded.summary_frame().equals(model.fit().summary_frame())
 
 
 def test_a_save_keeps_the_link_and_the_permissions(tmp_path):

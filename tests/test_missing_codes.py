@@ -8,7 +8,7 @@ import statsmodels.api as sm
 import smcace
 from smcace import DataWarning
 from smcace.inputs.missing_codes import find_codes
-from tests.helpers import PUBLIC, cace, text
+from tests.helpers import PUBLIC, cace, public, text
 from tests.models import MODELS, WITH_TERMS, people
 
 SCALES = {
@@ -99,7 +99,11 @@ def test_public_data_raise_no_alarm():
         for role in (True, False)
         if (codes := find_codes(values.to_numpy(float), is_outcome=role, complete=role))
     }
-    assert alarms == {}
+    # This identifier's 900 marks a pool of small sites, and would look like a code in an outcome.
+    assert alarms == {("cdisc_adas_long", "SITEGR1"): [900.0]}
+    assert not find_codes(
+        public("cdisc_adas_long").SITEGR1.to_numpy(float), is_outcome=False, complete=False
+    )
 
 
 def test_labels_and_rows_outside_the_subset_raise_no_alarm():

@@ -41,7 +41,7 @@ def test_text_covariates():
 def test_trials_with_missing_outcomes(name, outcome, expected, places):
     res = cace(public(name), f"{outcome} ~ 1").fit()
     assert round(res.compare().frame.estimate["complete-case IV"], places) == expected
-    assert "NOT IDENTIFIED" in text(res) or "set to 0" in text(res)
+    assert "Allowing for selective dropout" in text(res)
     assert len(res.diagnostics().frame) == 11
 
 
@@ -52,7 +52,7 @@ def test_a_skewed_outcome_gives_a_range_that_stops_before_the_odds_collapse():
     assert np.isfinite(profile.frame[["cace", "se"]]).all(axis=None)
     assert profile.at(-1, -1).collapsed
     assert not profile.frame.collapsed.any()
-    assert ".sensitivity(transform=np.log1p)" in text(model.fit())
+    assert ".sensitivity(transform=np.log1p)" in text(profile)
     assert "collapsed" in text(profile)
     assert not model.sensitivity(transform=np.log1p).frame.collapsed.any()
 

@@ -68,27 +68,23 @@ def test_missing_at_random_is_least_squares_among_respondents():
 
 def test_the_rule_on_identification():
     res = regression("y ~ x1 + x2", SAMPLE).fit()
-    assert "NOT IDENTIFIED" in text(res)
-    with pytest.raises(smcace.IdentificationError, match="shadow="):
-        _ = res.mean
-    few = pd.concat([SAMPLE.dropna().head(600), SAMPLE[SAMPLE.y.isna()].head(5)])
-    res = regression("y ~ x1 + x2", few).fit()
-    assert "set to 0" in text(res)
-    close(res.mean.conf_int().iloc[0], res.sensitivity().interval(), 1e-6)
+    assert not res.identified
+    assert "missing at random" in text(res)
+    close(res.mean.params, regression("y ~ x1 + x2", SAMPLE, fixed_alpha=0).fit().mean.params)
 
 
-def test_neither_a_sign_nor_an_omitted_term_gives_an_estimate_unasked():
+def test_neither_a_sign_nor_an_omitted_term_estimates_alpha_unasked():
     sandwich = {"cov_type": "sandwich"}
     named = regression("y ~ x1 + x2", SAMPLE, shadow="x2").fit(estimator="ml", **sandwich)
     assert "Shadow variable: x2" in text(named)
     omitted = regression("y ~ x1 + x2", SAMPLE, selection="x1")
-    with pytest.raises(smcace.IdentificationError, match="shadow='x2'"):
-        _ = omitted.fit().mean
+    assert not omitted.fit().identified
+    assert "shadow='x2'" in text(omitted.fit())
     close(omitted.fit(estimator="ml", **sandwich).params, named.params)
 
     signed = regression("y ~ x1 + x2", SAMPLE, alpha_sign="positive")
-    with pytest.raises(smcace.IdentificationError, match='estimator="ml"'):
-        _ = signed.fit().mean
+    assert not signed.fit().identified
+    assert 'estimator="ml"' in text(signed.fit())
     assert signed.sensitivity().frame.alpha.min() == 0
     res = signed.fit(estimator="ml", **sandwich)
     close(res.llf, signed.profile_likelihood().frame.llf.max(), 1e-6)

@@ -84,7 +84,7 @@ def test_the_default_spans_the_class_model_where_the_cells_differ(seed):
         beyond = np.minimum(cell[0], compliers[0]) - read(res).conf_int()[0]
         beyond = np.r_[beyond, read(res).conf_int()[1] - np.maximum(cell[1], compliers[1])]
         assert ((beyond > -1e-12) & (beyond < 1e-3)).all()
-    assert f"the CACE is {by_class.cace.params['CACE']:.4f}" in text(res)
+    assert f"the effect is {by_class.cace.params['CACE']:.4f}" in text(res)
     loaded = pickle.loads(pickle.dumps(res))
     assert text(loaded) == text(res)
     close(loaded.cace_by("half").conf_int(), res.cace_by("half").conf_int())
@@ -104,7 +104,7 @@ def test_a_compliers_rate_beyond_one_rejects_the_class_model():
         fit(frame, response_by="class")
     res = fit(frame)
     close(res.cace.conf_int(), fit(frame, response_by="cell").cace.conf_int())
-    assert "follows compliance class, has no solution" in text(res)
+    assert "cannot be explained by who complies" in text(res)
 
 
 def test_a_thin_cell_shares_alpha_and_keeps_its_intercept():
@@ -184,4 +184,4 @@ def test_the_assumption_names_the_covariates_if_response_may_depend_on_them():
 def test_the_share_assigned_stands_beside_the_classes():
     res = cace(TRIAL, fixed_alpha=0).fit()
     close(res.assigned_share.summary_frame().iloc[0, :2], [TRIAL.z.mean(), TRIAL.z.sem()])
-    assert f"P(Z=1) {TRIAL.z.mean():.1%}" in text(res)
+    assert f"assigned {TRIAL.z.mean():.1%}" in text(res)

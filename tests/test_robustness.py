@@ -1,131 +1,193 @@
-"""The verdict, breakdown points, benchmarks, and sensitivity by assignment and in delta."""
+"""The verdict, tipping shifts, benchmarks, and sensitivity by assignment and in delta."""
 
 import pickle
 import re
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
+from scipy import stats
 
 import smcace
 from benchmarks.designs import Design
+from tests.fields import field
 from tests.helpers import cace, close, public, text
 
 TRIAL = Design(1500).sample(0)
 MODEL = cace(TRIAL)
 
 
-@pytest.mark.parametrize(
-    "design", [Design(1500), Design(1500, binary=True), Design(600, shares=(0, 0.4))]
-)
-def test_a_refit_at_each_breakdown_point_lands_on_the_threshold(design):
-    frame = design.sample(1)
-    threshold = 0.8 * cace(frame, fixed_alpha=0).fit().cace.params["CACE"]
-    points = cace(frame).robustness(threshold).breakdown.dropna(subset="gap")
-    assert {*points.index.unique("by")} == {"assignment", "treatment"}
-    for (by, kind), point in points.iterrows():
-        options = {"response_by": "assignment"} if by == "assignment" else {}
-        res = cace(frame, fixed_alpha=(point.alpha0_raw, point.alpha1_raw), **options).fit()
-        reached = res.cace.summary_frame().loc["CACE"]
-        ends = reached[["estimate"] if kind == "estimate" else ["lower", "upper"]]
-        close(np.abs(ends - threshold).min(), 0, 1e-6)
-        close(point.gap, abs(point.alpha1 - point.alpha0))
+FIELD = field().assign(high=lambda f: (f.seen > 1) + 0 * f.seen)
+FIELD["early"] = (FIELD.y + FIELD.v).where(FIELD.seen.notna() | (FIELD.index % 2 == 0))
+MODELS = {
+    "continuous": lambda: MODEL,
+    "binary": lambda: cace(Design(1500, binary=True).sample(1)),
+    "one-sided": lambda: cace(Design(600, shares=(0, 0.4)).sample(1)),
+    "absorbed": lambda: cace(FIELD, "seen ~ x | site", weights="w"),
+    "binary, absorbed": lambda: cace(FIELD, "high ~ x | site"),
+    "two-way clusters": lambda: cace(FIELD, "seen ~ x", cluster=["site", "year"]),
+    "visits": lambda: cace(FIELD, "seen ~ x", history=["early"]),
+    "missing treatments": lambda: cace(FIELD, "seen ~ x", treatment="taken"),
+    "follow-up": lambda: cace(
+        smcace.datasets.simulate_follow_up(rng=0), "y ~ 1", follow_up="pursued"
+    ),
+}
 
 
-def test_no_smaller_gap_on_a_fine_grid_changes_the_conclusion():
-    points, fine = MODEL.robustness().breakdown.loc["assignment"], np.linspace(-1, 1, 81)
-    frame = MODEL.sensitivity(fine, fine, by="assignment").frame
-    gaps = (frame.alpha1 - frame.alpha0).abs()
-    for kind, changed in {"estimate": frame.cace <= 0, "significance": frame.lower <= 0}.items():
-        assert gaps[changed].min() - 0.025 <= points.gap[kind] <= gaps[changed].min() + 0.005
+@pytest.mark.parametrize("name", MODELS)
+def test_a_refit_at_each_tipping_shift_lands_on_the_threshold(name):
+    model = MODELS[name]()
+    plain = model.compare().frame.loc["MAR"]
+    found = model.robustness(threshold := plain.lower - 0.3 * plain.se)
+    assert found.breakdown.loc["assignment", "significance"].notna().all()
+    for (by, kind), tip in found.breakdown.iterrows():
+        gap = tip.gap * found.sd / 2
+        points = np.array([(tip.shift0, 0), (0, tip.shift1), (gap, -gap)])
+        for deltas in points[np.isfinite(points).all(axis=1)]:
+            # The error of a binary outcome takes a small step wherever a risk comes to be cut.
+            refit = model.sensitivity(*deltas, scale="delta", by=by)
+            column = "cace" if kind == "estimate" else "lower"
+            short, past = (refit.at(*factor * deltas)[column] for factor in (1 - 1e-6, 1 + 1e-6))
+            assert short > threshold > past
 
 
-def test_a_gap_of_zero_gives_the_common_alpha():
-    frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.z == 1, TRIAL.y_full.mask(TRIAL.index % 20 == 0)))
-    threshold = cace(frame).sensitivity(0.43, 0.43, by="assignment").frame.cace.item()
-    found = cace(frame).robustness(threshold)
-    close(
-        found.breakdown.loc[("assignment", "estimate"), ["gap", "alpha0", "alpha1"]],
-        [0, 0.43, 0.43],
-        1e-6,
+@pytest.mark.parametrize("fit", [{}, {"cov_type": "bootstrap", "n_boot": 99, "rng": 0}])
+@pytest.mark.parametrize("name", ["continuous", "binary", "absorbed"])
+def test_that_multiple_of_the_allowance_brings_the_interval_to_the_threshold(name, fit):
+    model = MODELS[name]()
+    res = model.fit(**fit)
+    threshold = res.cace.conf_int().iloc[0, 0] - 0.02
+    multiple = res.robustness(threshold).multiple
+    assert multiple > 1
+    wider = model._of(
+        model._sample, replace(model._spec, allowance=(0.3 * multiple, 0.15 * multiple))
     )
+    close(wider.fit(**fit).cace.conf_int().iloc[0, 0], threshold, 1e-6)
 
 
-def test_an_arm_with_nothing_missing_needs_no_gap():
-    frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.z == 1, TRIAL.y_full))
-    found = cace(frame).robustness(0.7)
-    assert found.breakdown.loc[("assignment", "estimate"), "gap"] == 0
-    assert "Opposite" not in found.paragraph
-    assert found.plot().get_xlabel().startswith("alpha with z=1")
+def test_the_multiple_is_one_at_the_end_of_every_coefficients_interval():
+    res = smcace.nonignorable_iv("seen ~ x + [dose ~ z] | site", FIELD).fit()
+    for name, (lower, _) in res.conf_int().iterrows():
+        close(res.robustness(lower, target=name).multiple, 1, 1e-6)
 
 
-def test_benchmarks_are_slopes_in_each_groups_logit():
-    frame = TRIAL.assign(seen=TRIAL.y.notna() * 1, extra=TRIAL.x1**2)
-    found = cace(frame).fit(cov_type="HC0").robustness(benchmark=["x2", "extra"])
-    for (by, term), row in found.benchmarks.iterrows():
-        others, slopes, errors = "x1" if term == "x2" else "x1 + x2", [], []
-        group = {"assignment": "z", "treatment": "d"}[by]
-        sd = smf.ols(f"{term} ~ {others} + {group}", frame).fit().resid.std(ddof=0)
-        for _, rows in frame.groupby(group):
-            logit = smf.logit(f"seen ~ {term} + {others}", rows).fit(disp=0, cov_type="HC0")
-            slopes.append(logit.params[term] * sd)
-            errors.append(logit.bse[term] * sd)
-        close(
-            row[["slope0", "slope1", "gap", "se"]],
-            [*slopes, np.diff(slopes)[0], np.hypot(*errors)],
-            1e-5,
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        (
+            "canvass_panel",
+            {"formula": "y3 ~ 1", "controls": "y0", "cluster": "household"},
+            (0.3366, 0.0830, 0.575, 0.0869, 5.8, -0.57),
+        ),
+        (
+            "mindspark",
+            {"formula": "hindi ~ 1 | strata", "assignment": "treat", "treatment": None}
+            | {"controls": "hindi0"},
+            (0.2389, 0.0606, 0.704, 0.0630, 6.1, -0.77),
+        ),
+        (
+            "oregon",
+            {"formula": "y_ed_admin_masked ~ 1", "controls": "preperiod_any_visits"}
+            | {"propensity": "C(numhh_list)", "cluster": "household_id"},
+            (0.0846, 0.0345, 0.419, 0.114, 0.19, -0.011),
+        ),
+    ],
+)
+def test_real_studies_give_the_figures_of_an_independent_calculation(name, options, expected):
+    frame = public(name)
+    res = cace(frame.query("numhh_list < 3") if name == "oregon" else frame, **options).fit()
+    row, found = res.cace.summary_frame().iloc[0], res.robustness()
+    shift = found.breakdown.shift1["assignment", "significance"]
+    # That calculation holds the sampling error fixed while it shifts.
+    figures = row.estimate, row.sampling_se, found.sd, row.se, found.multiple, shift
+    close(figures, expected, 0, 0.05)
+
+
+def two_by_two(successes, seen, missing):
+    y = [
+        [1] * s + [0] * (n - s) + [np.nan] * m
+        for s, n, m in zip(successes, seen, missing, strict=True)
+    ]
+    return pd.DataFrame({"y": np.concatenate(y), "z": np.repeat([0, 1], [*map(len, y)])})
+
+
+def test_a_binary_outcome_tips_in_people():
+    model = cace(two_by_two((119, 125), (133, 131), (13, 17)), "y ~ 1", treatment=None)
+    found = model.robustness(-0.05)
+    tip = found.breakdown.loc["assignment", "significance"]
+    close(tip.people1, 17 * tip.shift1)
+    assert "if at most 9 of the 17 missing with z=1 had y=1" in found.paragraph
+    assert np.isnan(tip.shift0)
+    assert "How many of the 13 missing" in found.plot().get_xlabel()
+    for scale in ("sd", "delta"):
+        assert model.sensitivity(scale=scale).tipping_point(
+            -0.05, kind="significance", along="arm1"
         )
-    own = found.benchmarks.loc[("assignment", "x2")]
-    close(own.estimate_multiple * abs(own.gap), found.breakdown.gap["assignment", "estimate"])
+
+
+def test_no_shift_is_given_beyond_what_a_binary_outcome_can_take():
+    found = cace(two_by_two((20, 110), (130, 130), (3, 3)), "y ~ 1", treatment=None).robustness()
+    assert found.breakdown.drop(columns="multiple").isna().all(axis=None)
+    assert found.paragraph.endswith("No values of the missing outcomes would end significance.")
+
+
+def test_the_default_grid_of_deltas_reaches_each_arms_tipping_point():
+    model = cace(TRIAL.assign(y=TRIAL.y + TRIAL.z), "y ~ 1", treatment=None)
+    tips, profile = model.robustness().breakdown, model.sensitivity(scale="delta")
+    for kind, side in product(("estimate", "significance"), (0, 1)):
+        tip = profile.tipping_point(kind=kind, along=f"arm{side}")
+        close(tip.position, tips.loc[("assignment", kind), f"shift{side}"], 1e-6)
+        assert abs(tip.position) > 2
+
+
+def test_an_effect_that_is_not_significant_is_said_to_be_so_and_no_more():
+    res = cace(TRIAL.assign(y=TRIAL.y - 0.8 * TRIAL.d)).fit()
+    found = res.robustness()
+    assert found.multiple == 0
+    assert found.breakdown.xs("significance", level="kind").shift1.isna().all()
+    assert found.paragraph.endswith("not significant even if outcomes are missing at random.")
+    for words in text(res), text(found):
+        assert not re.search("would|times|holds", words)
+
+
+def test_an_arm_with_nothing_missing_cannot_shift():
+    frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.z == 1, TRIAL.y_full))
+    found = cace(frame).robustness()
+    assert found.breakdown.loc["assignment"].shift0.isna().all()
+    assert "z=0" not in found.paragraph
+    assert "missing with z=1" in found.plot().get_xlabel()
+
+
+def test_the_estimate_moves_over_the_ellipse_as_far_as_the_allowance_says():
+    res = cace(TRIAL, response_by="cell").fit()
+    (ellipse,) = (own for own in res.robustness().plot().patches if "allowance" in own.get_label())
+    shifted = res.sensitivity([0, 1], [0, 1], scale="delta", by="assignment").estimates
+    moves = ellipse.get_xy() @ (shifted[[2, 1]] - shifted[0])
+    row = res.cace.summary_frame().iloc[0]
+    close(moves.max(), 1.96 * np.sqrt(row.se**2 - row.sampling_se**2), 0, 1e-3)
+
+
+def test_benchmarks_describe_who_left_and_claim_nothing():
+    found = MODEL.fit(cov_type="HC0").robustness(benchmark="x2")
+    for (by, _), row in found.benchmarks.iterrows():
+        groups = (TRIAL.x2 / TRIAL.x2.std(ddof=0)).groupby(
+            [TRIAL[{"assignment": "z", "treatment": "d"}[by]], TRIAL.y.isna()]
+        )
+        shifts = groups.mean().unstack().diff(axis=1)[True]
+        se = np.sqrt((groups.var(ddof=0) / groups.size()).sum())
+        close(row[["shift0", "shift1", "gap", "se"]], [*shifts, shifts.diff()[1], se])
+        close(row.upper - row.gap, stats.norm.isf(0.025) * se)
+    assert found.paragraph == MODEL.fit(cov_type="HC0").robustness().paragraph
+    assert "At baseline" in text(found)
+    assert "At baseline" not in text(MODEL.robustness())
 
 
 def test_a_shadow_variable_from_after_assignment_is_no_part_of_the_benchmarks():
     frame = TRIAL.assign(later=TRIAL.y_full + np.random.default_rng(0).standard_normal(len(TRIAL)))
     found = cace(frame, shadow="later").robustness().benchmarks
     pd.testing.assert_frame_equal(found, MODEL.robustness().benchmarks)
-
-
-def test_where_a_common_alpha_is_enough_the_paragraph_gives_the_benchmarks_slopes():
-    frame = TRIAL.assign(y=TRIAL.y.where(TRIAL.z == 1, TRIAL.y_full.mask(TRIAL.index % 20 == 0)))
-    limit = cace(frame).sensitivity(0.43, 0.43, by="assignment").frame.lower.item()
-    found = cace(frame).robustness(limit, benchmark="x2")
-    slopes = found.benchmarks.loc[("assignment", "x2")]
-    expected = f"{slopes.slope0:z.2f} and {slopes.slope1:z.2f}, beside the common alpha of 0.43"
-    assert expected in found.paragraph
-
-
-def test_an_outlier_in_one_arm_is_no_gap():
-    # The arms are copies, but for a value so large that it is sure to respond.
-    half = TRIAL.assign(x2=TRIAL.y_full)
-    frame = pd.concat([half.assign(z=0), half.assign(z=1)], ignore_index=True)
-    frame.loc[frame.y.last_valid_index(), "x2"] = 100
-    row = cace(frame, "y ~ 1", treatment=None).robustness(benchmark="x2").benchmarks.iloc[0]
-    assert abs(row.gap) < row.se / 5
-
-
-def test_a_binary_outcomes_benchmark_is_in_the_units_of_its_alpha():
-    frame = Design(1500, binary=True).sample(0).assign(seen=lambda f: f.y.notna() * 1)
-    row = cace(frame, "y ~ 1").robustness(benchmark="x2").benchmarks.iloc[0]
-    sds = [smf.ols(f"{name} ~ z", frame).fit().resid.std(ddof=0) for name in ("x2", "y")]
-    logit = smf.logit("seen ~ x2", frame.query("z == 0")).fit(disp=0)
-    close(row.slope0, logit.params["x2"] * sds[0] / sds[1], 1e-5)
-
-
-def test_the_opposed_gap_is_twice_the_opposed_tipping_point():
-    points, profile = MODEL.robustness().breakdown, MODEL.sensitivity(by="assignment")
-    for kind in ("estimate", "significance"):
-        tip = profile.tipping_point(along="opposed", kind=kind)
-        close(points.opposed_gap["assignment", kind], 2 * abs(tip.position), 0.002)
-
-
-def test_the_shifts_that_the_paragraph_quotes_overturn_the_estimate():
-    found = cace(TRIAL, "y ~ 1", treatment=None).robustness(0.2)
-    point = found.breakdown.loc[("assignment", "significance")]
-    quoted = re.findall(r"([\d.]+) (lower|higher) with z=", found.paragraph)
-    deltas = [float(size) * (-1 if way == "lower" else 1) for size, way in quoted]
-    shifted = cace(TRIAL, "y ~ 1", treatment=None).sensitivity(*deltas, scale="delta")
-    close(shifted.estimates, point.estimate, 0.005)
 
 
 def test_a_benchmark_must_precede_assignment():
@@ -138,8 +200,7 @@ def test_a_benchmark_must_precede_assignment():
 def test_units_and_row_order_do_not_matter():
     moved = cace(TRIAL.assign(y=3 * TRIAL.y + 7, x2=5 * TRIAL.x2)[::-1]).robustness()
     found = MODEL.robustness()
-    close(moved.breakdown.loc["assignment", "gap"], found.breakdown.loc["assignment", "gap"], 1e-6)
-    close(moved.breakdown.shortfall.dropna(), 3 * found.breakdown.shortfall.dropna(), 1e-6)
+    close(moved.breakdown, found.breakdown * [1, 1, 3, 3], 1e-6)
     close(moved.benchmarks.gap, found.benchmarks.gap, 1e-6)
     assert text(pickle.loads(pickle.dumps(found))) == text(found)
 
@@ -185,9 +246,15 @@ def test_the_summary_fits_one_screen_in_the_users_words(options):
     arms = {0: "Placebo", 1: "Active"}
     res = cace(Design().sample(0).assign(z=lambda f: f.z.map(arms)), **options).fit()
     lines = str(res.summary()).splitlines()
-    assert len(lines) <= 45
+    assert len(lines) <= (45 if {"shadow", "fixed_alpha"} & {*options} else 35)
     assert max(map(len, lines)) <= 88
-    for words in ("Effect of assignment", "with z=Active", "z=Placebo", "95% interval"):
+    for words in (
+        "If missing at random",
+        "Complete cases",
+        "with z=Active",
+        "z=Placebo",
+        "95% interval",
+    ):
         assert words in text(res)
     assert "[complier1]" not in text(res)
     before = text(res)
@@ -195,13 +262,20 @@ def test_the_summary_fits_one_screen_in_the_users_words(options):
     assert text(pickle.loads(pickle.dumps(res))) == before
 
 
-def test_the_summary_leads_with_missing_at_random_but_the_effect_stays_unidentified():
+def test_the_default_summary_needs_no_knowledge_of_alpha():
     res, mar = MODEL.fit(), cace(TRIAL, fixed_alpha=0).fit()
-    assert f"compliers) {mar.cace.params['CACE']:.4f} {mar.cace.bse['CACE']:.4f}" in text(res)
-    gap = MODEL.robustness().breakdown.gap["assignment", "significance"]
-    assert f"alphas differed by {gap:.2g} per SD" in text(res)
-    with pytest.raises(smcace.IdentificationError, match="not identified"):
-        _ = res.cace
+    for label, fit in ("Allowing for selective dropout", res), ("If missing at random", mar):
+        assert f"{label} {fit.cace.params['CACE']:.4f} {fit.cace.bse['CACE']:.4f}" in text(res)
+    assert f"{res.robustness().multiple:.1f} times as selective" in text(res)
+    assert not re.search("alpha|respon|identif|holds", text(res), re.IGNORECASE)
+
+
+def test_an_iv_summary_has_the_users_labels_and_lists_no_sites():
+    words = text(smcace.nonignorable_iv('seen ~ C(arm, Treatment("b")) + x + C(site)', FIELD).fit())
+    assert "the coefficient of arm=a for seen" in words
+    assert "arm=c" in words
+    assert "[T." not in words
+    assert "site=" not in words
 
 
 def test_the_strata_wait_for_the_full_summary():
@@ -212,8 +286,8 @@ def test_the_strata_wait_for_the_full_summary():
 
 def test_a_row_has_one_number_of_decimals():
     summary = cace(TRIAL.assign(y=TRIAL.y * 150), fixed_alpha=0).fit().summary(full=True)
-    row = next(line for line in str(summary).splitlines() if line.startswith("CACE (effect"))
-    assert len({len(row.split()[j].partition(".")[2]) for j in (-6, -5, -2, -1)}) == 1
+    row = next(line for line in str(summary).splitlines() if line.startswith("If missing at"))
+    assert len({len(row.split()[j].partition(".")[2]) for j in (-6, -5, -4, -2)}) == 1
 
 
 def test_without_a_treatment_the_effect_is_that_of_assignment():
@@ -224,9 +298,3 @@ def test_without_a_treatment_the_effect_is_that_of_assignment():
     unknown = cace(TRIAL, treatment=None).fit()
     for shown in (text(unknown), text(unknown.compare()), text(unknown.sensitivity())):
         assert not re.search("CACE|complier|D=|treated", shown)
-
-
-def test_periodontals_conclusion_holds_across_the_whole_range():
-    res = cace(public("periodontal"), "y_pocket_v5 ~ 1", controls="pocket_baseline").fit()
-    assert "The conclusion holds across the whole range" in text(res)
-    assert res.robustness().breakdown.gap.isna().all()

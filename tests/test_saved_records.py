@@ -49,6 +49,7 @@ DERIVED = {
     "subgroups": lambda res: res.cace_by("g"),
     "curve": lambda res: res.cace_at(TRIAL.head(3)),
     "comparison": lambda res: res.compare(),
+    "robustness": lambda res: res.robustness(0.2, benchmark="x2"),
     "sensitivity": lambda res: res.sensitivity(0, [0, 0.5], transform=lambda y: np.arcsinh(y)),
     "diagnostics": lambda res: res.diagnostics(),
     "profile": lambda _: smcace.NonignorableRegression.from_formula(
@@ -96,7 +97,9 @@ def reloaded(stored):
 
 def assert_same(again, own):
     assert str(again.summary()) == str(own.summary())
-    if getattr(own, "identified", True):
+    if hasattr(own, "breakdown"):
+        pd.testing.assert_frame_equal(again.breakdown, own.breakdown)
+    else:
         if hasattr(type(own), "cace") and own.model._spec.unsuited:
             again, own = again.cace, own.cace
         frames = (x.frame if hasattr(x, "frame") else x.summary_frame() for x in (again, own))

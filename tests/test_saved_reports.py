@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 
+import smcace
 from tests.saved import verdicts
 from tests.saved.reports import fixture
 
@@ -16,7 +17,9 @@ STORED = {
     for name, entry in pickle.loads(lzma.decompress(fixture(version).read_bytes())).items()
 }
 # These are laid out otherwise than they were, or say more.
-RELAID = "comparison, version 1", "summary, version 1", "attrition report, version 2"
+RELAID = "comparison, version 1", "summary, version 1"
+# This is written afresh from what it holds, in today's words.
+REWORDED = "attrition report, version 2"
 
 
 @pytest.mark.parametrize("name", RELAID)
@@ -32,7 +35,7 @@ def words(text):
     return [f"{float(own):.4f}" if re.fullmatch(r"-?\d+\.\d+", own) else own for own in found]
 
 
-@pytest.mark.parametrize("name", [name for name in STORED if name not in RELAID])
+@pytest.mark.parametrize("name", [name for name in STORED if name not in (*RELAID, REWORDED)])
 def test_a_pickled_report_reads_as_it_did(name):
     content, text = STORED[name]
     assert str(pickle.loads(content)) == text
@@ -44,6 +47,17 @@ VERDICTS = pickle.loads(lzma.decompress(verdicts.fixture(2).read_bytes()))
 def figures(text):
     """Return the numbers in a text, each to the digits that it shows."""
     return set(re.findall(r"\d+\.\d+", text))
+
+
+def test_a_pickled_attrition_report_keeps_every_figure():
+    content, text = STORED[REWORDED]
+    assert figures(text) - figures(str(pickle.loads(content))) == set()
+
+
+@pytest.mark.parametrize("name", ["fit", "fit without data", "IV fit", "regression"])
+def test_a_fit_that_was_saved_without_an_allowance_gives_no_estimate_without_one(name):
+    with pytest.raises(smcace.IdentificationError, match="Fit it again"):
+        _ = pickle.loads(VERDICTS[name][0]).params
 
 
 @pytest.mark.parametrize("name", VERDICTS)

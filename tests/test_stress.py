@@ -211,7 +211,7 @@ def check(s, res, headline, causes):
     assert "nan" not in words.split()
     assert res.identified or s.has_free_alpha
     assert res.converged or s.is_awkward()
-    if not res.identified:
+    if not res.identified and isinstance(res.model, smcace.ShadowMean):
         assert "NOT IDENTIFIED" in words
         return
     has_params = attempt(causes, lambda: res.params) is not None
@@ -222,7 +222,6 @@ def check(s, res, headline, causes):
 
 def check_imputation(s, res, causes):
     causes = causes | {
-        "not identified": lambda: not res.identified,
         "needs a fit that converged": lambda: not res.converged,
     }
     if (frames := attempt(causes, res.impute, 1, rng=0)) is not None:

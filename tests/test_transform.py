@@ -68,9 +68,8 @@ def test_the_default_range_stops_before_the_odds_collapse(build):
     profile = build(frame).sensitivity()
     assert not profile.frame.collapsed.any()
     assert profile.at(*[-1] * len(profile.populations)).collapsed
-    for report in (profile, build(frame).fit()):
-        assert "The range of alpha stops at" in text(report)
-        assert ".sensitivity(transform=np.log1p)" in text(report)
+    assert "The range of alpha stops at" in text(profile)
+    assert ".sensitivity(transform=np.log1p)" in text(profile)
     tamed = build(frame).sensitivity(transform=np.log)
     assert "stops at" not in text(tamed)
     assert pd.Series(tamed.frame.iloc[:, 0]).agg(["min", "max"]).tolist() == [-1, 1]

@@ -38,10 +38,9 @@ def test_the_report_refuses_an_option_of_fit():
         smcace.attrition_report("y", TRIAL, cov_type="bootstrap", **ROLES)
 
 
-def test_the_report_and_its_figure_name_the_transform():
+def test_the_report_names_the_transform():
     report = smcace.attrition_report("y", TRIAL, transform=np.arcsinh, **ROLES)
     assert "Slopes of response are on: arcsinh(y)" in report.to_latex()
-    assert "arcsinh(y)" in report.robustness["y"].plot().get_title(loc="left")
 
 
 @pytest.mark.filterwarnings("ignore::smcace.DataWarning")

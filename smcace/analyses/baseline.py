@@ -1,29 +1,22 @@
 """What response and the baseline show of attrition, with no assumption about missing outcomes."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
-from scipy.special import logit
 
 from smcace.core.fixed_effects import FixedEffects
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     Array,
-    Mask,
     beside,
-    gram,
-    least_squares,
-    pseudo_inverse,
-    residual_sd,
     residuals,
 )
-from smcace.core.logistic import fitted_probabilities
 from smcace.core.projection import LinearProjection
 from smcace.core.whitening import new_directions, whitened
 from smcace.errors import DataError
 from smcace.estimands.compliers import ComplierEffects
 from smcace.findings import Finding
-from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inference.wald import zero_test
 from smcace.inputs import coding, frames
@@ -54,23 +47,63 @@ def differential_attrition(effects: ComplierEffects) -> Attrition:
     return Attrition((low, high), found.values.item(), found.bse.item(), found.pvalues().item())
 
 
+def baseline_values(name: str, sample: Sample, spec: Specification) -> Array:
+    """Return a column or a term from before assignment, with NaN where it is not known."""
+    if name in (sample.outcome, *(sample.names[role] for role in sample.indicators)):
+        raise DataError(f"The baseline {name!r} must be a variable from before assignment.")
+    if name not in sample.frame and any(name in spec.names(role) for role in spec.terms):
+        return sample.matrix(None, ("Intercept", name))[:, 1]
+    values = coding.outcome(frames.column(sample.frame, name, "baseline").iloc[sample.rows])
+    if np.isnan(values).all():
+        raise DataError(f"The baseline {name!r} is missing in every row.")
+    return values
+
+
+class Benchmark(Finding, tag="benchmark"):
+    """
+    How far two groups' missing people lay above their measured ones in a baseline ``term``.
+
+    The ``shifts`` are in the term's SDs, and the ``gap`` between them has an error and an interval.
+    """
+
+    term: str
+    shifts: tuple[float, float]
+    gap: float
+    se: float
+    lower: float
+    upper: float
+
+
+def benchmark(
+    term: str, values: Array, data: ScaledSample, sides: Array, level: float
+) -> Benchmark:
+    """Describe who is missing on each side, within any absorbed levels."""
+    known = ~np.isnan(values)
+    weights, values = data.weights * known, np.nan_to_num(values - np.nanmean(values))
+    values = FixedEffects(data.levels, weights).within(values[:, None])[:, 0]
+    values -= np.average(values, weights=weights)
+    sd = np.sqrt(np.average(values**2, weights=weights))
+    shifts, influence = np.zeros(2), np.zeros((len(values), 2))
+    for side, (sign, rows) in product((0, 1), [(1, ~data.seen), (-1, data.seen)]):
+        mass = weights * (rows & (sides == side))
+        if not (sd > 0 and mass.any()):
+            shifts[side] = np.nan
+            continue
+        mean = np.average(values, weights=mass)
+        shifts[side] += sign * mean / sd
+        influence[:, side] += sign * mass * (values - mean) / (sd * mass.sum())
+    gap = Linearised(["gap"], np.diff(shifts), lambda: np.diff(influence)).corrected(data.sampling)
+    figures = map(float, (*gap.values, *gap.se, *gap.interval(1 - level)[0]))
+    return Benchmark(term, (float(shifts[0]), float(shifts[1])), *figures)
+
+
 class Baseline:
     """A variable from before assignment, beside the model's other terms, where it is known."""
 
     def __init__(self, name: str, sample: Sample, spec: Specification, data: ScaledSample) -> None:
         columns = {c.name: c for role in spec.terms for c in spec.columns(role)}
-        if name in (sample.outcome, *(sample.names[role] for role in sample.indicators)):
-            raise DataError(f"The baseline {name!r} must be a variable from before assignment.")
-        if name in sample.frame:
-            values = frames.column(sample.frame, name, "baseline").iloc[sample.rows]
-            self.values = coding.outcome(values)
-        elif name in columns:
-            self.values = sample.matrix(None, ("Intercept", name))[:, 1]
-        else:
-            self.values = frames.column(sample.frame, name, "baseline").to_numpy()
+        self.values = baseline_values(name, sample, spec)
         self._data, self._known = data, ~np.isnan(self.values)
-        if not self._known.any():
-            raise DataError(f"The baseline {name!r} is missing in every row.")
         others = [c.name for c in spec.baseline_columns if name not in (c.name, *c.sources)]
         self._others = sample.matrix(None, tuple(others))
         # The design's strata are its propensity terms, and any factors among the controls.
@@ -82,52 +115,6 @@ class Baseline:
         centred = np.nan_to_num(self.values - np.nanmean(self.values))
         self._within = self._effects.within(centred[:, None])[:, 0] * self._known
 
-    def _rows(self, among: Mask | bool = True) -> tuple[Array, Array, Array]:
-        """Return the variable, the other terms and weights that are zero outside some rows."""
-        weights = self._data.weights * (self._known & among)
-        return self._within, self._others, weights
-
-    def _unit(self, groups: Array) -> float:
-        """
-        Return the step in the variable that stands for the step in the outcome that alpha is per.
-
-        Both groups share it, or else an outlier in one would pass for a gap between their slopes.
-        """
-        data, (x, others, weights) = self._data, self._rows()
-        others = beside(others, groups[:, None] * 1.0)
-        sd = residual_sd(whitened(others, weights), x, weights)
-        if data.is_continuous:
-            return sd
-        # A binary outcome's alpha is per unit, which is several of its SDs.
-        mass = data.weights * data.seen
-        return sd / residual_sd(whitened(others, mass), np.nan_to_num(data.y), mass)
-
-    def slopes(self, groups: Array) -> Inference:
-        """Return its slope in each group's logit of response, and their gap."""
-        data, values, influence = self._data, np.zeros(2), np.zeros((len(groups), 2))
-        unit = self._unit(groups)
-        for k in (0, 1):
-            x, others, weights = self._rows(groups == k)
-            rows = np.flatnonzero(weights)
-            x, seen, weights = x[rows], data.seen[rows] * 1.0, weights[rows]
-            others = whitened(others[rows], weights) if len(rows) else others[rows]
-            if not (
-                len(rows) and np.ptp(seen) and new_directions(x[:, None], others, weights).size
-            ):
-                values[k] = np.nan
-                continue
-            sd = residual_sd(others, x, weights)
-            design = beside(others, residuals(others, x, weights)[:, None] / sd)
-            p = fitted_probabilities(design, seen, weights).clip(1e-12, 1 - 1e-12)
-            mass = weights * p * (1 - p)
-            values[k] = unit / sd * least_squares(design, logit(p), mass)[-1]
-            lever = design @ pseudo_inverse(gram(design, mass))[:, -1]
-            influence[rows, k] = unit / sd * weights * (seen - p) * lever
-        slopes = Linearised(["slope0", "slope1"], values, lambda: influence).corrected(
-            data.sampling
-        )
-        return slopes.linear(np.array([[1, 0], [0, 1], [-1, 1]]), ["slope0", "slope1", "gap"])
-
     def selective_attrition(self, z: Array) -> tuple[float, float]:
         """
         Return the p-values of Ghanem, Hirshleifer and Ortiz-Becerra's tests.
@@ -135,7 +122,8 @@ class Baseline:
         They regress the variable on R, Z and RZ. If Z and RZ have no effect, the arms are alike
         among respondents and among the rest; if R has none either, the respondents are like all.
         """
-        data, (x, others, weights) = self._data, self._rows()
+        data, x, others = self._data, self._within, self._others
+        weights = data.weights * self._known
         seen, within = data.seen * 1.0, self._effects.within
         strata = whitened(beside(others[:, 0], within(others[:, self._is_stratum])), weights)
         with_response = whitened(beside(strata, within(seen[:, None])), weights)

@@ -27,7 +27,7 @@ def shares(effects: Inference, with_assigned: bool = False) -> Inference:
 
 def _exact_where_certain(own: Inference) -> Inference:
     """A share that the design makes 0 or 1 has only rounding error, which must not be tested."""
-    certain = own.bse < 1e-12
+    certain = own.se < 1e-12
     values = np.where(certain, own.values.round(12) + 0, own.values)
     cov = np.where(certain | certain[:, None], 0, own.cov)
     return replace(own, values=values, cov=cov, scenarios=None)

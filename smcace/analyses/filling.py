@@ -33,7 +33,7 @@ Patterns = dict[tuple[str, ...], Mask]
 def checked_fills(fit: Fit, estimator: Callable[[], CompletedOutcomes], sample: Sample) -> Fit:
     """Refuse a fit that filling in would bias, or withhold the errors of its CACE(x)."""
     found = next((f for f in sample.findings if isinstance(f, CovariateGaps) and f.flagged), None)
-    if not (found and found.checked and fit.identified) or fit.failure:
+    if not (found and found.checked and fit.has_answer) or fit.failure:
         return fit
     # Covariates that go missing together are lost together.
     gaps = {

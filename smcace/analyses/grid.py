@@ -20,6 +20,8 @@ from smcace.inference.estimates import critical_value
 from smcace.missing.group import OddsDiagnostics
 
 DEFAULT_GRID = np.linspace(-1, 1, 21).round(12)
+# A binary outcome's grid goes on through these log odds, until they move its risk by very little.
+_FURTHER_ALPHAS, _SETTLED = (1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 13.0), 0.002
 # The direction of each slice, by the number of response groups.
 _DIRECTIONS = {
     1: {"alpha": [1]},
@@ -78,8 +80,40 @@ class Axis:
         return columns | {"collapsed": collapsed > 0}
 
 
+class RiskAxis(Axis):
+    """A binary outcome's alpha, whose default grid runs until the missing are all 0 or all 1."""
+
+    def default_grid(self) -> Array:
+        if (diagnostics := self.diagnostics) is None:
+            return np.zeros(1)
+        grid = self.plausible.tolist()
+        for sign in (sign for sign in (-1, 1) if sign * self.sign >= 0):
+            shortfall = diagnostics(sign / self.per_sd).shortfall
+            for alpha in sign * np.array(_FURTHER_ALPHAS):
+                grid.append(alpha)
+                before, shortfall = shortfall, diagnostics(alpha / self.per_sd).shortfall
+                # A risk near 0 or 1 moves slowly at first too, but then ever faster.
+                if abs(shortfall - before) < _SETTLED * min(1, 100 * abs(shortfall) ** 2):
+                    break
+        return np.sort(grid)
+
+
+@dataclass(frozen=True)
 class Shift(Axis):
-    """One group's delta: how far its missing outcomes lie above their predictions under MAR."""
+    """
+    One group's delta: how far its missing outcomes lie above their predictions under MAR.
+
+    Its default grid goes beyond one SD as far as these ``ends``, in the outcome's units.
+    """
+
+    ends: tuple[float, ...] = ()
+
+    def default_grid(self) -> Array:
+        if self.diagnostics is None:
+            return np.zeros(1)
+        ends = (end / self.sd for end in self.ends if abs(end) > self.sd and end * self.sign >= 0)
+        further = (np.linspace(np.sign(end), end, 11)[1:] for end in ends)
+        return np.sort(np.concatenate([self.plausible, *further]))
 
     @property
     def per_sd(self) -> float:

@@ -2,6 +2,7 @@
 Multiple imputation by predictive mean matching, with donors weighted by their odds of nonresponse.
 
 Each copy reweights the sampling units by the Bayesian bootstrap, and moves alpha to match.
+Where alpha is unknown, it draws a shift from the allowance.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from smcace.core.links import LOG_ODDS
 from smcace.core.sampling import Sampling
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
+from smcace.estimators.allowance import allowance_from, open_rows
 from smcace.estimators.fit import Fit
 from smcace.findings import CovariateGaps
 from smcace.inputs.sample import Sample
@@ -55,7 +57,7 @@ def imputations(
         if sample.sampling.clustered:
             predicted += _cluster_effects(again, predicted, unit_rank, factors, rng)
         y, uniform = sample.y.copy(), rng.random((sample.nobs, 2))[row_rank]
-        completed = again.outcome(alphas).values
+        completed = again.outcome(alphas).values + _drawn_shifts(completion, fit, rng)
         for group, alpha in zip(again.groups, alphas, strict=True):
             for cell in np.unique(group.cell[~group.seen]):
                 rows, weights = group.rows[own := group.cell == cell], group.weights[own]
@@ -73,13 +75,22 @@ def imputations(
         yield _completed_frame(sample, y)
 
 
+def _drawn_shifts(completion: Completion, fit: Fit, rng: np.random.Generator) -> Array | float:
+    """Draw each arm's shift from the fit's allowance, for the rows whose alpha is unknown."""
+    if (allowance := fit.allowance) is None:
+        return 0.0
+    arms = completion.data.arms
+    moves = allowance_from(allowance.sd * np.eye(arms.max() + 1), allowance.level, allowance.gap)
+    return (moves @ rng.standard_normal(moves.shape[1]))[arms] * open_rows(completion, fit.alphas)
+
+
 def _alpha_sampler(
     completion: Completion, fit: Fit
 ) -> Callable[[Array, np.random.Generator], list[float]]:
     """Return what draws the alphas, as log odds, with the fit's errors and within their ranges."""
     alphas, influence = fit.alphas, fit.alpha_influence
     values = np.array([alpha.value for alpha in alphas])
-    errors = np.nan_to_num([fit.effects.take([alpha.name]).bse.item() for alpha in alphas])
+    errors = np.nan_to_num([fit.effects.take([alpha.name]).se.item() for alpha in alphas])
     if influence is None:
         influence = np.zeros((len(completion.data.y), len(alphas)))
     linear = np.sqrt(np.diag(completion.data.sampling.covariance(influence)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from smcace.analyses.conventions import ResponseLogits
 from smcace.core.leverage import Leverage
-from smcace.core.linalg import Array, Mask, beside, cross, residual_sd
+from smcace.core.linalg import Array, Mask, cross, residual_sd
 from smcace.errors import NoRival
-from smcace.estimands.adjustment import Adjustment
+from smcace.estimands.adjustment import AdjustedGap
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrument import Instrument, OverlapError
 from smcace.estimators.completed import CompletedOutcomes
@@ -83,9 +83,8 @@ class Rivals:
 
     def extreme(self, where_raised: float, elsewhere: float) -> Inference:
         """Fill in one value where an outcome raises the estimate, and another elsewhere."""
-        data, estimand = self._data, self._estimand
-        slope = estimand.loadings @ estimand.combination[estimand.names.index(self._target)]
-        fill = np.where(slope > 0, where_raised, elsewhere)
+        data = self._data
+        fill = np.where(self._estimand.row_loadings(self._target) > 0, where_raised, elsewhere)
         return self.filled(Completed(np.where(data.seen, data.y + data.centre, fill)))
 
 
@@ -97,13 +96,8 @@ def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:
 
 def adjusted_gap(data: ScaledSample, adjusters: Array, groups: Array, outcome: Array) -> Inference:
     """Return the coefficient of a 0/1 column in a regression with some adjusters."""
-    adjustment, weights = Adjustment(data, adjusters), data.weights
-    d, y = adjustment.residuals(beside(groups, outcome) * 1.0).T
-    if (variation := weights @ d**2) < 1e-9 * weights.sum():
-        raise NoRival("no variation")
-    slope, leverage = weights @ (d * y) / variation, adjustment.leverage(d[:, None])
-    loadings = weights * d / variation
-    return _effect(slope, loadings * leverage.corrected(y - slope * d), loadings, leverage, data)
+    gap = AdjustedGap(data, adjusters, groups)
+    return _effect(*gap.of(outcome), gap.loadings, gap.leverage, data)
 
 
 def require_treatments(data: ScaledSample) -> None:

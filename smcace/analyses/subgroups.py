@@ -11,6 +11,7 @@ from smcace.analyses.derived import first_stage_z
 from smcace.core.linalg import Array, Index
 from smcace.errors import DataError, IdentificationError
 from smcace.estimands.compliers import SubgroupCACEs
+from smcace.estimators.allowance import allowed_like
 from smcace.estimators.completed import CompletedOutcomes, completed_outcomes
 from smcace.estimators.fit import Fit, at_fitted_alphas
 from smcace.inference.estimates import Inference, critical_value
@@ -51,7 +52,7 @@ def subgroup_effects(
         )
     _check_clusters(sample, codes, labels, title)
     effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))
-    return effects.take(names), title, z**2
+    return allowed_like(fit, effects.take(names), by_level), title, z**2
 
 
 def _refit(by_level: CompletedOutcomes, factors: Array, alphas: Sequence[float]) -> Array:

@@ -26,11 +26,7 @@ class _Point(NamedTuple):
 
 def is_needed(alphas: Sequence[Alpha]) -> bool:
     """Tell whether a source was named, but is too weak for an alpha that needs it."""
-    free = [
-        a
-        for a in alphas
-        if a.source in ("shadow", RESPONSE_INSTRUMENT, "unidentified", "negligible")
-    ]
+    free = [a for a in alphas if a.source in ("shadow", RESPONSE_INSTRUMENT, "unidentified")]
     is_named = any((a.strength, a.instrument_strength) != (None, None) for a in free)
     return is_named and not all(a.has_evidence for a in free)
 

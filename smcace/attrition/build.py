@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from smcace.analyses.shifts import check_threshold
 from smcace.attrition.outcome import Given, Model, analysed
 from smcace.cace.model import NonignorableCACE
 from smcace.core.parallel import run_tasks
@@ -31,6 +32,7 @@ def attrition_report(
     target: str | None = None,
     baseline: str | Mapping[str, str] | None = None,
     reasons: str | None = None,
+    threshold: float | Mapping[str, float] = 0.0,
     level: float = 0.95,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -55,9 +57,12 @@ def attrition_report(
         With ``terms``, the coefficient to report; by default the first treatment's or arm's.
     baseline : str or dict, optional
         The column that holds each outcome before assignment, by outcome or for all. It joins the
-        controls, is tested for selective attrition, and is the benchmark for the breakdown point.
+        controls, is tested for selective attrition, and describes who left.
     reasons : str, optional
         A column that says why a row's outcomes are missing, for the flow diagram.
+    threshold : float or dict
+        What each verdict's interval must exclude, by outcome or for all: 0 for significance, or the
+        margin for non-inferiority. P-values are always against 0.
     level : float
         The intervals' coverage.
     n_jobs : int, optional
@@ -99,10 +104,11 @@ def attrition_report(
             "errors. Otherwise build one outcome's model, and pass that option to its fit()."
         )
     frame, scope = frames.as_frame(data), caller_scope(options.pop("eval_env", None))
-    by_outcome = _by_outcome(options | {"baseline": baseline}, names)
+    by_outcome = _by_outcome(options | {"baseline": baseline, "threshold": threshold}, names)
     given: list[Given] = []
     for name, own in by_outcome.items():
-        before = own.pop("baseline", None)
+        before, margin = own.pop("baseline", None), own.pop("threshold", 0.0)
+        check_threshold(margin)
         own |= {} if terms else {"assignment": assignment, "treatment": treatment}
         own["eval_env"] = scope
         model = _model(name, frame, terms, before, dict(own))
@@ -113,7 +119,7 @@ def attrition_report(
             _model(visit, frame, terms, before, own | {"history": visits[:k]})
             for k, visit in enumerate(visits)
         ]
-        given.append(Given(model, before, earlier))
+        given.append(Given(model, before, earlier, margin))
     found = run_tasks(
         partial(analysed, level, target), given, label="outcomes", n_jobs=n_jobs, progress=progress
     )

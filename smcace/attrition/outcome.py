@@ -11,7 +11,7 @@ from smcace.cace.model import NonignorableCACE
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, IdentificationError
 from smcace.iv.model import NonignorableIV
-from smcace.report import verdict
+from smcace.report import assumptions, verdict
 from smcace.report.attrition.analysis import OutcomeAnalysis, by_visit
 from smcace.report.rivals import Question
 
@@ -21,11 +21,12 @@ _LEFT_OUT = "as-treated", "per-protocol", "latent ignorability", "pattern mixtur
 
 
 class Given(NamedTuple):
-    """An outcome's model, its name at baseline, and its visits' models. Text is a failure."""
+    """An outcome's model, baseline, visits' models and threshold. Text is a failure."""
 
     model: Model | str
     baseline: str | None
     visits: Sequence[Model | str]
+    threshold: float
 
 
 def analysed(level: float, target: str | None, given: Given) -> OutcomeAnalysis:
@@ -35,7 +36,7 @@ def analysed(level: float, target: str | None, given: Given) -> OutcomeAnalysis:
     try:
         # A sample without compliers has no CACE, and must not pass off another effect as one.
         target = model._effect(target or ("CACE" if isinstance(model, NonignorableCACE) else None))
-        found = _analysed(model, given.baseline, target, level)
+        found = _analysed(model, given, target, level)
     except (DataError, IdentificationError) as error:
         return OutcomeAnalysis(str(error))
     if not given.visits:
@@ -56,23 +57,22 @@ def _at_random(model: Model | str, target: str, level: float) -> list[float]:
     return [own.values.item(), own.bse.item(), *own.interval(1 - level)[0]]
 
 
-def _analysed(model: Model, baseline: str | None, target: str, level: float) -> OutcomeAnalysis:
-    res, sample, spec = model.fit(), model._sample, model._spec
+def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeAnalysis:
+    res, sample, spec, baseline = model.fit(), model._sample, model._spec, given.baseline
     fit, question = res._fit, Question(target, "assignment", None, None, level, without=_LEFT_OUT)
     comparison = model._compare(fit, question)
-    if not fit.is_selective:
-        # The row for missing at random stands in its place, and is not widened.
+    if not (fit.is_selective or fit.allowance):
+        # The row for missing at random stands in its place.
         comparison.frame = comparison.frame.drop(index="this estimate", errors="ignore")
-        fit = replace(fit, alphas=())
     by = next(iter(model._groupings(target).values()))
     sides, selective = model._sides(by), (np.nan, np.nan)
     if baseline and spec.missing:
         selective = Baseline(baseline, sample, spec, model._default.data).selective_attrition(sides)
     controls, (arms, labels) = sample.seen & model._controls(target), sample.arms
-    options: dict[str, Any] = {"benchmark": baseline, "target": target, "level": level}
+    options: dict[str, Any] = {"benchmark": baseline or [], "target": target, "level": level}
     return OutcomeAnalysis(
         comparison=comparison,
-        robustness=res.robustness(**options) if spec.incomplete else None,
+        robustness=res.robustness(given.threshold, **options) if spec.incomplete else None,
         attrition=model._attrition(target) if spec.missing else None,
         selective=selective,
         control_mean=float(np.average(sample.y[controls], weights=sample.weights[controls])),
@@ -80,9 +80,11 @@ def _analysed(model: Model, baseline: str | None, target: str, level: float) -> 
         counts=np.bincount(2 * arms + ~sample.seen, minlength=2 * len(labels)).reshape(-1, 2),
         missing_rows=tuple(sample.rows[~sample.seen & (arms == k)] for k in range(len(labels))),
         sides=tuple(model._titles(by)),
-        assumption=verdict.assumption(sample, spec, res._fit),
+        assumption=assumptions.assumption(sample, spec, fit, "The interval"),
+        is_allowed_for=bool(fit.allowance) and not fit.is_selective,
+        class_model=verdict.class_model(fit),
         reference=labels[arms[controls].min()],
         has_follow_up=spec.pursued is not None,
         failed_checks=res._failed_checks(),
-        notes=type(res)(model, fit)._effect_notes,
+        notes=res._effect_notes,
     )

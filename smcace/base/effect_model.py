@@ -1,13 +1,13 @@
-"""What the models of an effect share: how far missing at random must fail to overturn it."""
+"""What the models of an effect share: how selective dropout must be to overturn it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from smcace.analyses.baseline import Attrition, Baseline, single_terms
-from smcace.analyses.breakdown import Reach, reach
+from smcace.analyses.baseline import Attrition, baseline_values, benchmark, single_terms
+from smcace.analyses.rivals import Rivals
+from smcace.analyses.shifts import PlainEstimate, Shifts, Verdict, check_threshold
 from smcace.base.results import Results
 from smcace.base.selection_model import SelectionModel
 from smcace.core.linalg import Array, Mask
@@ -16,11 +16,11 @@ from smcace.errors import IdentificationError, check_choice
 from smcace.estimators.fit import Fit
 from smcace.findings import FailedCheck, Finding
 from smcace.report import fits, verdict, wording
-from smcace.report.robustness import Grouping, Robustness, Words
+from smcace.report.robustness import Robustness
 
 
 class EffectModel(SelectionModel):
-    """A model of an effect, which moves with the gap between two groups' alphas."""
+    """A model of an effect, which moves with the gap between two groups' missing outcomes."""
 
     @property
     def _lead(self) -> str:
@@ -56,54 +56,66 @@ class EffectModel(SelectionModel):
         stated = self._sample.designs.get("controls")
         return [name for name in terms if name not in design or (stated and name in stated.names)]
 
+    def _shifts(self, by: str, target: str, fit: Fit | None) -> Shifts:
+        default = self._at_random(fit.settings.bandwidth if fit else None)
+        return Shifts(default, target, self._sides(by))
+
+    def _verdict(
+        self, shifts: Shifts, way: str, target: str, fit: Fit, threshold: float, level: float
+    ) -> Verdict:
+        """Return what would overturn an effect, in the groups of one of the `_groupings`."""
+        ways, start = self._groupings(target), shifts.at_random
+        if not fit.failure and target in fit.effects.names:
+            fitted = fit.effects.take([target])
+            if fit.allowance:
+                start = fitted
+            elif shifts.starts_at(fitted):
+                start = fitted.by_sampling_alone()
+        if start.allowance is None or way != next(iter(ways)):
+            start = start.allowing(shifts.allowance(*self._spec.allowance))
+        found = shifts.verdict(start, way, self._titles(ways[way]), threshold, level)
+        return replace(found, allowed_for=fit.allowance.missing) if fit.allowance else found
+
     def _robustness(
-        self, fit: Fit | None, threshold: float, benchmark: Any, target: str | None, level: float
+        self, fit: Fit, threshold: float, benchmarks: Any, target: str | None, level: float
     ) -> Robustness:
         sample, spec, target = self._sample, self._spec, self._effect(target)
-        if np.ndim(threshold) or not np.isfinite(threshold):
-            raise ValueError(f"threshold must be one finite number; got {threshold!r}.")
+        check_threshold(threshold)
         if not spec.incomplete:
             cause = fits.nothing_unknown(spec)
             raise IdentificationError(f"{cause}, so nonresponse can overturn nothing.")
-        names = [benchmark] if isinstance(benchmark, str) else benchmark
-        baselines = {
-            name: Baseline(name, sample, spec, self._default.data)
-            for name in (self._benchmarks(target) if names is None else names)
-        }
-        groupings, bandwidth = {}, fit.settings.bandwidth if fit else None
+        cautions = self._cautions(target, fit)
+        names = [benchmarks] if isinstance(benchmarks, str) else benchmarks
+        terms = self._benchmarks(target) if names is None else names
+        baselines = {term: baseline_values(term, sample, spec) for term in terms}
+        verdicts, described = [], []
         with one_thread():
-            for name, by in (ways := self._groupings(target)).items():
-                options: dict[str, Any] = {"by": by, "bandwidth": bandwidth}
-                grid = self._sensitivity([None, None], fit, "sd", target, level, **options)
-                slopes = {k: own.slopes(self._sides(by)) for k, own in baselines.items()}
-                found = reach(grid, name, target, float(threshold))
-                groupings[name] = Grouping(found, self._titles(by), grid.frame, slopes)
-        words = Words(
-            sample.outcome,
-            next((name for name, by in ways.items() if self._is_own(by)), next(iter(ways))),
-            verdict.alpha_in_words(sample, spec),
-            verdict.per(spec),
-            spec.family == "binomial",
-            wording.suggested_transform(sample, spec),
-            wording.data_notes(sample),
-            fits.transformed(sample, spec),
-        )
-        return Robustness(groupings, words, self._cautions(target, fit))
+            for way, by in self._groupings(target).items():
+                shifts, sides = self._shifts(by, target, fit), self._sides(by)
+                verdicts.append(self._verdict(shifts, way, target, fit, float(threshold), level))
+                data = self._default.data
+                described.append([benchmark(*own, data, sides, level) for own in baselines.items()])
+        subject = verdict.Subject.of(sample, spec, target)
+        notes = wording.data_notes(sample)
+        return Robustness(verdicts, described, subject, bool(names), notes, cautions)
 
-    def _reach(self, fit: Fit) -> Reach:
-        """Return a summary's breakdown: the referee's, unless the user's statements differ."""
-        stated = {alpha.allowed for alpha in self._spec.alphas if alpha.source != "complete"}
-        ways = list(self._groupings(target := self._effect(None)).items())
-        (name, by), own = ways[0], [way for way in ways if self._is_own(way[1])]
-        grids: list[Any] = [None, None]
-        if len(stated) > 1 and own and not fit.identified:
-            (name, by), grids = own[0], self._open_grids(fit)
-        grid = self._sensitivity(grids, fit, "sd", target, by=by, bandwidth=fit.settings.bandwidth)
-        return reach(grid, name, target, 0.0)
+    def _review(self, fit: Fit) -> Iterator[Finding]:
+        """Yield a summary's verdict on the leading effect, and its estimate by simpler methods."""
+        target = self._effect(None)
+        way, by = next(iter(self._groupings(target).items()))
+        shifts = self._shifts(by, target, fit)
+        yield self._verdict(shifts, way, target, fit, 0.0, 0.95)
+        yield PlainEstimate.of("MAR", shifts.at_random)
+        with suppress(IdentificationError):
+            yield PlainEstimate.of("complete cases", Rivals(self._default, target).complete_cases())
 
 
 class EffectResults(Results):
     """Results whose summary says who left, what would overturn the effect, and what failed."""
+
+    @property
+    def _missing(self) -> int:
+        return self.model._spec.missing
 
     def _reviewed(self) -> Fit:
         """Return the fit with what a summary says of it, which takes longer than the estimate."""
@@ -120,7 +132,7 @@ class EffectResults(Results):
         if fit.failure:
             return
         if model._spec.incomplete:
-            yield model._reach(fit)
+            yield from model._review(fit)
         yield from self._failed_checks()
 
     def _failed_checks(self) -> tuple[FailedCheck, ...]:

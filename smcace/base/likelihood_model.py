@@ -362,7 +362,8 @@ class LikelihoodResults(Results):
     def _parameter_names(self, model: Any) -> list[str]:
         if self._fit.params:
             return list(self._fit.params.names)
-        hidden = [alpha.name for alpha in self._fit.alphas if alpha.source == "negligible"]
+        fit = self._fit
+        hidden = [alpha.name for alpha in fit.alphas if fit.has_answer and not alpha.estimated]
         return [name for name in model.exog_names if name not in hidden]
 
     def _fit_parameters(self) -> Parameters:
@@ -373,8 +374,8 @@ class LikelihoodResults(Results):
             with one_thread():
                 found = self._fit_parameters()
             self._fit = replace(self._fit, parameters=found)
-            self.model = self.model._labelled(self._parameter_names(self.model))
-            if self.identified:
+            self._take_model(self.model)
+            if self._fit.has_answer:
                 fits.warn_of_parameters(found)
         return self._fit
 
@@ -462,7 +463,8 @@ class LikelihoodResults(Results):
 
         Each nonrespondent gets the outcome of a respondent with a similar prediction, chosen by
         the fitted odds of nonresponse, so only observed values are drawn. The copies reflect the
-        error of alpha, the weights and the clusters. Pool analyses of them by Rubin's rules.
+        error of alpha or else the allowance, and the weights and the clusters. Pool analyses of
+        them by Rubin's rules.
 
         Parameters
         ----------
@@ -491,7 +493,7 @@ class LikelihoodResults(Results):
                 f"impute does not take {feature or 'clusters in two dimensions'}. For a linear "
                 "analysis of the completed outcomes, use nonignorable_iv."
             )
-        if not (self.identified and self.converged):
+        if self._advice or not self.converged:
             raise IdentificationError(
                 self._advice or "Imputing needs a fit that converged; see the summary."
             )

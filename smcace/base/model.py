@@ -49,9 +49,9 @@ class Model(Stored, Generic[Spec]):
         self._setup(sample, self._specify(sample, *options))
 
     @classmethod
-    def _started(cls, sample: Sample, *options: Any) -> Self:
+    def _started(cls, sample: Sample, *options: Any, **keywords: Any) -> Self:
         model = cls.__new__(cls)
-        model._start(sample, *options)
+        model._start(sample, *options, **keywords)
         return model
 
     def _setup(self, sample: Sample, spec: Spec) -> None:
@@ -88,7 +88,9 @@ class Model(Stored, Generic[Spec]):
         if names == self.exog_names:
             return self
         twin = self._twin()
-        twin.data = SimpleNamespace(ynames=self.endog_names, xnames=[*names], param_names=[*names])
+        twin.data = SimpleNamespace(
+            ynames=self._sample.outcome, xnames=[*names], param_names=[*names]
+        )
         return twin
 
     @property

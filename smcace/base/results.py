@@ -12,7 +12,7 @@ from smcace.estimators.fit import Fit, Parameters
 from smcace.inference.estimates import Inference
 from smcace.missing.completion import Completion
 from smcace.report import fits, titles, wording
-from smcace.report.cautions import Caution, NotConverged, unreliable
+from smcace.report.cautions import AtRandom, Caution, NotConverged, at_random, heading, unreliable
 from smcace.report.estimates import Estimates
 from smcace.report.summary import Summary
 from smcace.storage import from_record, record_of
@@ -36,7 +36,24 @@ class Results(Estimates):
     def __init__(self, model: Any, fit: Fit) -> None:
         self._fit, self._outcome, self._aliases = fit, model._sample.outcome, {}
         self.nobs, self.cov_type = model.nobs, str(fit.settings.cov_type)
+        self._take_model(model)
+
+    def _take_model(self, model: Any) -> None:
+        """Keep a model that names the fit's parameters, and heads them with what they assume."""
         self.model = model._labelled(self._parameter_names(model))
+        # The outcome's name is the only text that stargazer and maketables take from results.
+        if (title := self._heading()) != self.model._heading:
+            self.model = self.model._twin()
+            self.model._heading = title
+
+    def _heading(self) -> str:
+        assumed = at_random(self._fit)
+        return heading(self._outcome, assumed, self.nobs, self._missing) if assumed else ""
+
+    @property
+    def _missing(self) -> int:
+        """The count of missing outcomes for the head of a table, or 0 to give none."""
+        return 0
 
     def _parameter_names(self, model: Any) -> list[str]:
         params = self._fit.params
@@ -59,7 +76,7 @@ class Results(Estimates):
 
     @property
     def identified(self) -> bool:
-        """False when the data and the stated assumptions do not determine the answer."""
+        """False when some alpha is neither fixed nor estimated, so the data cannot confirm it."""
         return self._fit.identified
 
     @property
@@ -69,19 +86,20 @@ class Results(Estimates):
 
     @property
     def _advice(self) -> str:
-        if self.identified:
+        """Why there is no estimate, if there is none."""
+        if self._fit.has_answer:
             return ""
-        return wording.advice(self.model._headline, self._fit.alphas, self.model._spec)
+        return wording.no_estimate(self.model._headline, self._fit.alphas, self.model._spec)
 
     @property
     def _effects(self) -> Inference:
-        if not self.identified:
+        if self._advice:
             raise IdentificationError(self._advice)
         return self._fit.effects
 
     @property
     def _parameters(self) -> Parameters:
-        if not self.identified:
+        if self._advice:
             raise IdentificationError(self._advice)
         parameters = self._whole_fit().parameters or Parameters(None)
         if parameters.estimates is None:
@@ -109,6 +127,8 @@ class Results(Estimates):
 
     def _notes_with(self, parameters: Parameters | None) -> tuple[str, ...]:
         notes = fits.fit_notes(self.model._sample, self._fit, self._own_notes())
+        if self._fit.allowance:
+            notes += wording.idle_options(self._fit.alphas, self.model._spec)
         if parameters:
             notes += fits.parameter_notes(parameters)
         # A file of format 1 holds its notes as sentences, some of which are derived again.
@@ -128,7 +148,7 @@ class Results(Estimates):
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         """Return the model's own cautions; ``level`` is the coverage of any set that they quote."""
-        return unreliable(self._fit)
+        return unreliable(self._fit) + at_random(self._fit)
 
     def _labels_with(self, cautions: Sequence[Caution]) -> dict[str, Any]:
         """Return what derived estimates take from the fit. A failure concerns them all."""
@@ -138,6 +158,7 @@ class Results(Estimates):
             "cov_type": self.cov_type,
             "cautions": [*self._failure, *cautions],
             "df_resid": self._df_resid,
+            "missing": self._missing,
         }
 
     def _estimates(
@@ -187,7 +208,7 @@ class Results(Estimates):
                 "With absorbed effects no chance of response is fitted, since a level may have no "
                 "respondent. If the levels are large, enter the factor as a term, with C()."
             )
-        if not self.identified or self._failure:
+        if self._advice or self._failure:
             raise IdentificationError(self._advice or str(self._failure[0]))
         sample = self.model._sample.require_data()
         return pd.Series(self._response_weights(), sample.index(), name="response weight")
@@ -208,7 +229,7 @@ class Results(Estimates):
         {'mean': 0.99}
         """
         self._fit = replace(self._stored_fit(), alpha_influence=None)
-        self.model = self.model._without_data()
+        self._take_model(self.model._without_data())
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """
@@ -226,8 +247,13 @@ class Results(Estimates):
         >>> print(res.summary().title)
         Mean under nonignorable nonresponse
         """
-        cautions = map(str, self._failure + self._own_cautions(1 - alpha))
-        return Summary(fits.titled(self._TITLE, self._fit), [*cautions, *self._report(alpha)])
+        parts = [*self._warnings(1 - alpha), *self._report(alpha)]
+        return Summary(fits.titled(self._TITLE, self._fit), parts)
+
+    def _warnings(self, level: float) -> list[str]:
+        """Return the cautions that head a summary, whose own paragraph states the assumption."""
+        cautions = self._failure + self._own_cautions(level)
+        return [str(caution) for caution in cautions if not isinstance(caution, AtRandom)]
 
     def _report(self, alpha: float) -> fits.Parts:
         raise NotImplementedError

@@ -1,22 +1,23 @@
 """What the models with an alpha share: their completion, and their sensitivity to alpha."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from smcace.analyses.filling import checked_fills
-from smcace.analyses.grid import Axis, Shift, Takers
+from smcace.analyses.grid import Axis, RiskAxis, Shift, Takers
 from smcace.analyses.surfaces import CompletedSurface, Points, uptake_surface
 from smcace.base.model import Model
 from smcace.base.options import check_together
 from smcace.core.linalg import Array, residual_sd
 from smcace.core.links import LOG_ODDS
 from smcace.errors import check_choice
+from smcace.estimators.allowance import with_allowance
 from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
 from smcace.estimators.fit import Fit
-from smcace.findings import MarEstimate
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.response import pursued_counts, with_response_instrument
@@ -25,7 +26,7 @@ from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
 from smcace.missing.completions import completion_of
 from smcace.missing.group import OddsDiagnostics, ResponseGroup
-from smcace.missing.specification import Specification
+from smcace.missing.specification import USUAL_ALLOWANCE, Specification, checked_allowance
 from smcace.missing.uptake import UptakeCompletion
 from smcace.missing.variable import Completed
 from smcace.report.cautions import Caution, Limits, NotConverged
@@ -53,10 +54,11 @@ class SelectionModel(Model[Specification]):
     def _from_options(cls, options: dict[str, Any]) -> Specification:
         return specification_from(options)
 
-    def _start(self, sample: Sample, *options: Any) -> None:
+    def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
         """The last option is the transform, which the specification knows by its name."""
         *others, transform = options
         super()._start(sample.with_transform(transform), *others, transform_name(transform))
+        self._spec = replace(self._spec, allowance=checked_allowance(allowance))
         check_together(self._spec)
 
     def _row_labels(self) -> dict[str, Array]:
@@ -109,9 +111,24 @@ class SelectionModel(Model[Specification]):
             completion = completion.for_alphas(fit.alphas)
         return completion.with_kernels(self._sample, bandwidth) if bandwidth else completion
 
+    def _estimator_of(self, fit: Fit) -> CompletedOutcomes:
+        """Return the default estimator on that completion."""
+        return self._default.on(self._completion_of(fit))
+
+    def _with_allowance(self, fit: Fit) -> Fit:
+        """Give a default fit its allowance, if some alpha is unknown."""
+        if fit.identified:
+            return fit
+        return with_allowance(fit, self._estimator_of(fit), self._spans_classes)
+
+    @property
+    def _spans_classes(self) -> bool:
+        """Whether intervals should cover response by compliance class, where alpha is unknown."""
+        return False
+
     def _with_fills_checked(self, fit: Fit) -> Fit:
         """Refuse a fit, or withhold part of it, where filled-in covariates would bias it."""
-        return checked_fills(fit, lambda: self._default.on(self._completion_of(fit)), self._sample)
+        return checked_fills(fit, partial(self._estimator_of, fit), self._sample)
 
     def _limits(self, target: str) -> Limits | None:
         """Return the possible values of an estimate, if a binary outcome limits them."""
@@ -162,14 +179,19 @@ class SelectionModel(Model[Specification]):
         # An estimated alpha is checked on both sides of zero, whatever its stated sign.
         estimated = {a.members.group for a in (fit.alphas if fit else ()) if a.estimated}
         titles = self._titles(by) if by else [own.label for own in completion.stated]
+        # An effect's grids must reach its tipping point, which a binary outcome puts far out.
+        kind = RiskAxis if by and not (likelihood or completion.data.is_continuous) else Axis
         axes = [
-            _axis(group, titles[k], scale, k in estimated if is_same else bool(estimated))
+            _axis(kind, group, titles[k], scale, k in estimated if is_same else bool(estimated))
             for k, group in enumerate(completion.groups)
         ]
         held = self._held(fit, is_same) if scale == "takers" else ()
         if scale == "delta":
             default = self._at_random(bandwidth)
         surface = likelihood or _surface(default, completion, target, scale, held, direct_effect)
+        if scale == "delta" and any(grid is None for grid in grids):
+            ends = _delta_ends(surface, self._sample, completion.data.is_continuous)
+            axes = [replace(cast(Shift, axis), ends=ends[k]) for k, axis in enumerate(axes)]
         setting = Setting(
             target,
             self._sample.outcome,
@@ -200,22 +222,6 @@ class SelectionModel(Model[Specification]):
         alphas = fit.alphas if fit else self._spec.alphas
         return tuple(_mean_alpha(alphas, k if is_same else None) for k in (0, 1))
 
-    def _open_grids(self, fit: Fit) -> list[Any]:
-        """Return the default grid for each group whose alpha is open, and the others' alphas."""
-        is_open = {alpha.members.group for alpha in fit.alphas if alpha.is_open}
-        groups = enumerate(self._default.completion.groups)
-        return [None if k in is_open else _mean_alpha(fit.alphas, k) * g.sd for k, g in groups]
-
-    def _with_range(self, fit: Fit, **options: Any) -> Fit:
-        """Add what can be said of a fit that is not identified, over the alphas that are open."""
-        if fit.identified:
-            return fit
-        grids = self._open_grids(fit)
-        profile = self._sensitivity(grids, None, **options)
-        value, se = profile._evaluate([np.zeros(1)] * len(grids))[:2]
-        mar = MarEstimate(profile.target, value.item(), se.item())
-        return fit.finding(mar, profile._range())
-
 
 def _fitted(fit: Fit, target: str) -> Fitted | None:
     """Return a fit's place on a grid; where its cells have their own alphas, their mean."""
@@ -234,7 +240,9 @@ def _mean_alpha(alphas: Sequence[Alpha], group: int | None) -> float:
     )
 
 
-def _axis(group: ResponseGroup, title: str, scale: str, is_estimated: bool) -> Axis:
+def _axis(
+    kind: type[Axis], group: ResponseGroup, title: str, scale: str, is_estimated: bool
+) -> Axis:
     label, sign = group.stated.label, 0 if is_estimated else group.stated.sign
     if scale == "takers":
         recorded = group.data.recorded
@@ -250,9 +258,26 @@ def _axis(group: ResponseGroup, title: str, scale: str, is_estimated: bool) -> A
     def diagnostics(alpha: float) -> OddsDiagnostics:
         return group.odds_diagnostics(alpha * factor)
 
-    axis = Axis(label, title, group.sd, diagnostics if group.is_incomplete else None, sign, factor)
+    axis = kind(label, title, group.sd, diagnostics if group.is_incomplete else None, sign, factor)
     group.calibrate((axis.plausible / axis.per_sd * factor).tolist())
     return axis
+
+
+def _delta_ends(
+    surface: Callable[[Sequence[Array]], Points], sample: Sample, is_continuous: bool
+) -> list[tuple[float, ...]]:
+    """Return how far each group's deltas must go: to any risk, or until the estimate passes 0."""
+    if not is_continuous:
+        return [(-1.0, 1.0)] * 2
+    span = float(np.ptp(sample.y[sample.seen]))
+    estimates = surface([np.array([0, span])] * 2).estimate
+    moves = np.array([estimates[1, 0], estimates[0, 1]]) - estimates[0, 0]
+    tips = np.divide(
+        -1.05 * span * estimates[0, 0], moves, out=np.full(2, np.nan), where=moves != 0
+    )
+    # A group that hardly moves the estimate would otherwise stretch the grid without limit.
+    limit = np.fmax(span, np.fmin(*np.abs(tips)))
+    return [(tip,) for tip in tips.clip(-limit, limit).tolist()]
 
 
 def _surface(

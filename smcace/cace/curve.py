@@ -34,7 +34,7 @@ class EffectCurve(Estimates, kind="effect curve"):
     ... )
     >>> curve = model.fit().cace_at({"x1": [0, 1, 2], "x2": 0})
     >>> curve.summary_frame().shape
-    (3, 6)
+    (3, 7)
     >>> ax = curve.plot("x1")
     """
 

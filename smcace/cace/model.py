@@ -35,6 +35,7 @@ from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
 from smcace.likelihood.strata import Strata
 from smcace.missing.completion import Completion
+from smcace.missing.specification import USUAL_ALLOWANCE
 from smcace.report import cace as report
 from smcace.report.comparison import Comparison
 from smcace.report.rivals import Question, why_not
@@ -68,7 +69,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         Columns for each role. ``shadow`` may hold the assignment itself.
     absorb, weights, cluster, sampling_strata : array_like, optional
         ``absorb`` has a column for each factor, and ``cluster`` may have two.
-    alpha_sign, fixed_alpha, response_by, transform, family
+    alpha_sign, fixed_alpha, response_by, allowance, transform, family
         As in `from_formula`.
 
     Examples
@@ -97,6 +98,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         alpha_sign: Sign | tuple[Sign, Sign] = None,
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         response_by: ResponseBy = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: Any = None,
@@ -132,7 +134,9 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         factors = factors_of(absorb, endog)
         sample = with_absorbed(sample, factors, sample.indicators["assignment"])
         sample = fieldwork.from_arrays(sample, history, follow_up, endog)
-        self._start(sample, family, fixed_alpha, alpha_sign, response_by, transform)
+        self._start(
+            sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
+        )
 
     @classmethod
     def from_formula(
@@ -147,6 +151,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         alpha_sign: Sign | tuple[Sign, Sign] = None,
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         response_by: ResponseBy = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: str | list[str] | None = None,
@@ -190,14 +195,18 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             Terms that predict the outcome but, given it, not response. May name the assignment.
         alpha_sign : {"positive", "negative"} or pair, optional
             Positive means that larger outcomes are reported more often. The sign narrows the
-            range of alpha that is searched or shown; alone it gives the default no estimate.
+            range of alpha that is searched or shown; alone it does not change the default's answer.
         fixed_alpha : float or pair, optional
             Alpha in the outcome's units; 0 is missing at random, and None leaves a group's free.
         response_by : {"cell", "treatment", "assignment", "class"}, optional
             Who shares a model of response: each cell of assignment and treatment; each treatment
             group, as in the paper; each arm; or each compliance class within a treatment group.
-            By default each cell, and if alpha is estimated and the cells respond as the class
-            model predicts, intervals cover that model's too.
+            By default each cell. If alpha is not fixed and the cells respond as the class model
+            predicts, intervals then cover that model's too.
+        allowance : pair of float
+            Where alpha is unknown, how far the missing outcomes may lie from those of similar
+            people who were measured: the SD of that shift's level, and of its gap between the
+            arms, in residual SDs. The default is what 48 real randomised studies show.
         transform : callable, optional
             Response depends on this function of the outcome, such as ``np.log1p``, and alpha is
             in its units. The effect stays in the outcome's.
@@ -278,9 +287,11 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         sample, assigned = replace(sample, formula=formula), sample.indicators["assignment"]
         sample = with_absorbed(sample, factors_in(sample.frame, factors), assigned)
         sample = fieldwork.from_frame(sample, history, follow_up)
-        return cls._started(sample, family, fixed_alpha, alpha_sign, response_by, transform)
+        return cls._started(
+            sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
+        )
 
-    def _start(self, sample: Sample, *options: Any) -> None:
+    def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
         if "treatment" not in sample.indicators:
             # The effect of assignment is that of a treatment which everyone takes as assigned.
             roles = {key: getattr(sample, key) for key in ("indicators", "names", "levels")}
@@ -289,7 +300,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
                 for key, by_role in roles.items()
             }
             sample = replace(sample, **own)
-        super()._start(sample, *options)
+        super()._start(sample, *options, allowance=allowance)
         # A design without a first stage fails here, where it is stated.
         try:
             with one_thread():
@@ -350,8 +361,9 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             One more starting point for the likelihood, in the order of ``exog_names``.
         estimator : {"robust", "ml", "two-step"}
             "robust" takes each alpha from ``fixed_alpha`` or ``shadow``, and needs no normal
-            outcome for the effect; with neither, the results give a range. "ml" maximises the
-            whole likelihood, in which outcomes are normal. "two-step" is the paper's estimator.
+            outcome for the effect. With neither, it takes outcomes as missing at random, and adds
+            the ``allowance`` to the errors. "ml" maximises the whole likelihood, in which outcomes
+            are normal. "two-step" is the paper's estimator.
         cov_type : {"sandwich", "HC0", "bootstrap", "nonrobust"}, optional
             By default the bootstrap if the likelihood estimates an alpha, and otherwise the
             sandwich, which "cluster" also means. It corrects each unit for its leverage, and has
@@ -401,7 +413,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
     def _fitted(self, chosen: Estimator, settings: Settings) -> CACEResults:
         default, name = self._with_odds(settings.bandwidth), settings.estimator
         strata = self._strata if name == "robust" else self._require_strata(name)
-        fit = chosen.fit(strata, default, self._sample, settings)
+        fit = self._with_allowance(chosen.fit(strata, default, self._sample, settings))
         fit = self._with_fills_checked(fit).finding(*poor_overlap(self._compliers, self._spec))
         if fit.parameters is None and weak_set.is_needed(fit.alphas):
             intervals = weak_set.weak_set(self._completion_of(fit), self._compliers, fit)
@@ -464,7 +476,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         alpha0, alpha1 : float or array_like, optional
             Grids for the two groups, of up to 100,000 pairs. By default they have steps of 0.1
             from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and stop where
-            the odds collapse.
+            the odds collapse. For a binary outcome they go on until the missing are all 0 or all 1,
+            and deltas go on until the estimate passes 0.
         by : {"treatment", "assignment"}, optional
             Whether the groups are the untreated and the treated, or the two arms. By default the
             first, unless the model has ``response_by="assignment"`` or missing treatments.
@@ -550,15 +563,16 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         level: float = 0.95,
     ) -> Robustness:
         """
-        Find how far missing at random would have to fail to change the conclusion.
+        Find how selective dropout would have to be to change the conclusion.
 
         Parameters
         ----------
         threshold : float
-            The value that the estimate, or its interval, must reach.
+            The value that the estimate, or its interval, must reach: 0 for significance, or the
+            margin for non-inferiority.
         benchmark : str or list of str, optional
-            Baseline columns, whose slopes in response show what gaps are usual. Put the outcome
-            at baseline first. By default, each of the model's terms that is a single column.
+            Baseline columns, in which the missing and the measured people are compared. By
+            default, each of the model's terms that is a single column.
         target : str, optional
             Any effect that `compare` takes; by default the CACE.
         level : float
@@ -572,10 +586,11 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         --------
         >>> trial = smcace.datasets.simulate_attrition(rng=0)
         >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
-        >>> list(model.robustness().benchmarks.loc["assignment"].index)
-        ['x1', 'x2']
+        >>> found = model.robustness()
+        >>> found.multiple > 1, list(found.benchmarks.loc["assignment"].index)
+        (True, ['x1', 'x2'])
         """
-        return self._robustness(None, threshold, benchmark, target, level)
+        return self._robustness(self.fit()._fit, threshold, benchmark, target, level)
 
     def diagnostics(self) -> Diagnostics:
         """

@@ -67,6 +67,12 @@ class Reanalysed(EffectModel, LikelihoodModel):
             return self._default.on(by_cell(self._common))
         return self._with_odds(bandwidth)
 
+    @property
+    def _spans_classes(self) -> bool:
+        # With missing treatments response goes by assignment, whether or not the user said so.
+        spec = self._spec
+        return bool(spec.classes and (spec.response_by is None or spec.unrecorded))
+
     def _limits(self, target: str) -> Limits | None:
         return cautions.limits_of(self._spec, target)
 
@@ -99,7 +105,7 @@ class Reanalysed(EffectModel, LikelihoodModel):
         question = replace(question, target=self._effect(question.target), by=by)
         own, target = None, question.target
         found = self._cautions(target, fit)
-        if fit and fit.identified and not fit.failure and target in fit.effects.names:
+        if fit and fit.has_answer and not fit.failure and target in fit.effects.names:
             own = partial(report.as_fitted, fit, target)
             found += unreliable(fit)
         with one_thread():

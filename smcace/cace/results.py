@@ -47,10 +47,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
     The results of `NonignorableCACE.fit`.
 
     The effect is `cace`. ``params``, ``bse``, ``conf_int``, ``t_test`` and the other statsmodels
-    members concern the likelihood's free parameters, which are named ``block.term``. Where the
-    effect is not `identified`, asking for either raises `IdentificationError`, and `summary`
-    says how to go on. With absorbed effects or missing treatments there is no likelihood, and
-    asking for ``params`` says so.
+    members concern the likelihood's free parameters, which are named ``block.term``. Where alpha
+    is not `identified`, all are estimated as if outcomes were missing at random, and their errors
+    include the allowance for selective dropout. With absorbed effects or missing treatments there
+    is no likelihood, and asking for ``params`` says so.
 
     Examples
     --------
@@ -84,10 +84,11 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         fit, model = self._fit, self.model
         if [alpha.members for alpha in fit.alphas] == [own.members for own in model._spec.alphas]:
             return fit
-        is_known = fit.identified and not any(alpha.estimated for alpha in fit.alphas)
+        is_known = fit.has_answer and not any(alpha.estimated for alpha in fit.alphas)
         if is_known and [a.name for a in fit.alphas] == [a.name for a in model._spec.alphas]:
             return fit
-        return model._default.on(self._common_completion).fit_alphas(model._sample, settings)
+        common = model._default.on(self._common_completion).fit_alphas(model._sample, settings)
+        return common.finding(fit.allowance) if fit.allowance else common
 
     @cached_property
     def _common_completion(self) -> Completion:
@@ -96,9 +97,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
 
     def _fit_parameters(self) -> Parameters:
         strata = self.model._strata
-        if strata.obstacle or not self.identified:
+        if strata.obstacle or self._advice:
             return Parameters(None, (strata.obstacle,) if strata.obstacle else ())
-        if not self._common_fit.identified:
+        estimated = {alpha.members.group for alpha in self._fit.alphas if alpha.estimated}
+        if any(a.is_open and a.members.group in estimated for a in self._common_fit.alphas):
             return Parameters(None, (NoLikelihood("no alpha"),))
         is_resampled = self.cov_type == "bootstrap"
         fit = self._in_common(self._fit.settings) if is_resampled else self._common_fit
@@ -149,10 +151,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         Parameters
         ----------
         alpha : float
-            The significance level of the tables' intervals. The breakdown point is for 95%.
+            The significance level of the tables' intervals. The verdict is for 95%.
         full : bool, optional
-            Add CACE(x), the compliers' means, and the tables of the strata and of response. By
-            default only for "ml" and "two-step".
+            Add the counts by cell, CACE(x), the compliers' means, and the tables of the strata and
+            of response. By default only for "ml" and "two-step".
 
         Examples
         --------
@@ -168,11 +170,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
             self.model._spec,
         )
         notes = self._notes_with(fit.parameters) if full else self._effect_notes
-        parts = [*map(str, self._failure + self._own_cautions(1 - alpha))]
         body = cace_summary.verdict_first(sample, spec, fit, notes, alpha, full)
         if full:
             body += cace_summary.details(spec, fit, self._advice, alpha)
-        return Summary(cace_summary.title(sample, fit), [*parts, *body])
+        return Summary(cace_summary.title(sample, fit), [*self._warnings(1 - alpha), *body])
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         own = cautions.weak(self._fit, level) + cautions.impossible(self._fit, self.model._spec)
@@ -304,7 +305,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         >>> len(smcace.nonignorable_cace("y ~ x1", trial, **roles).fit().cace_by("high").params)
         2
         """
-        if not self.identified:
+        if self._advice:
             raise IdentificationError(self._advice)
         self._require_convergence()
         with one_thread():
@@ -313,7 +314,8 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
             if (spanned := first(ClassModel, self._fit.findings)) and spanned.groups:
                 completion = by_class(self.model._common, spanned.groups)
                 fit = self.model._default.on(completion).fit(sample, Settings("robust"))
-                own = spanning(own, subgroup_effects(sample, completion, fit, column)[0])
+                other = subgroup_effects(sample, completion, fit, column)[0]
+                own = spanning(own.allowing(None), other).allowing(own.allowance)
         found = self._own_cautions() + cautions.weak_levels(own.names, strengths.tolist())
         if self.model._spec.family == "binomial":
             found += cautions.impossible_in_levels(own)
@@ -413,7 +415,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         level: float = 0.95,
     ) -> Robustness:
         """
-        As `NonignorableCACE.robustness`, with this fit's odds.
+        As `NonignorableCACE.robustness`, for this fit's interval.
 
         Examples
         --------

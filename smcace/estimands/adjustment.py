@@ -6,6 +6,7 @@ from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, add_product, sums_of_squares
 from smcace.core.projection import LinearProjection
 from smcace.core.whitening import COLLINEAR
+from smcace.errors import NoRival
 from smcace.inputs.scaling import ScaledSample
 
 
@@ -33,3 +34,21 @@ class Adjustment:
         """Return the units' leverage if the regression also has these scaled residuals."""
         further = LinearProjection(rest, self.fit.mass)
         return Leverage(self._sampling, self.fit, further, levels=self._effects.levels)
+
+
+class AdjustedGap:
+    """The coefficient of a 0/1 column in a regression with some adjusters and the levels."""
+
+    def __init__(self, data: ScaledSample, adjusters: Array, groups: Array) -> None:
+        self._adjustment = Adjustment(data, adjusters)
+        self._groups = rest = self._adjustment.residuals(1.0 * groups)
+        if (variation := data.weights @ rest**2) < 1e-9 * data.weights.sum():
+            raise NoRival("no variation")
+        self.loadings = data.weights * rest / variation
+        self.leverage = self._adjustment.leverage(rest[:, None])
+
+    def of(self, outcome: Array) -> tuple[float, Array]:
+        """Return the coefficient for an outcome, and the rows' influence on it."""
+        rest = self._adjustment.residuals(1.0 * outcome)
+        gap = float(self.loadings @ rest)
+        return gap, self.loadings * self.leverage.corrected(rest - gap * self._groups)

@@ -126,6 +126,11 @@ class UptakeEffects(ComplierEffects):
 
         return [Linearised(("complier0", "complier1"), means, influence), *super().auxiliary()]
 
+    def moves(self, shift: Array) -> dict[str, float]:
+        outcomes = np.array([(self._d - 1) * shift, self._d * shift])
+        untreated, treated = self.instrument.total(outcomes)[:, 0] / self._takers
+        return super().moves(shift) | {"complier0": untreated, "complier1": treated}
+
     def instrumented(self, target: str) -> Instrumented | None:
         return _Ratio(self.data, self.instrument, self._uptake) if target == "CACE" else None
 

@@ -72,11 +72,19 @@ class Estimand:
 
     @property
     def headline(self) -> str:
-        """The estimate by which to judge whether an unknown alpha matters."""
+        """The estimate that a summary leads with."""
         return self.names[0]
 
     def values(self, y: Array) -> Array:
         return self.combination @ ((self.data.weights * y) @ self.loadings)
+
+    def row_loadings(self, target: str) -> Array:
+        """Return the derivative of one estimate in each row's outcome."""
+        return self.data.weights * (self.loadings @ self.combination[self.names.index(target)])
+
+    def moves(self, shift: Array) -> dict[str, float]:
+        """Return how far each estimate moves if the rows' outcomes do by so much."""
+        return dict(zip(self.names, self.values(shift), strict=True))
 
     def __call__(self, variable: Completed) -> Linearised:
         """Return the estimates from an outcome, or what a part of it adds to them."""

@@ -1,12 +1,13 @@
 """The CACE's default fit: by cell, with intervals that also allow for response by class."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from smcace.errors import IdentificationError, NoRival
 from smcace.estimators.by_class import ClassCompletion, ComplierGroup
+from smcace.estimators.class_shift import LEVEL
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.findings import ClassModel
@@ -16,9 +17,6 @@ from smcace.missing.balance import BalanceTest
 from smcace.missing.completion import Completion
 from smcace.missing.group import ResponseGroup
 from smcace.missing.grouping import by_cell, cell_alphas, with_baseline
-
-# The level at which the two cells of a treatment group are said to respond differently.
-_LEVEL = 0.05
 
 
 def fit_by_cell(default: CompletedOutcomes, sample: Sample, settings: Settings) -> Fit:
@@ -51,15 +49,15 @@ def with_class_model(
     Response by assignment and response by class leave the same trace in the data.
     """
     estimated = {alpha.members.group for alpha in fit.alphas if alpha.estimated}
-    pvalues = {k: _cells_alike(common.groups[k], fit) for k in sorted(estimated) if fit.identified}
-    if not (differing := tuple(k for k, pvalue in pvalues.items() if pvalue < _LEVEL)):
+    pvalues = {k: _cells_alike(common.groups[k], fit) for k in sorted(estimated)}
+    if not (differing := tuple(k for k, pvalue in pvalues.items() if pvalue < LEVEL)):
         return fit
     found = ClassModel(differing, min(pvalues[k] for k in differing))
     # Where the cells respond alike, chance alone can put the compliers' rate beyond its limits.
     for groups in dict.fromkeys([(0, 1), differing]):
-        if other := class_fit(default, common, groups, sample):
+        if other := _class_fit(default, common, groups, sample, estimated):
             effect = other.effects.take([default.estimands[0].headline])
-            found = replace(found, groups=groups, value=effect.values.item(), se=effect.bse.item())
+            found = replace(found, groups=groups, value=effect.values.item(), se=effect.se.item())
             # The class model's alphas are other quantities than the cells'.
             alphas = [alpha.name for alpha in other.alphas]
             shared = other.effects.take([n for n in other.effects.names if n not in alphas])
@@ -68,15 +66,19 @@ def with_class_model(
     return fit.finding(found)
 
 
-def class_fit(
-    default: CompletedOutcomes, common: Completion, groups: Iterable[int], sample: Sample
+def _class_fit(
+    default: CompletedOutcomes,
+    common: Completion,
+    groups: Iterable[int],
+    sample: Sample,
+    estimated: Container[int],
 ) -> Fit | None:
-    """Return the class model's fit with sandwich errors, or None if it has no solution."""
+    """Return the class model's fit, or None if it has no alpha for an ``estimated`` group."""
     try:
         fit = default.on(by_class(common, groups)).fit(sample, Settings("robust"))
     except IdentificationError:
         return None
-    return fit if fit.identified else None
+    return None if any(a.is_open and a.members.group in estimated for a in fit.alphas) else fit
 
 
 def _cells_alike(group: ResponseGroup, fit: Fit) -> float:

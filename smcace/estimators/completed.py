@@ -62,9 +62,15 @@ class CompletedOutcomes:
     def estimand_of(self, target: str) -> Estimand:
         return next(estimand for estimand in self.estimands if target in estimand.names)
 
-    def effects(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Linearised:
-        """Return every estimate at these alphas, and then the alphas themselves."""
-        estimates = self._applied(self.completion.outcome(alphas, alpha_influence))
+    def effects(
+        self,
+        alphas: Sequence[float],
+        alpha_influence: Array | None = None,
+        shift: Completed | None = None,
+    ) -> Linearised:
+        """Return every estimate at these alphas, with any ``shift`` of y, and then the alphas."""
+        outcome = self.completion.outcome(alphas, alpha_influence)
+        estimates = self._applied(outcome.plus(shift) if shift else outcome)
         return self._with_others(estimates, alphas, alpha_influence)
 
     def _applied(self, variable: Completed) -> Linearised:
@@ -111,11 +117,8 @@ class CompletedOutcomes:
         }
         effects = self.inference(self.effects([alpha.value for alpha in alphas], influence))
         effects = replace(effects, df=list(map(df.get, effects.names, effects.df)))
-        if not self.completion.spec.reports_alpha_set:
-            alphas = set_negligible_alphas(alphas, *self._sensitivity(effects))
-        if not any(alpha.is_open for alpha in alphas):
-            at = self.estimates_with(firm_influence(alphas, influence))
-            effects = widened(effects, [alpha.possible for alpha in alphas], at)
+        at = self.estimates_with(firm_influence(alphas, influence))
+        effects = widened(effects, [alpha.possible for alpha in alphas], at)
         effects = with_alpha_rules(effects, alphas)
         fit = Fit(settings, effects, tuple(alphas), self.findings(), alpha_influence=influence)
         refits, together = [own._replace(influence=None) for own in estimates], None
@@ -126,8 +129,8 @@ class CompletedOutcomes:
     def fit_alphas(self, sample: Sample, settings: Settings) -> Fit:
         """Return a fit of which only the alphas, their influence and their replicates are used."""
         estimates = self._estimated(settings)
-        if settings.cov_type == "bootstrap" or any(own.alpha.is_open for own in estimates):
-            # The headline decides whether a replicate failed, and whether an alpha is negligible.
+        if settings.cov_type == "bootstrap":
+            # The headline decides whether a replicate failed.
             return self.headline_only().fit(sample, settings, estimates)
         alphas, influence = self._gathered(estimates)
         values = np.array([alpha.value for alpha in alphas])
@@ -153,15 +156,6 @@ class CompletedOutcomes:
     def findings(self) -> tuple[Finding, ...]:
         """Return where the odds fall short of the response model that was asked for."""
         return tuple(found for group in self.completion.groups for found in _shortfalls(group))
-
-    def _sensitivity(self, effects: Inference) -> tuple[Callable[[int, float], float], float]:
-        """Return a group's part of the headline as a function of alpha, and the error."""
-        estimand = self.estimands[0]
-
-        def part(k: int, alpha: float) -> float:
-            return estimand(self.completion.part(k, alpha))[estimand.headline]
-
-        return part, effects.take([estimand.headline]).bse.item()
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
@@ -227,16 +221,13 @@ class CompletedUptake(CompletedOutcomes):
         held.estimands = [kind(self.data, uptake) for kind in self.kinds]
         return held
 
-    def effects(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Linearised:
-        return self._at(alphas, alpha_influence).effects(alphas, alpha_influence)
-
-    def _sensitivity(self, effects: Inference) -> tuple[Callable[[int, float], float], float]:
-        headline, alone = self.estimands[0].headline, np.eye(len(self.completion.groups))
-
-        def estimate(k: int, alpha: float) -> float:
-            return self.effects((alpha * alone[k]).tolist())[headline]
-
-        return estimate, effects.take([headline]).bse.item()
+    def effects(
+        self,
+        alphas: Sequence[float],
+        alpha_influence: Array | None = None,
+        shift: Completed | None = None,
+    ) -> Linearised:
+        return self._at(alphas, alpha_influence).effects(alphas, alpha_influence, shift)
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         return lambda alphas: self.inference(self.effects(alphas, influence))
@@ -261,26 +252,3 @@ def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:
         yield Imbalance(label, terms, max(group.imbalance.values()), float(absent.mean()))
     if group.smoother and (share := group.smoother.stranded(group.seen, group.weights)) > _STRANDED:
         yield Extrapolation(label, share)
-
-
-def set_negligible_alphas(
-    alphas: Sequence[Alpha], estimate: Callable[[int, float], float], se: float
-) -> list[Alpha]:
-    """
-    Set the alphas without a source to 0, if they move the estimate by under half its error.
-
-    ``estimate(k, alpha)`` gives the estimate, or any part of it that holds group k's.
-    """
-    moves = [
-        np.array([estimate(k, value) for value in alpha.unknown_range]) - estimate(k, 0.0)
-        for k, alpha in enumerate(alphas)
-        if alpha.is_open
-    ]
-    if not max(-sum(map(np.min, moves)), sum(map(np.max, moves))) < se / 2:
-        return list(alphas)
-    return [
-        replace(alpha, source="negligible", plausible=alpha.unknown_range)
-        if alpha.is_open
-        else alpha
-        for alpha in alphas
-    ]

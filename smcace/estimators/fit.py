@@ -10,7 +10,7 @@ import numpy as np
 from smcace.core.limits import MAX_REPLICATES, check_count
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, check_choice
-from smcace.findings import Finding
+from smcace.findings import Allowance, Finding, first
 from smcace.inference.bootstrap import Seed, Together, bootstrap, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inference.widening import widened
@@ -93,6 +93,16 @@ class Fit:
         return bool(self.failure) or not any(alpha.is_open for alpha in self.alphas)
 
     @property
+    def allowance(self) -> Allowance | None:
+        """What the errors allow for where alpha is unknown."""
+        return first(Allowance, self.findings)
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether it has estimates. A shadow mean, or a fit that 0.2 saved, needs every alpha."""
+        return self.identified or self.allowance is not None
+
+    @property
     def is_selective(self) -> bool:
         """Whether the fit lets response depend on the outcome in some group."""
         return any(alpha.value or alpha.estimated for alpha in self.alphas)
@@ -126,10 +136,6 @@ def with_covariance(
     params = fit.params
     estimates = [fit.effects, params] if params else [fit.effects]
     cov_type = fit.settings.cov_type or default
-    # Unidentified, the default still shows its estimate under MAR, with the errors asked for.
-    is_asked = fit.settings.estimator == "robust" and fit.settings.cov_type == "bootstrap"
-    if not (fit.identified or is_asked or cov_type == "HC0"):
-        cov_type = "sandwich"
     settings = replace(fit.settings, cov_type="none" if fit.failure else cov_type, rng=None)
     if fit.failure:
         estimates = [replace(own.unknown(own.names), df=np.inf) for own in estimates]

@@ -7,7 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from smcace.core.linalg import Array
-from smcace.estimators.completed import set_negligible_alphas
+from smcace.core.links import LOG_ODDS
+from smcace.estimators.allowance import allowance_from, allowance_of
 from smcace.estimators.fit import (
     Fit,
     Parameters,
@@ -84,7 +85,7 @@ def undetermined(maximum: Maximum, names: Sequence[str]) -> tuple[str, ...]:
 
 def with_normality(fit: Fit, strata: Strata, maximum: Maximum) -> Fit:
     """Add the check of the normal law, which an estimate from the likelihood rests on."""
-    if fit.failure or not (fit.identified and strata.data.is_continuous):
+    if fit.failure or not (fit.has_answer and strata.data.is_continuous):
         return fit
     pvalue = normality_pvalue(maximum.problem, maximum.theta, strata.data.sampling)
     return fit.finding(Normality(pvalue))
@@ -167,18 +168,40 @@ def fit_one_population(strata: Strata, sample: Sample, settings: Settings, by_sh
     maximum = search([alpha.search or (alpha.value, alpha.value)])
     if alpha.estimated and (objection := _objection(maximum)):
         alpha, maximum = alpha.refused(objection), search(held_at([0.0]))
-    alphas = [alpha]
-    if alpha.is_open and not maximum.failure:
+    fit = finished(fit_at_maximum(strata, maximum, [alpha], settings), strata, maximum, sample)
+    if fit.identified:
+        return fit
+    fit = fit.finding(allowance_of(strata.completion, fit.alphas))
+    assert fit.parameters is not None
+    jacobian = strata.plug_in.derivatives(maximum.theta, strata.data.weights)[0]
+    effects = _allowing(fit.effects, jacobian, strata, maximum, fit)
+    found = replace(
+        fit.parameters, estimates=_parameters_allowing(fit.params, strata, maximum, fit)
+    )
+    return with_normality(replace(fit, effects=effects, parameters=found), strata, maximum)
 
-        def headline(_: int, value: float) -> float:
-            moved = maximum.moved(held_at([value]))
-            return (
-                np.nan if moved.failure else strata.plug_in.values(moved.theta, sample.weights)[0]
-            )
 
-        se = _estimates(strata, maximum, "sandwich")[0].bse[0]
-        alphas = set_negligible_alphas(alphas, headline, se)
-    return finished(fit_at_maximum(strata, maximum, alphas, settings), strata, maximum, sample)
+def _allowing(
+    estimates: Inference, jacobian: Array, strata: Strata, maximum: Maximum, fit: Fit
+) -> Inference:
+    """Give functions of theta a fit's allowance. A shift of one SD is an alpha of -1 per SD."""
+    if (allowance := fit.allowance) is None:
+        return estimates
+    is_open = np.array([alpha.is_open for alpha in fit.alphas])
+    slopes = maximum.slopes_in_alpha(jacobian) * is_open
+    slopes /= -allowance.sd * LOG_ODDS[strata.spec.link]
+    return estimates.allowing(allowance_from(slopes, allowance.level, allowance.gap))
+
+
+def _parameters_allowing(
+    params: Inference | None, strata: Strata, maximum: Maximum, fit: Fit
+) -> Inference:
+    """The model of response is defined at alpha = 0, so the allowance is for the others."""
+    assert params is not None
+    layout = strata.problem.layout
+    jacobian = layout.jacobian(maximum.theta)[[*map(layout.names.index, params.names)]]
+    jacobian[[name.startswith("selection") for name in params.names]] = 0
+    return _allowing(params, jacobian, strata, maximum, fit)
 
 
 def _with_source(strata: Strata, by_shape: bool) -> Alpha:
@@ -218,12 +241,12 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
         return Parameters(None, (strata.obstacle,))
     fitted, settings = [alpha.value for alpha in fit.alphas], fit.settings
     maximum = Maximum.search(strata.problem, held_at(fitted), settings.maxiter, settings.start)
-    if maximum.failure or not fit.identified:
+    if maximum.failure or not fit.has_answer:
         return Parameters(None, (maximum.report(),))
     names, layout, sampling = listed(strata, fit.alphas), strata.problem.layout, sample.sampling
     is_listed = np.isin(layout.names, names)
     values, jacobian = (own(maximum.theta)[is_listed] for own in (layout.raw, layout.jacobian))
-    slopes = layout.spread * jacobian @ maximum.curvature.bread[:, strata.problem.alphas]
+    slopes = maximum.slopes_in_alpha(jacobian)
     loose, leverage = undetermined(maximum, names), maximum.leverage(sampling)
 
     def estimates_with(influence: Array) -> Callable[[Sequence[float]], Inference]:
@@ -238,6 +261,7 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
         return layout.raw(maximum.refit(factors, held_at(alphas)))[is_listed]
 
     estimates = at_fitted_alphas(fit, sample, estimates_with, refit)
+    estimates = _parameters_allowing(estimates, strata, maximum, fit)
     found = parameters(strata, maximum, fit.alphas, estimates)
     plug_in = OtherEstimate(float(strata.plug_in.values(maximum.theta, sample.weights)[0]))
     return replace(found, findings=(*found.findings, plug_in))

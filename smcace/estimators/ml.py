@@ -1,5 +1,7 @@
 """Maximum likelihood for the CACE's whole model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from smcace.errors import IdentificationError
@@ -38,8 +40,10 @@ def fit_ml(strata: Strata, default: CompletedOutcomes, sample: Sample, settings:
             without_strata = default.estimands[0](strata.completion.outcome(maximum.alphas))
             fit = fit.finding(OtherEstimate(without_strata["CACE"]))
             return finished(fit, strata, maximum, sample)
-    # The default estimator can still say what is lacking, and give the range.
-    if not (fit := default.fit(sample, settings)).identified:
+    # The default estimator can still answer, with its allowance.
+    cov_type = None if settings.cov_type == "nonrobust" else settings.cov_type
+    fit = default.fit(sample, replace(settings, estimator="robust", cov_type=cov_type))
+    if not fit.identified:
         return fit
     raise IdentificationError(
         "The likelihood does not determine the CACE: it is flat in alpha, or a stratum has no rows "

@@ -10,6 +10,7 @@ from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, least_squares, times
 from smcace.errors import IdentificationError
 from smcace.estimands.coefficients import Coefficients
+from smcace.estimators.allowance import allowed_like
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Parameters, at_fitted_alphas
 from smcace.inference.estimates import Inference
@@ -33,9 +34,10 @@ def regression_parameters(
     default: CompletedOutcomes, fit: Fit, sample: Sample, names: Sequence[str]
 ) -> Parameters:
     """Return these parameters of the response model and of a continuous outcome's regression."""
-    if not fit.identified:
+    if not fit.has_answer:
         return Parameters(None)
-    return Parameters(_estimates(_regression, default, fit, sample).take(names))
+    estimates = _estimates(_regression, default, fit, sample).take(names)
+    return Parameters(allowed_like(fit, estimates, default))
 
 
 def _estimates(

@@ -12,6 +12,7 @@ from smcace.errors import NotAvailableError
 
 # With more failures than this, the surviving replicates say little about the spread.
 MAX_FAILED = 0.10
+_FEW_DF = 20
 
 
 def critical_value(alpha: float, df: Any = np.inf) -> Any:
@@ -52,10 +53,11 @@ class Inference:
     Attributes
     ----------
     names, values, cov
-        The estimates; NaN marks what is undefined or has no standard error.
+        The estimates; NaN marks what is undefined or has no standard error. The covariance
+        includes any allowance.
     df
-        Each estimate's degrees of freedom, or one number for all; infinite for the normal. A
-        function of several estimates takes the fewest of theirs.
+        The degrees of freedom of each estimate's sampling error, or one number for all; infinite
+        for the normal. A function of several estimates takes the fewest of theirs.
     draws
         Bootstrap replicates, failed ones as NaN. They make percentile intervals the default.
     scenarios
@@ -67,6 +69,11 @@ class Inference:
         Estimates whose Wald intervals are made on the log scale and whose null value is 1.
     is_stretched
         Whether percentile intervals are stretched by t over z, as few clusters require.
+    allowance
+        How far the estimates move with one SD of each of some independent shifts in the missing
+        outcomes, with a column for each shift.
+    widens_errors
+        Whether `bse` follows the scenarios. It does, except in estimates that release 0.2 saved.
     """
 
     names: tuple[str, ...]
@@ -78,6 +85,8 @@ class Inference:
     untested: tuple[str, ...] = ()
     ratios: tuple[str, ...] = ()
     is_stretched: bool = False
+    allowance: Array | None = None
+    widens_errors: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "df", np.full(len(self.names), self.df, float))
@@ -107,19 +116,67 @@ class Inference:
         counts = usable.sum(axis=0)
         centres = np.where(usable, draws, 0).sum(axis=0) / counts.clip(1)
         gaps = np.where(usable, draws - centres, 0) / np.sqrt((counts - 1).clip(1))
-        lost = np.isnan(self.values + self.bse) | (len(draws) - counts > MAX_FAILED * len(draws))
+        lost = np.isnan(self.values + self.se) | (len(draws) - counts > MAX_FAILED * len(draws))
         draws = np.where(usable, draws, np.nan)
         resampled = replace(self, cov=gaps.T @ gaps, draws=draws, is_stretched=clustered)
         return resampled.unknown(np.compress(lost, self.names))
 
+    def allowing(self, allowance: Array | None) -> "Inference":
+        """Return the estimates with this `allowance` in place of any that they have."""
+        change = np.zeros_like(self.cov)
+        if allowance is not None:
+            change += allowance @ allowance.T
+        if self.allowance is not None:
+            change -= self.allowance @ self.allowance.T
+        scenarios = self.scenarios and (self.scenarios[0], self.scenarios[1] + change)
+        return replace(self, cov=self.cov + change, scenarios=scenarios, allowance=allowance)
+
+    def by_sampling_alone(self) -> "Inference":
+        """Return the estimates without any allowance or widening."""
+        return replace(self.allowing(None), scenarios=None)
+
     @property
-    def bse(self) -> Array:
+    def se(self) -> Array:
+        """The standard errors, with any allowance but before any widening."""
         return standard_errors(self.cov)
 
     @property
+    def bse(self) -> Array:
+        """The standard errors that users see, which reach a widened 95% interval's farther end."""
+        return self.se * self.widening
+
+    @property
+    def widening(self) -> Array:
+        """What multiplies each standard error, so that no table is surer than the interval."""
+        factors = np.ones(len(self.names))
+        if not (self.scenarios and self.widens_errors):
+            return factors
+        values, errors, _ = self._working_scale()
+        reach = np.abs(self._limits(0.05, percentile=True) - values[0]).max(axis=0)
+        margin = critical_value(0.05, self.total_df) * errors[0]
+        return np.fmax(np.divide(reach, margin, out=factors, where=margin > 0), 1)
+
+    @property
+    def allowance_se(self) -> Array:
+        """The part of each error that is the allowance."""
+        if self.allowance is None:
+            return np.zeros(len(self.names))
+        return np.linalg.norm(self.allowance, axis=1)
+
+    @property
+    def total_df(self) -> Array:
+        """The degrees of freedom of the whole error, by Satterthwaite with the allowance known."""
+        if self.allowance is None:
+            return self.df
+        whole, factors = np.diag(self.cov), np.ones(len(self.df))
+        sampling = whole - self.allowance_se**2
+        return self.df * np.divide(whole, sampling, out=factors, where=sampling > 0) ** 2
+
+    @property
     def fewest_df(self) -> float:
-        """The degrees of freedom of a joint test."""
-        return float(self.df[self.df > 0].min(initial=np.inf))
+        """The degrees of freedom of a joint test. In several estimates the allowance may cancel."""
+        df = self.total_df if len(self.names) == 1 else self.df
+        return float(df[df > 0].min(initial=np.inf))
 
     @property
     def failed(self) -> int:
@@ -136,14 +193,22 @@ class Inference:
         uses = (matrix[:, np.isin(self.names, self.untested)] != 0).any(axis=1)
         untested = tuple(name for name, used in zip(names, uses, strict=True) if used)
         values, cov = combine(matrix, self.values) + offset, delta_method(matrix, self.cov)
-        df = self._df_of(matrix)
-        return Inference(
-            tuple(names), values, cov, df, draws, scenarios, untested, (), self.is_stretched
+        return self._derived(
+            matrix,
+            names,
+            values=values,
+            cov=cov,
+            draws=draws,
+            scenarios=scenarios,
+            untested=untested,
         )
 
-    def _df_of(self, jacobian: Array) -> Array:
+    def _derived(self, jacobian: Array, names: Sequence[str], **figures: Any) -> "Inference":
+        """Return functions of the estimates, which have this derivative and these figures."""
         fewest = np.where(jacobian != 0, self.df, np.inf).min(axis=1, initial=np.inf)
-        return np.where(jacobian.any(axis=1), fewest, self.fewest_df)
+        df = np.where(jacobian.any(axis=1), fewest, self.fewest_df)
+        allowance = None if self.allowance is None else np.nan_to_num(jacobian @ self.allowance)
+        return replace(self, names=tuple(names), df=df, ratios=(), allowance=allowance, **figures)
 
     def take(self, names: Sequence[str], labels: Sequence[str] | None = None) -> "Inference":
         """Return some of the estimates, under new labels if given."""
@@ -166,12 +231,14 @@ class Inference:
 
         scenarios = None
         with np.errstate(divide="ignore", invalid="ignore"):
-            (values, cov), df = linearise(self.values, self.cov), self._df_of(jacobian(self.values))
+            (values, cov), slopes = linearise(self.values, self.cov), jacobian(self.values)
             draws = None if self.draws is None else function(self.draws)
             if self.scenarios:
                 moved, covs = zip(*map(linearise, *self.scenarios), strict=True)
                 scenarios = np.array(moved), np.array(covs)
-        return Inference(tuple(names), values, cov, df, draws, scenarios, (), (), self.is_stretched)
+            return self._derived(
+                slopes, names, values=values, cov=cov, draws=draws, scenarios=scenarios, untested=()
+            )
 
     def in_logs(self) -> "Inference":
         """Return the estimates with each ratio replaced by its logarithm."""
@@ -183,22 +250,35 @@ class Inference:
 
     def statistics(self, null: Array | float = 0) -> Array:
         """Return the z or t statistics; the ``null`` of a ratio is in logs."""
-        return self._standardised(null)[0]
+        return self._standardised(null)[0] / self.widening
 
     def pvalues(self, null: Array | float = 0) -> Array:
         """Return two-sided Wald p-values; where widened, the largest among the scenarios."""
-        z = self._standardised(null)
+        z, df = self._standardised(null), self.total_df
         nearest = np.maximum(np.maximum(z.min(axis=0), -z.max(axis=0)), 0)
-        tail = np.where(np.isinf(self.df), special.ndtr(-nearest), special.stdtr(self.df, -nearest))
-        return 2 * tail
+        pvalues = 2 * np.where(np.isinf(df), special.ndtr(-nearest), special.stdtr(df, -nearest))
+        if self._allowance_can_narrow:
+            return np.maximum(pvalues, self.allowing(None).pvalues(null))
+        return pvalues
+
+    @property
+    def _allowance_can_narrow(self) -> bool:
+        """With very few degrees of freedom, Satterthwaite's rule would gain by an allowance."""
+        return self.allowance is not None and bool((self.df < _FEW_DF).any())
 
     def interval(self, alpha: float = 0.05, *, percentile: bool = True) -> Array:
         """Return lower and upper limits in two columns."""
-        values, bse, is_ratio = self._working_scale()
-        margin = critical_value(alpha, self.df) * bse
+        limits, is_ratio = self._limits(alpha, percentile), np.isin(self.names, self.ratios)
+        limits[:, is_ratio] = np.exp(np.minimum(limits[:, is_ratio], 700))
+        return limits.T
+
+    def _limits(self, alpha: float, percentile: bool) -> Array:
+        """Return lower and upper limits in two rows, with ratios in logs."""
+        values, errors, is_ratio = self._working_scale()
+        margin = critical_value(alpha, self.total_df) * errors
         limits = np.array([values - margin, values + margin])
         if percentile and self.draws is not None:
-            known = np.isfinite(self.bse)
+            known = np.isfinite(self.se)
             ends = np.full((2, len(known)), np.nan)
             ends[:, known] = np.nanquantile(
                 self.draws[:, known], [alpha / 2, 1 - alpha / 2], axis=0, method="weibull"
@@ -207,13 +287,17 @@ class Inference:
             if self.is_stretched:
                 stretch = critical_value(alpha, self.df) / critical_value(alpha)
                 ends = values[0] + stretch * (ends - values[0])
-            limits[:, 0] = ends
-        limits[..., is_ratio] = np.exp(np.minimum(limits[..., is_ratio], 700))
-        return np.column_stack([limits[0].min(axis=0), limits[1].max(axis=0)])
+            # Each side of the interval adds the allowance in squares, as a standard error does.
+            allowed = self.allowance_se / np.where(is_ratio, np.exp(values[0] * is_ratio), 1)
+            sides = np.hypot(ends - values[0], critical_value(alpha) * allowed) * [[-1], [1]]
+            limits[:, 0] = np.where(allowed > 0, values[0] + sides, ends)
+        if self._allowance_can_narrow:
+            limits = np.hstack([limits, self.allowing(None)._limits(alpha, percentile)[:, None]])
+        return np.array([limits[0].min(axis=0), limits[1].max(axis=0)])
 
     def _working_scale(self) -> tuple[Array, Array, Array]:
         """Values and standard errors, the estimate first and then each scenario; ratios in logs."""
-        values, bse = self.values[None].copy(), self.bse[None]
+        values, bse = self.values[None].copy(), self.se[None]
         if self.scenarios:
             values = np.vstack([values, self.scenarios[0]])
             bse = np.vstack([bse, standard_errors(self.scenarios[1])])

@@ -31,7 +31,7 @@ def widened(
         possible = [sorted({alphas[0], alphas[-1]}) for alphas in possible]
     scenarios = [at(alphas) for alphas in product(*possible)]
     values, covs = [own.values for own in scenarios], [own.cov for own in scenarios]
-    return replace(estimates, scenarios=(np.array(values), np.array(covs)))
+    return replace(estimates, scenarios=(np.array(values), np.array(covs)), widens_errors=True)
 
 
 def spanning(estimates: Inference, other: Inference) -> Inference:
@@ -45,4 +45,4 @@ def spanning(estimates: Inference, other: Inference) -> Inference:
     values, covs = map(np.array, zip(*cases, strict=True))
     df = estimates.df.copy()
     df[at] = np.minimum(df[at], other.df)
-    return replace(estimates, df=df, scenarios=(values, covs))
+    return replace(estimates, df=df, scenarios=(values, covs), widens_errors=True)

@@ -126,8 +126,9 @@ class ScaledSample:
 
     @property
     def arms(self) -> Index:
-        """What each row was assigned to; in an IV model, its response group."""
-        return self.labels["arm" if "arm" in self.labels else "assignment"].astype(np.intp)
+        """What each row was assigned to; outside a trial, its response group."""
+        role = next(role for role in ("arm", "assignment", "group") if role in self.labels)
+        return self.labels[role].astype(np.intp)
 
     @property
     def cells(self) -> Index:

@@ -8,7 +8,6 @@ from smcace.core.fixed_effects import FixedEffects
 from smcace.core.linalg import Array, Index, beside, least_squares
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
-from smcace.estimands.estimand import Estimand
 from smcace.inputs import frames, syntax
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import is_flag
@@ -174,15 +173,16 @@ class Sides(NamedTuple):
     named: Array
 
 
-def sides(estimand: Estimand, target: str, labels: list[str], title: str) -> Sides:
-    """Return the two groups whose gap in alpha moves a coefficient most."""
-    data, groups = estimand.data, estimand.data.labels["group"].astype(int)
-    loadings = data.weights * (
-        estimand.loadings @ estimand.combination[estimand.names.index(target)]
-    )
+def group_signs(loadings: Array, groups: Index) -> Array:
+    """Return whether each group lowers a coefficient or raises it; zeros if none stand opposed."""
     net = np.bincount(groups, loadings)
     signs = np.sign(net) * (np.abs(net) > _COUNTS * np.abs(net).max())
-    if np.abs(net).sum() > _EXPLAINED * np.abs(loadings).sum() and np.ptp(signs) == 2:
+    return signs * (np.abs(net).sum() > _EXPLAINED * np.abs(loadings).sum() and np.ptp(signs) == 2)
+
+
+def sides(loadings: Array, groups: Index, labels: list[str], title: str) -> Sides:
+    """Return the two groups whose gap moves a coefficient most; the rows have these loadings."""
+    if (signs := group_signs(loadings, groups)).any():
         names = [" or ".join(np.compress(signs == sign, labels)) for sign in (-1, 1)]
         own = (signs > 0) * 1
         return Sides(own[groups], names, tuple(own.tolist()), signs[groups] != 0)

@@ -20,7 +20,7 @@ from smcace.inputs.syntax import caller_scope
 from smcace.iv.reanalysis import Reanalysed
 from smcace.iv.results import IVResults
 from smcace.iv.specification import check_estimable, grouped, specify
-from smcace.missing.specification import Specification
+from smcace.missing.specification import USUAL_ALLOWANCE, Specification
 from smcace.report.cautions import collapsed_odds
 from smcace.report.comparison import Comparison
 from smcace.report.fits import warn_of_fit
@@ -51,7 +51,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
     absorb, response_by : array_like, optional
         Columns for each role.
     weights, cluster, sampling_strata : array_like, optional
-    alpha_sign, fixed_alpha, transform, family
+    alpha_sign, fixed_alpha, allowance, transform, family
         As in `from_formula`.
 
     Examples
@@ -79,6 +79,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         alpha_sign: Sign | Sequence[Sign] = None,
         fixed_alpha: float | Sequence[float | None] | None = None,
         response_by: Any = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         response_instrument: Any = None,
@@ -105,7 +106,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         sample = with_bracket_arrays(sample, bracketed, endog)
         sample = grouped(sample, factors_of(absorb, endog), response_by)
         sample = fieldwork.from_arrays(sample, history, follow_up, endog)
-        self._start(sample, family, fixed_alpha, alpha_sign, transform)
+        self._start(sample, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
 
     @classmethod
     def from_formula(
@@ -118,6 +119,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         alpha_sign: Sign | Sequence[Sign] = None,
         fixed_alpha: float | Sequence[float | None] | None = None,
         response_by: str | None = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         response_instrument: str | list[str] | None = None,
@@ -155,7 +157,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
             A column with up to six levels, each with its own model of response. By default they
             are the instruments' levels or, if those are many, the two halves of the first stage's
             index. In a regression, the first term with few values stands for the instruments.
-        transform, family, response_instrument, history, follow_up, absorb
+        allowance, transform, family, response_instrument, history, follow_up, absorb
             As in `NonignorableCACE.from_formula`.
         weights, cluster, sampling_strata, subset, eval_env, engine
             Likewise.
@@ -208,10 +210,10 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         if terms != formula and not bracketed:
             _refuse_instruments_after_bar(sample, factors_in(sample.frame, absorbed[:1]))
         sample = fieldwork.from_frame(grouped(sample, factors, response_by), history, follow_up)
-        return cls._started(sample, family, fixed_alpha, alpha_sign, transform)
+        return cls._started(sample, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
 
-    def _start(self, sample: Sample, *options: Any) -> None:
-        super()._start(sample, *options)
+    def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
+        super()._start(sample, *options, allowance=allowance)
         with one_thread():
             check_estimable(sample, self._default)
 
@@ -251,7 +253,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         model = self._for_covariance(cov_type)
         with one_thread():
             fit = model._default.fit(model._sample, settings.checked(self._sample))
-            fit = model._with_fills_checked(fit).finding(*model._first_stages(fit.effects))
+            fit = model._with_fills_checked(model._with_allowance(fit))
+            fit = fit.finding(*model._first_stages(fit.effects))
         for caution in collapsed_odds(fit):
             warn(str(caution))
         warn_of_fit(fit)
@@ -337,7 +340,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         level: float = 0.95,
     ) -> Robustness:
         """
-        Find how far missing at random would have to fail to change the conclusion.
+        Find how selective dropout would have to be to change the conclusion.
 
         Parameters
         ----------
@@ -357,7 +360,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         >>> list(model.robustness().benchmarks.loc["group"].index)
         ['baseline']
         """
-        return self._robustness(None, threshold, benchmark, target, level)
+        return self._robustness(self.fit()._fit, threshold, benchmark, target, level)
 
 
 _FOR_IV = (

@@ -18,11 +18,12 @@ from smcace.core.threads import one_thread
 from smcace.core.whitening import whitened
 from smcace.errors import IdentificationError
 from smcace.estimands.two_stage import ReducedForm, TwoStage
+from smcace.estimators.allowance import open_rows
 from smcace.estimators.completed import CompletedOutcomes, Kind
 from smcace.estimators.fit import Fit
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
-from smcace.iv.groups import Sides, sides
+from smcace.iv.groups import Sides, group_signs, sides
 from smcace.missing.alpha import Alpha, Members
 from smcace.missing.completions import completion_of
 from smcace.report import cace as report
@@ -93,7 +94,8 @@ class Reanalysed(EffectModel):
         if target not in self._known_sides:
             labels = [alpha.label for alpha in self._spec.alphas]
             title = f"predicted {target}" if target in self._treatments else target
-            self._known_sides[target] = sides(self._default.estimands[0], target, labels, title)
+            loadings = self._default.estimands[0].row_loadings(target)
+            self._known_sides[target] = sides(loadings, self._default.data.arms, labels, title)
         return self._known_sides[target]
 
     def _groupings(self, target: str) -> dict[str, str]:
@@ -163,17 +165,43 @@ class Reanalysed(EffectModel):
 
     def _reference(self, target: str) -> int | None:
         """Return the control arm of a coefficient, if the response groups are arms."""
+        controls = self._default.data.arms[self._controls(target)]
+        return int(controls.min()) if self._has_arms and self._sides_of(target).of_groups else None
+
+    @property
+    def _has_arms(self) -> bool:
+        """Whether the response groups are the levels of what was assigned."""
         data = self._default.data
-        are_arms = all(
-            is_constant_within(data.arms, own.round(9)) for own in data.designs["leading"].T
+        return all(
+            is_constant_within(data.arms, term.round(9)) for term in data.designs["leading"].T
         )
-        controls = data.arms[self._controls(target)]
-        return int(controls.min()) if are_arms and self._sides_of(target).of_groups else None
+
+    @property
+    def _spans_classes(self) -> bool:
+        return len(self._treatments) == 1 and self._has_arms
+
+    def _with_allowance(self, fit: Fit) -> Fit:
+        """A gap between the groups hardly moves a covariate's coefficient, so it gets its own."""
+        fit = super()._with_allowance(fit)
+        if fit.allowance is None:
+            return fit
+        default, effects = self._default, fit.effects
+        shifted = open_rows(default.completion, fit.alphas) * fit.allowance.sd
+        shifted = default.completion.linear_shift(shifted).values
+        assert effects.allowance is not None
+        further = []
+        for name in (name for name in default.targets if name != "Intercept"):
+            estimand = default.estimand_of(name)
+            loadings = estimand.row_loadings(name)
+            if not group_signs(loadings, default.data.arms).any():
+                gap = fit.allowance.gap * np.abs(loadings) @ shifted / 2
+                further.append(gap * (np.array(effects.names) == name))
+        return replace(fit, effects=effects.allowing(beside(effects.allowance, *further)))
 
     def _compare(self, fit: Fit | None, question: Question) -> Comparison:
         target = self._effect(question.target)
         own, found = None, self._cautions(target, fit)
-        if fit and fit.identified:
+        if fit and fit.has_answer:
             own = partial(report.as_fitted, fit, target)
             found += unreliable(fit)
         with one_thread():

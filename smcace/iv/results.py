@@ -14,14 +14,13 @@ from smcace.analyses.instruments import FirstStage
 from smcace.base.effect_model import EffectResults
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, NotAvailableError
-from smcace.estimators.fit import Fit
 from smcace.findings import FailedCheck
 from smcace.inference.anderson_rubin import anderson_rubin
 from smcace.inference.estimates import Inference
 from smcace.iv.reanalysis import weak_instruments
 from smcace.report import iv as report
 from smcace.report import titles, wording
-from smcace.report.cautions import Caution, attach, heading, unreliable
+from smcace.report.cautions import Caution, at_random, attach, heading, unreliable
 from smcace.report.comparison import Comparison
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
@@ -37,8 +36,9 @@ class IVResults(EffectResults, kind="IV results"):
     The results of `NonignorableIV.fit`.
 
     ``params``, ``bse``, ``conf_int`` and the tests concern the coefficients: those of the exogenous
-    terms, and then those of the treatments. Where they are not `identified`, asking for them
-    raises `IdentificationError`, and `summary` gives them under missing at random.
+    terms, and then those of the treatments. Where alpha is not `identified`, they are
+    estimated as if outcomes were missing at random, and their errors include the allowance for
+    selective dropout.
 
     Examples
     --------
@@ -52,30 +52,10 @@ class IVResults(EffectResults, kind="IV results"):
     True
     """
 
-    def __init__(self, model: Any, fit: Fit) -> None:
-        super().__init__(model, fit)
-        self._head_with_cautions()
-
-    def _head_with_cautions(self) -> None:
-        # The outcome's name is the only text that stargazer and maketables take from results.
-        cautions = self.model._cautions("", self._fit) + unreliable(self._fit)
-        self.model = self.model._twin()
-        self.model._heading = heading(self._outcome, cautions)
-
-    def remove_data(self) -> None:
-        """
-        Delete the rows from these results; the summary and the estimates still work.
-
-        Examples
-        --------
-        >>> trial = smcace.datasets.simulate_attrition(1000, rng=0)
-        >>> res = smcace.nonignorable_iv("y ~ x2 + [d ~ z]", trial, fixed_alpha=0).fit()
-        >>> res.remove_data()
-        >>> print(res.params["d"].round(2))
-        0.99
-        """
-        super().remove_data()
-        self._head_with_cautions()
+    def _heading(self) -> str:
+        fit = self._fit
+        cautions = self.model._cautions("", fit) + unreliable(fit) + at_random(fit)
+        return heading(self._outcome, cautions, self.nobs, self._missing)
 
     @property
     def _inference(self) -> Inference:
@@ -116,7 +96,7 @@ class IVResults(EffectResults, kind="IV results"):
     def _accepted(self, level: float) -> ConfidenceSet | None:
         terms = self.model._spec.names("instruments")[1:]
         names = [*(f"reduced_form.{term}" for term in terms), *self.model._first_stage_names()]
-        if len(self.model._treatments) != 1 or not self.identified:
+        if len(self.model._treatments) != 1 or self._advice:
             return None
         own = self._fit.effects.take(names)
         return None if np.isnan(own.cov).any() else ConfidenceSet(anderson_rubin(own, level), level)
@@ -156,7 +136,7 @@ class IVResults(EffectResults, kind="IV results"):
         Parameters
         ----------
         alpha : float
-            The significance level of the table's intervals. The breakdown point is for 95%.
+            The significance level of the table's intervals. The verdict is for 95%.
 
         Examples
         --------
@@ -165,7 +145,7 @@ class IVResults(EffectResults, kind="IV results"):
         >>> "missing at random" in str(res.summary())
         True
         """
-        model, cautions = self.model, self._own_cautions(1 - alpha)
+        model, cautions = self.model, self._warnings(1 - alpha)
         parts = model._sample, model._spec, self._reviewed(), model._coefficients
         return report.summary(*parts, cautions, self._effect_notes, alpha)
 

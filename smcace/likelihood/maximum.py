@@ -103,6 +103,10 @@ class Maximum:
             influence[rows] = scores @ lever
         return influence
 
+    def slopes_in_alpha(self, jacobian: Array) -> Array:
+        """Return how functions of theta move with each group's alpha, which is held here."""
+        return self.problem.layout.spread * jacobian @ self.curvature.bread[:, self.problem.alphas]
+
     def leverage(self, sampling: Sampling) -> Leverage:
         """Return the units' leverage in the free parameters."""
         scores = np.zeros((self.problem.likelihood.nobs, len(self.theta)), order="F")

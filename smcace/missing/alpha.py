@@ -15,8 +15,6 @@ from smcace.findings import Finding
 # The F below which a shadow variable or an instrument is not used, and intervals are widened.
 WEAK_SHADOW, STRONG_SHADOW = 10.0, 20.0
 RESPONSE_INSTRUMENT = "response instrument"
-# The alphas, per SD, among which nobody would claim to know the truth.
-PLAUSIBLE = (-1.0, -0.5, 0.0, 0.5, 1.0)
 _SIGNS = {None: 0, "positive": 1, "negative": -1}
 
 
@@ -59,8 +57,8 @@ class Alpha(Finding, tag="alpha"):
     members
         The response group's rows.
     source
-        "complete" if nothing is missing, "fixed", "unidentified", "negligible" if it is unknown
-        but hardly matters, or else the name of what estimated it.
+        "complete" if nothing is missing, "fixed", "unidentified", or else the name of what
+        estimated it. Saved files may also hold "negligible", for one that was set to 0.
     sign
         The sign that the user stated, as -1 or 1; otherwise 0.
     sd
@@ -163,11 +161,6 @@ class Alpha(Finding, tag="alpha"):
     def possible(self) -> tuple[float, ...]:
         """The values at which intervals must hold."""
         return self.plausible or (self.value,)
-
-    @property
-    def unknown_range(self) -> tuple[float, ...]:
-        """The values to allow for if no source gives it: up to 1 per SD, with any stated sign."""
-        return tuple(unit / self.sd for unit in PLAUSIBLE if unit * self.sign >= 0)
 
     @property
     def overidentification(self) -> float:

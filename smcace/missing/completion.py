@@ -167,9 +167,14 @@ class Completion:
         rows = self.stated[k].members.among(self.data.labels)
         return [self.part(k, alpha), *(Completed(own * rows) for own in self.data.treatments.T)]
 
-    def _predictions(self) -> Completed:
-        """Return what holds the `unknown` rows' predictions under missing at random."""
+    @cached_property
+    def predictions(self) -> Completed:
+        """What holds the `unknown` rows' predictions under missing at random."""
         return self.outcome([0.0] * len(self.groups))
+
+    def linear_shift(self, deltas: Array | float) -> Completed:
+        """Return what moves each `unknown` outcome by its delta, whatever values that gives."""
+        return self.for_everyone(Completed(1.0 * deltas * self.unknown))
 
     def shift(self, deltas: Array | float) -> Completed:
         """
@@ -177,10 +182,9 @@ class Completion:
 
         A binary outcome's predictions are risks, and are cut to [0, 1].
         """
-        deltas = deltas * self.unknown
         if self.data.is_continuous:
-            return self.for_everyone(Completed(deltas))
-        risk = self._predictions()
+            return self.linear_shift(deltas)
+        risk, deltas = self.predictions, deltas * self.unknown
         moved = np.where(deltas, (risk.values + deltas).clip(0, 1), risk.values)
         # Where a risk was cut, the shift falls as the prediction rises.
         cut = risk.mapped(moved - risk.values, -1.0 * (moved != risk.values + deltas))

@@ -128,7 +128,8 @@ class FollowUpCompletion(Completion):
         known = self._inner.part(k, alpha, alpha_influence).plus(Completed(at_first * members))
         return self.for_everyone(known, members)
 
-    def _predictions(self) -> Completed:
+    @cached_property
+    def predictions(self) -> Completed:
         return self._inner.outcome([0.0] * len(self.groups))
 
     def response_weights(self, alphas: Sequence[float]) -> Array:

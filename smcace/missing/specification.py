@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from smcace.missing.alpha import Alpha
 
 # PURE[d] is the class that takes treatment d whatever its assignment.
 PURE = "never", "always"
+# The allowance for selective dropout: a level and a gap, as 48 real studies show them.
+USUAL_ALLOWANCE = 0.3, 0.15
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Specification:
         Whether a row's cell serves as a shadow variable.
     reports_alpha_set
         Whether the results give the set of alphas that the moments accept. Such a model can use
-        a weak shadow variable, and never sets an unknown alpha to 0.
+        a weak shadow variable, and gives no estimate while alpha is unknown.
     response_by
         Whose model of response the user named for the default estimator, if any.
     arm_alphas
@@ -53,6 +57,8 @@ class Specification:
         The names of the earlier visits.
     pursued
         If there was a follow-up, the ``counts`` of the rows that were drawn for it.
+    allowance
+        The SDs of the arms' mean shift and of its gap between them, where alpha is unknown.
     """
 
     family: str
@@ -70,6 +76,7 @@ class Specification:
     unrecorded: tuple[tuple[int, int], ...] = ()
     history: tuple[str, ...] = ()
     pursued: Array | None = None
+    allowance: tuple[float, float] = USUAL_ALLOWANCE
 
     def columns(self, role: str) -> tuple[Column, ...]:
         return self.terms.get(role, (INTERCEPT,))
@@ -154,6 +161,11 @@ class Specification:
         return int(self.counts[..., 1].sum()) + sum(missing for _, missing in self.unrecorded)
 
     @property
+    def unknown_missing(self) -> int:
+        """The count of missing outcomes that take an assumption."""
+        return self.missing if self.pursued is None else int(self.pursued[..., 1].sum())
+
+    @property
     def all_counts(self) -> Array:
         """A trial's `counts` by treatment and arm, and then any of the rows that lack treatment."""
         return np.concatenate([self.counts, [self.unrecorded]]) if self.unrecorded else self.counts
@@ -194,3 +206,15 @@ class Specification:
             if taken := [name for name in ("alpha", "sigma2") if names.count(name) > 1]:
                 raise DataError(f"The column name {taken[0]!r} is taken by a parameter. Rename it.")
         return {f"{block}.{c.name}": f"{block}.{c.term}" for block, own in blocks for c in own}
+
+
+def checked_allowance(allowance: Any) -> tuple[float, float]:
+    """Return the option as a level and a gap; a single number stands for both."""
+    pair = allowance if np.ndim(allowance) else (allowance, allowance)
+    if len(pair) != 2 or not all(isinstance(sd, Real) and 0 <= float(sd) < np.inf for sd in pair):
+        raise ValueError(
+            "allowance must be two numbers of 0 or more: how many SDs the missing outcomes may lie "
+            f"from similar measured ones, and how far that may differ by arm. Got {allowance!r}."
+        )
+    level, gap = map(float, pair)
+    return level, gap

@@ -102,6 +102,9 @@ class Completed:
             self.values * other.values, (self, other.values), (other, self.values)
         )
 
+    def over(self, other: "Completed") -> "Completed":
+        return self.times(other.mapped(1 / other.values, -1 / other.values**2))
+
     def scaled(self, factors: Array | float) -> "Completed":
         """Return it times a known number, or one for each row."""
         return self.mapped(self.values * factors, factors)

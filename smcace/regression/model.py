@@ -38,7 +38,7 @@ from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import sources
 from smcace.likelihood.plug_in import PlugInMean
 from smcace.likelihood.strata import Strata
-from smcace.missing.specification import Specification
+from smcace.missing.specification import USUAL_ALLOWANCE, Specification
 from smcace.regression.results import RegressionResults
 from smcace.report.alarms import warn_if_complete
 from smcace.report.cautions import collapsed_odds
@@ -50,9 +50,9 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
     """
     A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``.
 
-    Alpha is estimated from a ``shadow`` variable or a ``response_instrument`` with F >= 10, and
-    otherwise the results give a range. The default completes the outcomes as the CACE model does,
-    and assumes no law for them.
+    Alpha is estimated from a ``shadow`` variable or a ``response_instrument`` with F >= 10.
+    Otherwise it is taken as 0, and the errors include an allowance for that. The default completes
+    the outcomes as the CACE model does, and assumes no law for them.
     The normal likelihood with the probit link, and every outcome term in u, is Heckman's model.
     `from_formula` describes the options.
 
@@ -64,7 +64,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         The outcome's terms, with a column of ones.
     exog_selection, shadow, response_instrument : array_like, optional
     weights, cluster, sampling_strata : array_like, optional
-    alpha_sign, fixed_alpha, transform, family, link
+    alpha_sign, fixed_alpha, allowance, transform, family, link
         As in `from_formula`.
 
     Examples
@@ -88,6 +88,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         response_instrument: Any = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
@@ -102,7 +103,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             "response_instrument": response_instrument,
         }
         sample = read_arrays(endog, exog, matrices=matrices, **design)
-        self._start(sample, link, family, fixed_alpha, alpha_sign, transform)
+        self._start(sample, link, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
 
     @classmethod
     def from_formula(
@@ -115,6 +116,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         response_instrument: str | list[str] | None = None,
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
+        allowance: tuple[float, float] = USUAL_ALLOWANCE,
         transform: Callable[[Array], Any] | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
@@ -142,6 +144,8 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         link : {"logit", "probit"}
             The function F. The probit is fitted by maximum likelihood, and takes any variable in
             ``selection`` that the formula lacks as an instrument for response, as Heckman's does.
+        allowance : pair of float
+            As in `NonignorableCACE.from_formula`. There are no arms, so only its level counts.
         alpha_sign, fixed_alpha, transform, family, weights, cluster, sampling_strata
             As in `NonignorableCACE.from_formula`, with single values in place of pairs.
         missing, subset, eval_env, engine
@@ -175,7 +179,9 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        return cls._started(sample, link, family, fixed_alpha, alpha_sign, transform)
+        return cls._started(
+            sample, link, family, fixed_alpha, alpha_sign, transform, allowance=allowance
+        )
 
     def _specify(self, sample: Sample, *options: Any) -> Specification:
         link, *stated = options
@@ -251,10 +257,9 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         settings, model = settings.checked(self._sample), self._for_covariance(cov_type)
         with one_thread():
             if name == "robust":
-                fit = model._with_range(model._default.fit(model._sample, settings))
+                fit = model._with_allowance(model._default.fit(model._sample, settings))
             else:
                 fit = fit_one_population(model._strata, model._sample, settings, estimator == "ml")
-                fit = model._with_range(fit, likelihood=model._surface("mean"))
             fit = model._with_fills_checked(fit)
         results = RegressionResults(model, fit)
         for alarm in collapsed_odds(fit):

@@ -104,6 +104,10 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
         name = self.model._estimator(estimator or self._fit.settings.estimator)
         return self.model._vary([alpha], self._fit, scale, target, level, name, transform)
 
+    @property
+    def _missing(self) -> int:
+        return self.model._spec.missing
+
     def _fit_parameters(self) -> Parameters:
         model = self.model
         if model._spec.family != "normal":

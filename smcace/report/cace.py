@@ -97,6 +97,8 @@ def alphas(fit: Fit) -> str:
 
 def as_fitted(fit: Fit, target: str) -> tuple[Inference, str]:
     """Return a fit's estimate with what it assumes, for its row among the rivals."""
+    if fit.allowance and not fit.is_selective:
+        return fit.effects.take([target]), "at random, with the allowance"
     model = "selection" if fit.settings.estimator == "robust" else "likelihood"
     stated = f"alpha = {alphas(fit)}"
     if any(alpha.members.cell is not None for alpha in fit.alphas) and len(fit.alphas) > 2:

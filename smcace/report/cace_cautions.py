@@ -45,7 +45,7 @@ def weak(fit: Fit, level: float = 0.95) -> list[Caution]:
     """Return a caution if the fit's first stage is weak."""
     if not (strength := derived.first_stage_f(fit.effects)) < derived.WEAK_FIRST_STAGE:
         return []
-    has_set = fit.identified and np.isfinite(fit.effects.take(["ITT"]).bse[0])
+    has_set = fit.has_answer and np.isfinite(fit.effects.take(["ITT"]).bse[0])
     return [WeakFirstStage(strength, (), anderson_rubin_set(fit, level) if has_set else None)]
 
 
@@ -53,7 +53,7 @@ def impossible(
     fit: Fit, spec: Specification, names: Sequence[str] = tuple(_BOUNDED)
 ) -> list[Caution]:
     """Return a caution for each of these effects that is beyond its possible values."""
-    if spec.family != "binomial" or fit.failure or not fit.identified:
+    if spec.family != "binomial" or fit.failure or not fit.has_answer:
         return []
     cautions = []
     for name, value in zip(names, fit.effects.take(names).values, strict=True):

@@ -8,6 +8,7 @@ import pandas as pd
 from smcace.analyses import derived
 from smcace.analyses.baseline import Attrition
 from smcace.analyses.breakdown import Reach
+from smcace.analyses.shifts import Verdict
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimators.fit import Fit, Parameters
 from smcace.findings import (
@@ -19,12 +20,13 @@ from smcace.findings import (
 )
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import checks, fieldwork, fits, titles, verdict
+from smcace.report import assumptions, checks, fieldwork, fits, titles, verdict, wording
 from smcace.report.cace import pooled_variance, ratio_notes, slope_names
 from smcace.report.confidence_set import ConfidenceSet
-from smcace.report.estimates import estimates_table
+from smcace.report.estimates import estimates_table, interval_text
 from smcace.report.fits import Parts
-from smcace.report.summary import Table, bullets, number, p_value
+from smcace.report.saved import breakdown
+from smcace.report.summary import Table, bullets, number
 
 _ESTIMATORS = {
     "robust": "robust (completed outcomes)",
@@ -51,8 +53,11 @@ _BLOCKS = {
 
 
 def title(sample: Sample, fit: Fit) -> str:
-    text = titles.CACE if sample.has_treatment else "Effect of assignment"
-    return verdict.titled(text, fit)
+    found = first(Verdict, fit.review or ())
+    target = found.target if found else "CACE"
+    effect = titles.capitalised(titles.effect(sample, target))
+    is_cace = target == "CACE" and sample.has_treatment
+    return verdict.titled(f"{effect} (CACE)" if is_cace else effect, fit)
 
 
 def verdict_first(
@@ -60,20 +65,18 @@ def verdict_first(
 ) -> Parts:
     """Return the effect with what it rests on, for any fit: identified or not, converged or not."""
     review = fit.review or ()
-    parts: Parts = [_weak_set(sample, spec, fit), _effect(sample, spec, fit, alpha)]
-    basis = verdict.assumption(sample, spec, fit), verdict.set_aside(fit), fits.normality_line(fit)
-    parts.append(" ".join(filter(None, basis)))
-    parts.append(_class_model(sample, fit))
-    if found := first(Reach, review):
-        text = verdict.overturning(found, sample.group_labels(found.by), sample, spec, fit)
-        if found.target == "ITT" and sample.has_treatment:
-            text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
-        parts.append(text)
-    elif first(MarEstimate, fit.findings):
-        parts += fits.unidentified(fit, "", alpha)[2:]
-    attrition = first(Attrition, review)
-    lead = verdict.attrition(attrition, sample) if attrition else ""
-    parts += [_failures(fit), lead, _cells(sample, spec, fit), fieldwork.dropout(sample)]
+    found, attrition = first(Verdict, review), first(Attrition, review)
+    parts: Parts = [_weak_set(sample, spec, fit)]
+    if found:
+        parts.append(verdict.table(fit, found, fits.effect_heading(sample, spec), alpha))
+        parts.append(verdict.paragraph(sample, spec, fit, found))
+    else:
+        parts += [_effect(sample, spec, fit, alpha), *_without_verdict(sample, spec, fit, alpha)]
+    parts += [fits.normality_line(fit), verdict.class_model(fit), _failures(fit)]
+    parts.append(verdict.attrition(attrition, sample) if attrition else "")
+    if full or fit.is_selective or not found:
+        parts.append(_cells(sample, spec, fit))
+    parts.append(fieldwork.dropout(sample))
     placed = (
         *ComplierEffects.names,
         "CACE.Intercept",  # A likelihood or a saved fit has it even without terms.
@@ -83,9 +86,23 @@ def verdict_first(
         "never",
         "assigned",
     )
-    if fit.identified:
+    if fit.has_answer:
         parts.append(fits.other_estimates(fit, placed, alpha))
-    return [*parts, _facts(sample, spec, fit, full), bullets("Notes", notes)]
+    return [*parts, _facts(sample, spec, fit, alpha, full), bullets("Notes", notes)]
+
+
+def _without_verdict(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Parts:
+    """Return the assumption, and for a fit from an older file what that holds in its place."""
+    basis = assumptions.assumption(sample, spec, fit), assumptions.set_aside(fit)
+    parts: Parts = [" ".join(filter(None, basis))]
+    if found := first(Reach, fit.review or ()):
+        text = breakdown.overturning(found, sample.group_labels(found.by), sample, spec, fit)
+        if found.target == "ITT" and sample.has_treatment:
+            text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
+        parts.append(text)
+    elif first(MarEstimate, fit.findings):
+        parts += fits.unidentified(fit, "", alpha)[2:]
+    return parts
 
 
 def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Table:
@@ -93,27 +110,36 @@ def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Tabl
     if not sample.has_treatment:
         del labels["CACE"]
     table = estimates_table("", fit.effects.take(list(labels), list(labels.values())), alpha)
-    name = f"{sample.outcome} (risk difference)" if spec.family == "binomial" else sample.outcome
-    return Table("", table.frame.rename_axis(name))
+    return Table("", table.frame.rename_axis(fits.effect_heading(sample, spec)))
 
 
-def _facts(sample: Sample, spec: Specification, fit: Fit, full: bool) -> Table:
-    facts = [fits.outcome_with_rows(sample, spec)]
-    design = f"Z is {sample.names['assignment']}"
+def _facts(sample: Sample, spec: Specification, fit: Fit, alpha: float, full: bool) -> Table:
+    facts, found = [fits.outcome_with_rows(sample, spec)], first(Verdict, fit.review or ())
+    arms = sample.group_labels("assignment")
+    design = f"{arms[1]} against {arms[0]}"
     if sample.has_treatment:
-        design += f", D is {sample.names['treatment']}; {_DESIGNS[tuple(spec.classes)]}"
+        design += f"; {_DESIGNS[tuple(spec.classes)]} in {sample.names['treatment']}"
     facts.append(("Design", design))
     if spec.classes:
         facts.append(("Shares", _shares(spec, fit)))
+    if found and found.target == "CACE" and sample.has_treatment:
+        itt = fit.effects.take(["ITT"])
+        se, limits = itt.bse.item(), interval_text(itt, alpha)
+        effect = f"{number(itt.values.item(), se)} ({100 * (1 - alpha):g}% interval {limits})"
+        facts.append(("Assignment's effect", effect))
+    if found:
+        facts.append(("Similar in", assumptions.similar_in(sample, spec)))
     if given := spec.terms_of("propensity"):
         facts.append(("Random given", ", ".join(given)))
     facts += [*fits.shadow_facts(sample, fit, spec), *fits.transform_facts(sample, spec)]
+    facts += fits.design_facts(sample)
     estimator = [_ESTIMATORS[fit.settings.estimator]]
     if fit.settings.bandwidth:
         estimator.append("kernel odds")
     if spec.has("augment"):
         estimator.append("augmented")
-    facts += [*fits.design_facts(sample), ("Estimator", ", ".join(estimator))]
+    if full or estimator != [_ESTIMATORS["robust"]]:
+        facts.append(("Estimator", ", ".join(estimator)))
     if errors := [text for _, text in fits.covariance_facts(fit)]:
         facts.append(("Errors", "; ".join(errors)))
     if not full:
@@ -130,7 +156,8 @@ def _shares(spec: Specification, fit: Fit) -> str:
     parts = [
         f"compliers {values['complier']:.1%}" + (f" (F = {strength:,.1f})" if strength > 0 else "")
     ]
-    parts += [f"{name} {values[name]:.1%}" for name in (*spec.classes, "P(Z=1)") if name in values]
+    labels = {name: f"{name}-takers" for name in spec.classes} | {"P(Z=1)": "assigned"}
+    parts += [f"{label} {values[name]:.1%}" for name, label in labels.items() if name in values]
     return ", ".join(parts)
 
 
@@ -149,7 +176,7 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
             (own,) = (
                 a for a in fit.alphas if a.members.group == group and a.members.cell in (None, cell)
             )
-            row[f"alpha {verdict.per(spec)}"] = f"{own.value * own.sd:z.2f}" if missing else "-"
+            row[f"alpha {assumptions.per(spec)}"] = f"{own.value * own.sd:z.2f}" if missing else "-"
         if d == 2:
             row["who they are"] = "not known"
         elif sample.has_treatment:
@@ -188,24 +215,6 @@ def _failures(fit: Fit) -> str:
     return checks.failures(fit.review or (), said)
 
 
-def _class_model(sample: Sample, fit: Fit) -> str:
-    if (found := first(ClassModel, fit.findings)) is None:
-        return ""
-    groups = " and with ".join(sample.group_labels("treatment")[k] for k in found.differing)
-    text = (
-        f"Among those with {groups}, the two arms respond differently ({p_value(found.pvalue)}). "
-    )
-    if not found.groups:
-        return (
-            text + "The rival model, in which response follows compliance class, has no solution."
-        )
-    return text + (
-        "If that is because response follows compliance class and not assignment, the CACE is "
-        f"{number(found.value, found.se)} (std err {number(found.se)}). The intervals cover both "
-        "explanations; response_by= chooses one."
-    )
-
-
 def details(spec: Specification, fit: Fit, advice: str, alpha: float) -> Parts:
     """Return the tables that follow the verdict in a full summary."""
     design: Parts = [fits.alpha_table(fit, alpha) if spec.missing else ""]
@@ -214,6 +223,8 @@ def details(spec: Specification, fit: Fit, advice: str, alpha: float) -> Parts:
         design.append(estimates_table("Shares of the classes", shares, alpha, tests=False))
     if advice:
         return [advice, *design]
+    if not fit.identified:
+        design.append(f"Alpha is not identified. {wording.advice(fit.alphas, spec)}")
     assert fit.parameters is not None
     parts: Parts = []
     if other := first(OtherEstimate, fit.parameters.findings):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from smcace.analyses.checks.design import NEAR_CERTAIN
 from smcace.estimators.fit import Fit
-from smcace.findings import Finding, Heap, Normality, Overlap, ResidualShape, first
+from smcace.findings import Allowance, Finding, Heap, Normality, Overlap, ResidualShape, first
 from smcace.mcmc.sace_checks import SkewedStrata
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number, p_value
@@ -39,6 +39,21 @@ class Caution(Finding):
     """
 
     label: ClassVar[str]
+
+
+class AtRandom(Caution, tag="at random"):
+    """Where alpha is unknown, the estimates take it as 0 and their errors have an ``allowance``."""
+
+    label = "missing at random, with allowance"
+    allowance: Allowance
+
+    def __str__(self) -> str:
+        found = self.allowance
+        return (
+            f"These estimates take {found.missing:,} outcomes as missing at random, which the data "
+            "cannot confirm. The errors, intervals and p-values include an allowance for selective "
+            f"dropout ({found.level:g} SD in level, and {found.gap:g} SD between arms)."
+        )
 
 
 class WeakFirstStage(Caution, tag="weak first stage"):
@@ -308,6 +323,11 @@ def overlap(findings: Iterable[Finding]) -> list[Caution]:
     return [PoorOverlap(found) for found in findings if isinstance(found, Overlap)]
 
 
+def at_random(fit: Fit) -> list[Caution]:
+    """Return a fit's assumption, if it made one for want of a source of alpha."""
+    return [AtRandom(fit.allowance)] if fit.allowance else []
+
+
 def unreliable(fit: Fit) -> list[Caution]:
     """Return the cautions that concern every estimate which a fit made from the outcome."""
     check = first(Normality, fit.findings)
@@ -321,9 +341,11 @@ def labels(cautions: Iterable[Caution]) -> str:
     return "; ".join(dict.fromkeys(caution.label for caution in cautions))
 
 
-def heading(outcome: str, cautions: Sequence[Caution]) -> str:
-    """Return an outcome's name for the head of a table's column, with any cautions."""
-    return f"{outcome} ({labels(cautions)})" if cautions else outcome
+def heading(outcome: str, cautions: Sequence[Caution], rows: int, missing: int) -> str:
+    """Return an outcome's name for the head of a table, with how many had it and any cautions."""
+    measured = f"{rows - missing:,} of {rows:,} measured" if missing else ""
+    remarks = "; ".join(filter(None, [measured, labels(cautions)]))
+    return f"{outcome} ({remarks})" if remarks else outcome
 
 
 def attach(frame: pd.DataFrame, cautions: Iterable[Caution]) -> pd.DataFrame:

@@ -30,6 +30,10 @@ class Row(NamedTuple):
     high: float = np.nan
     pvalue: float = np.nan
 
+    @property
+    def is_available(self) -> bool:
+        return not np.isnan([self.estimate, self.low]).all()
+
     def figures(self) -> tuple[str, str]:
         """Return the estimate or the range, and the interval, with one number of decimals."""
         like = self.se if self.se > 0 else (self.upper - self.lower) / 4
@@ -50,6 +54,7 @@ class Comparison(Stored, kind="comparison"):
     frame : DataFrame
         One row a method, with ``estimate``, ``se``, the interval's ``lower`` and ``upper``, the
         ``assumption`` and the ``pvalue``. Bounds have ``low`` and ``high`` in place of an estimate.
+        A method that does not apply has the reason for its assumption, and is not in the summary.
     cautions : tuple of Caution
         What to know before quoting the numbers.
 
@@ -114,16 +119,22 @@ class Comparison(Stored, kind="comparison"):
             cells = {
                 _SHORT.get(name, name): [*row.figures(), row.assumption]
                 for name, row in self._rows.items()
-                if is_range == name.startswith(_RANGES)
+                if is_range == name.startswith(_RANGES) and row.is_available
             }
             columns = [heading, f"{100 * self.level:g}% interval", "assumption"]
             parts.append(Table("", pd.DataFrame.from_dict(cells, orient="index", columns=columns)))
         title = f"The effect under rival assumptions: {self._outcome}"
         return Summary(title, [*parts, bullets("Notes", self.notes)])
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, threshold: float = 0.0, ax: "Axes | None" = None) -> "Axes":
         """
         Draw a forest plot with its figures; the widest bounds may run off the axis.
+
+        Parameters
+        ----------
+        threshold : float
+            Where to draw the line: at 0, or at a margin of non-inferiority.
+        ax : matplotlib Axes, optional
 
         Examples
         --------
@@ -139,8 +150,9 @@ class Comparison(Stored, kind="comparison"):
             for name, assumption in frame["assumption"].items()
         ]
         label = f"Effect on {self._outcome}, with {100 * self.level:g}% interval"
-        ax = plots.forest(frame.set_axis(names), label, ax)
-        low, high = min(frame["lower"][:-1].min(), 0), max(frame["upper"][:-1].max(), 0)
+        ax = plots.forest(frame.set_axis(names), label, ax, threshold)
+        low = min(frame["lower"][:-1].min(), threshold)
+        high = max(frame["upper"][:-1].max(), threshold)
         if np.ptp(ax.get_xlim()) > 3 * (high - low) > 0:
             plots.cut_forest(ax, frame, low - (high - low) / 10, high + (high - low) / 10)
         return plots.cautioned(ax, self.cautions)

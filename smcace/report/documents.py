@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
@@ -98,9 +98,9 @@ def floats(
     caption: str,
     label: str,
     notes: Sequence[str],
-    ruled: Collection[str],
+    is_ruled: Callable[[str], bool] = lambda _: False,
 ) -> str:
-    """Return a LaTeX table for each panel of text, with a rule above the ``ruled`` rows."""
+    """Return a LaTeX table for each panel of text, with a rule above some rows."""
     if not re.fullmatch(r"[A-Za-z0-9:._-]+", label):
         raise ValueError(f"label may hold letters, digits and : . _ - only; got {label!r}.")
     blocks = []
@@ -109,9 +109,7 @@ def floats(
         own = (
             rf"See the notes to Table~\ref{{{label}}}." if i else latex(_one_line(" ".join(notes)))
         )
-        header = (
-            rf"\parbox[b]{{7.5em}}{{\centering {_breakable(name)}}}" for name in panel.columns
-        )
+        header = map(_heading, panel.columns)
         lines = [
             r"\begin{table}[htbp]\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{title}}}" + ("" if i else rf"\label{{{label}}}"),
@@ -122,7 +120,7 @@ def floats(
             r"\midrule",
         ]
         for name, cells in panel.iterrows():
-            if name in ruled:
+            if is_ruled(name):
                 lines.append(r"\midrule")
             stub = (r"\quad " if name.startswith(" ") else "") + latex(_one_line(name))
             figures = (re.sub(r"-(?=\d)", "$-$", latex(cell)) for cell in cells)
@@ -133,9 +131,21 @@ def floats(
     return "\n\n".join(blocks) + "\n"
 
 
+def notes_to(label: str, sentences: Sequence[str]) -> str:
+    """Return a LaTeX list of further notes to a table, which may run over a page."""
+    items = [rf"\item {latex(_one_line(sentence))}" for sentence in sentences]
+    title = rf"\noindent\textit{{Further notes to Table~\ref{{{label}}}.}}"
+    return "\n".join([r"{\footnotesize", title, r"\begin{itemize}", *items, r"\end{itemize}}", ""])
+
+
 def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _breakable(name: str) -> str:
-    return latex(_one_line(name)).replace(r"\_", r"\_\allowbreak{}")
+def _heading(name: str) -> str:
+    """Return a column's name, in a box that breaks it over lines if it is long."""
+    text = latex(_one_line(name))
+    if len(name) <= 12:
+        return text
+    breakable = text.replace(r"\_", r"\_\allowbreak{}")
+    return rf"\parbox[b]{{7.5em}}{{\centering {breakable}}}"

@@ -17,7 +17,7 @@ from smcace.report.aliases import aliased
 from smcace.report.cautions import Caution, attach, heading, labels
 from smcace.report.hypotheses import constraints
 from smcace.report.linear_tests import LinearTests
-from smcace.report.summary import Summary, Table, bullets
+from smcace.report.summary import Summary, Table, bullets, span
 from smcace.storage import Saved
 from smcace.storage.records import findings_from, findings_record, inference_from, inference_record
 
@@ -42,15 +42,23 @@ def estimates_table(
     return Table(title, frame if tests else frame.iloc[:, [0, 1, 4, 5]])
 
 
+def interval_text(estimate: Inference, alpha: float) -> str:
+    """Write one estimate's interval to the decimals of its error, as in "0.17 to 0.51"."""
+    lower, upper = estimate.interval(alpha)[0]
+    return span(lower, upper, estimate.bse.item(), "{} to {}")
+
+
 def interval_method(inference: Inference) -> str:
     """Say in a few words how the intervals are made; the degrees of freedom are the first's."""
-    df = inference.df[0] if len(inference.df) else np.inf
+    df = inference.total_df[0] if len(inference.df) else np.inf
     t = f"t with {df:.3g} df" if df < 100 else f"t with {df:,.0f} df"
     if inference.draws is not None:
         method = "bootstrap percentile" + (f", stretched to {t}" if inference.is_stretched else "")
     else:
         method = "Wald" if np.isinf(inference.fewest_df) else f"Wald, {t}"
-    return method + (", widened for what is unknown of response" if inference.scenarios else "")
+    if inference.allowance is not None and inference.allowance.any():
+        method += ", with the allowance"
+    return method + (", widened for what is unknown of dropout" if inference.scenarios else "")
 
 
 def _picker(frame: pd.DataFrame, key: Any) -> Any:
@@ -80,7 +88,8 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     Attributes
     ----------
     params, bse, tvalues, pvalues : Series
-        P-values are Wald tests of zero, or of one for a ratio.
+        P-values are Wald tests of zero, or of one for a ratio. The errors include any allowance
+        for selective dropout, and reach the farther end of a 95% interval that is widened.
     df : Series
         Each estimate's degrees of freedom.
     draws : DataFrame or None
@@ -99,7 +108,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     ... )
     >>> effect = model.fit().cace
     >>> list(effect.summary_frame().columns)
-    ['estimate', 'se', 'z', 'pvalue', 'lower', 'upper']
+    ['estimate', 'se', 'z', 'pvalue', 'lower', 'upper', 'sampling_se']
     >>> bool(effect.t_test("CACE.x1 = CACE.x2").pvalue < 1)
     True
     """
@@ -121,18 +130,18 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         cautions: Sequence[Caution] = (),
         aliases: Mapping[str, str] | None = None,
         df_resid: int | None = None,
+        missing: int = 0,
     ) -> None:
         """``aliases`` maps further names to estimates; they can be read, but are not listed."""
         self._given, self._title, self._outcome = inference, title, outcome
-        self._notes = tuple(notes)
+        self._notes, self._given_missing = tuple(notes), missing
         self.nobs, self.cov_type = nobs, cov_type
         self._cautions, self._aliases = tuple(cautions), dict(aliases or {})
         self._given_df = nobs - len(inference.names) if df_resid is None else df_resid
         data = SimpleNamespace(param_names=list(inference.names))
         # The outcome's name is the only text that stargazer and maketables take from results.
-        self.model: Any = SimpleNamespace(
-            endog_names=heading(outcome, cautions), exog_names=data.param_names, data=data
-        )
+        name = heading(outcome, cautions, nobs, missing)
+        self.model: Any = SimpleNamespace(endog_names=name, exog_names=data.param_names, data=data)
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -145,12 +154,13 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             "cautions": findings_record(self._cautions),
             "aliases": self._aliases,
             "df_resid": self._given_df,
+            "missing": self._given_missing,
         }
 
     @classmethod
     def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
         plain = "title", "outcome", "nobs", "cov_type", "notes", "aliases", "df_resid"
-        more |= {key: record[key] for key in plain}
+        more |= {key: record[key] for key in plain} | {"missing": record.get("missing", 0)}
         cautions = findings_from(record["cautions"])
         return cls(inference_from(record["estimates"]), cautions=cautions, **more)
 
@@ -226,7 +236,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     @property
     def df(self) -> pd.Series:
         """The degrees of freedom of each estimate's t distribution; infinite for the normal."""
-        return self._series(lambda own: own.df)
+        return self._series(lambda own: own.total_df)
 
     @property
     @_with_aliases
@@ -318,7 +328,10 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         if other is not None and r_matrix is None:
             raise ValueError("other needs r_matrix.")
         names = self._inference.names
-        cov = self._under(cov_p).cov * (scale if scale is not None and cov_p is None else 1)
+        cov = self._under(cov_p).cov
+        if cov_p is None:
+            widening = self._inference.widening
+            cov = cov * np.outer(widening, widening) * (1 if scale is None else scale)
         if r_matrix is not None:
             left, right = (
                 constraints(own, names, self._aliases)[0]
@@ -334,7 +347,9 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     @_with_aliases
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """
-        Return estimate, se, z, pvalue, lower and upper, with ``attrs["cautions"]``.
+        Return estimate, se, z, pvalue, lower, upper and sampling_se, with ``attrs["cautions"]``.
+
+        ``se`` includes any allowance or widening, and ``sampling_se`` is the error without them.
 
         Examples
         --------
@@ -345,7 +360,8 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         """
         limits = self.conf_int(alpha)
         columns = [self.params, self.bse, self.tvalues, self.pvalues, limits[0], limits[1]]
-        keys = ["estimate", "se", "z", "pvalue", "lower", "upper"]
+        columns.append(self._series(lambda own: own.by_sampling_alone().se))
+        keys = ["estimate", "se", "z", "pvalue", "lower", "upper", "sampling_se"]
         return attach(pd.concat(columns, axis=1, keys=keys), self.cautions)
 
     def summary(self, alpha: float = 0.05) -> Summary:

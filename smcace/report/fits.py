@@ -176,7 +176,7 @@ def titled(title: str, fit: Fit) -> str:
     """Add to a summary's title what must not be overlooked."""
     if fit.failure:
         return f"{title}: NOT CONVERGED"
-    return title if fit.identified else f"{title}: NOT IDENTIFIED"
+    return title if fit.has_answer else f"{title}: NOT IDENTIFIED"
 
 
 def design_facts(sample: Sample) -> Facts:
@@ -229,6 +229,11 @@ def outcome_with_rows(sample: Sample, spec: Specification) -> tuple[str, str]:
     return "Outcome", f"{outcome_fact(sample.outcome, kind, sample.outcome_range)}; {rows}"
 
 
+def effect_heading(sample: Sample, spec: Specification) -> str:
+    """Name the outcome at the head of a table of effects."""
+    return f"{sample.outcome} (risk difference)" if spec.family == "binomial" else sample.outcome
+
+
 def shadow_facts(sample: Sample, fit: Fit, spec: Specification) -> Facts:
     """Name the shadow variable and the instrument for response, if some alpha has them."""
     terms = spec.terms_of("shadow")
@@ -254,7 +259,7 @@ def transform_facts(sample: Sample, spec: Specification) -> Facts:
 
 
 def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
-    """Return the advice, the estimate under missing at random, and its range."""
+    """Return what a saved fit without an allowance holds: the estimate under MAR, and its range."""
     mar, found = first(MarEstimate, fit.findings), first(PlausibleRange, fit.findings)
     assert mar is not None
     lines = [own.text for own in fit.findings if isinstance(own, Remark) and own.topic == "range"]

@@ -126,7 +126,7 @@ def joint_test(
         )
     contrasts = contrasts.in_logs()
     cases = [(contrasts.values, contrasts.cov), *zip(*contrasts.scenarios or (), strict=True)]
-    scale = np.where(contrasts.bse > 0, contrasts.bse, 1)
+    scale = np.where(contrasts.se > 0, contrasts.se, 1)
     rank = max(int(np.linalg.matrix_rank(contrasts.cov / np.outer(scale, scale), 1e-10)), 1)
     statistics = []
     for values, cov in cases:

@@ -1,5 +1,6 @@
 """The IV model's summary: the coefficients, the verdict on the leading one, and the design."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -7,15 +8,19 @@ import pandas as pd
 from smcace.analyses.baseline import Attrition
 from smcace.analyses.breakdown import Reach
 from smcace.analyses.instruments import FirstStage
+from smcace.analyses.shifts import Verdict
 from smcace.estimators.fit import Fit
 from smcace.findings import first
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import checks, fieldwork, fits, verdict
-from smcace.report.cautions import Caution
+from smcace.report import assumptions, checks, fieldwork, fits, titles, verdict
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
+from smcace.report.saved import breakdown
 from smcace.report.summary import Summary, Table, bullets
+
+# A covariate with more columns than this, such as the sites, has none in the summary.
+_LISTED = 4
 
 
 def summary(
@@ -23,27 +28,53 @@ def summary(
     spec: Specification,
     fit: Fit,
     names: Sequence[str],
-    cautions: Sequence[Caution],
+    cautions: Sequence[str],
     notes: Sequence[str],
     alpha: float,
 ) -> Summary:
     """Return the summary of any fit, identified or not."""
-    review, table = fit.review or (), estimates_table("", fit.effects.take(names), alpha).frame
-    parts: Parts = [*map(str, cautions), Table("", table.rename_axis(sample.outcome))]
-    parts.append(" ".join([verdict.assumption(sample, spec, fit), verdict.set_aside(fit)]).strip())
-    found, attrition = first(Reach, review), first(Attrition, review)
-    if found and attrition:
-        text = verdict.overturning(found, attrition.labels, sample, spec, fit)
-        parts.append(f"On the coefficient of {found.target}: {text[0].lower()}{text[1:]}")
-        parts += [checks.failures(review), verdict.attrition(attrition, sample)]
-    parts += [
-        _groups(sample, spec, fit),
-        fieldwork.dropout(sample),
-        _first_stages(fit),
-        _facts(sample, spec, fit),
-    ]
+    review = fit.review or ()
+    found, attrition = first(Verdict, review), first(Attrition, review)
     title = "Two-stage least squares" if spec.has("instruments") else "Least squares"
+    parts: Parts = [*cautions]
+    if found:
+        title += f": the {titles.effect(sample, found.target)}"
+        parts.append(verdict.table(fit, found, fits.effect_heading(sample, spec), alpha))
+        parts += [verdict.paragraph(sample, spec, fit, found), verdict.class_model(fit)]
+        others = [name for name in names if name != found.target]
+        about = "with the allowance" if fit.allowance else "as in the first row"
+        parts.append(_coefficients(f"Other coefficients, {about}", sample, fit, others, alpha))
+    else:
+        parts.append(_coefficients("", sample, fit, names, alpha))
+        basis = assumptions.assumption(sample, spec, fit), assumptions.set_aside(fit)
+        parts.append(" ".join(filter(None, basis)))
+    if attrition:
+        if saved := first(Reach, review):
+            text = breakdown.overturning(saved, attrition.labels, sample, spec, fit)
+            parts.append(f"On the coefficient of {saved.target}: {text[0].lower()}{text[1:]}")
+        parts += [checks.failures(review), verdict.attrition(attrition, sample)]
+    if fit.is_selective or len(fit.alphas) > 2 or not found:
+        parts.append(_groups(sample, spec, fit))
+    parts += [fieldwork.dropout(sample), _first_stages(fit), _facts(sample, spec, fit)]
     return Summary(verdict.titled(title, fit), [*parts, bullets("Notes", notes)])
+
+
+def _coefficients(
+    title: str, sample: Sample, fit: Fit, names: Sequence[str], alpha: float
+) -> Table | str:
+    """Return these coefficients' table, without those of a factor that is only controlled for."""
+    columns = sample.designs["formula"].columns
+    sizes = Counter(
+        column.term for column in columns if column not in sample.designs["leading"].columns
+    )
+    hidden = {column.name: column.term for column in columns if sizes[column.term] > _LISTED}
+    if not (names := [name for name in names if name not in hidden]):
+        return ""
+    if hidden:
+        factors = ", ".join(dict.fromkeys(hidden.values()))
+        title = f"{title or 'Coefficients'}; params also has {factors}"
+    shown = fit.effects.take(names, list(map(titles.term, names)))
+    return Table(title, estimates_table("", shown, alpha).frame.rename_axis(sample.outcome))
 
 
 def _groups(sample: Sample, spec: Specification, fit: Fit) -> Table | str:
@@ -57,9 +88,11 @@ def _groups(sample: Sample, spec: Specification, fit: Fit) -> Table | str:
         if spec.unrecorded:
             row["treatment missing"] = alone + both
         if fit.is_selective:
-            row[f"alpha {verdict.per(spec)}"] = f"{alpha.value * alpha.sd:z.2f}" if missing else "-"
+            row[f"alpha {assumptions.per(spec)}"] = (
+                f"{alpha.value * alpha.sd:z.2f}" if missing else "-"
+            )
         rows[alpha.label] = row
-    return Table("", pd.DataFrame.from_dict(rows, orient="index").rename_axis("response group"))
+    return Table("", pd.DataFrame.from_dict(rows, orient="index").rename_axis("group"))
 
 
 def _first_stages(fit: Fit) -> Table | str:
@@ -79,6 +112,8 @@ def _facts(sample: Sample, spec: Specification, fit: Fit) -> Table:
         facts.append(("Instruments", ", ".join(spec.terms_of("instruments"))))
     elif spec.absorbs:
         facts.append(("Instruments", "none; they would go in brackets"))
+    if first(Verdict, fit.review or ()):
+        facts.append(("Similar in", assumptions.similar_in(sample, spec)))
     if "selection" in sample.designs:
         facts.append(("Response terms", ", ".join(spec.terms_of("selection"))))
     facts += [*fits.shadow_facts(sample, fit, spec), *fits.transform_facts(sample, spec)]

@@ -54,7 +54,7 @@ class LinearTests:
         own = self._inference
         if cov_p is None:
             return own
-        return replace(own, cov=square("cov_p", cov_p, own.names), draws=None)
+        return replace(own, cov=square("cov_p", cov_p, own.names), draws=None, allowance=None)
 
     def _contrasts(self, hypothesis: Any, cov_p: Any) -> tuple[Inference, Array]:
         own = self._under(cov_p)
@@ -89,7 +89,7 @@ class LinearTests:
         """
         contrasts, null = self._contrasts(r_matrix, cov_p)
         if use_t is not None and use_t != self.use_t:
-            contrasts = replace(contrasts, df=self._df_resid if use_t else np.inf)
+            contrasts = replace(contrasts, df=self._df_resid if use_t else np.inf, allowance=None)
         return Contrast(contrasts, null)
 
     def wald_test(
@@ -129,7 +129,7 @@ class LinearTests:
         contrasts, null = self._contrasts(r_matrix, cov_p)
         if invcov is not None:
             cov = np.linalg.pinv(square("invcov", invcov, contrasts.names))
-            contrasts = replace(contrasts, cov=cov)
+            contrasts = replace(contrasts, cov=cov, allowance=None)
         test = joint_test(contrasts, null, self.use_t if use_f is None else use_f, df_constraints)
         if not scalar:
             test.statistic = np.array([[test.statistic]])

@@ -197,23 +197,39 @@ def _figures(frame: pd.DataFrame) -> list[str]:
     return [text.replace("-", "\N{MINUS SIGN}") for text in texts]
 
 
-def flow(top: Sequence[str], stages: Sequence[Sequence[Sequence[str]]], ax: Axes | None) -> Axes:
-    """Draw a box of text that branches into a column of boxes for each arm."""
-    heights = [max(map(len, boxes)) + 0.8 for boxes in [[top], *stages]]
+def flow(
+    top: Sequence[str], stages: Sequence[tuple[bool, Sequence[Sequence[str]]]], ax: Axes | None
+) -> Axes:
+    """Draw a box that splits into a column for each arm. A stage marked True branches off."""
+    heights = [max(map(len, boxes)) + 0.8 for boxes in [[top], *(boxes for _, boxes in stages)]]
     tops = np.cumsum([0, *heights]) + 1.4 * np.arange(len(heights) + 1)
-    count = len(stages[0])
+    count = len(stages[0][1])
     ax = canvas(ax, height=0.2 * tops[-1], width=3.25 * count)
-    arrow = {"arrowstyle": "->", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
-    for i, boxes in enumerate([[top], *stages]):
-        for x, lines in zip((np.arange(len(boxes)) + 0.5) / len(boxes), boxes, strict=True):
-            half = (0.47 if i else 0.6) / count
-            ax.add_patch(Rectangle((x - half, tops[i]), 2 * half, heights[i], fc="0.96", ec="0.2"))
-            middle = tops[i] + heights[i] / 2
-            ax.text(x, middle, "\n".join(lines), ha="center", va="center", size=9, parse_math=False)
-            if i:
-                start = 0.5 if i == 1 else x, tops[i - 1] + heights[i - 1]
-                ax.annotate("", (x, tops[i]), start, arrowprops=arrow)
-    ax.set(xlim=(0, 1), ylim=(tops[-1] - 1.2, -0.2))
+
+    def box(left: float, right: float, row: int, lines: Sequence[str], face: str) -> None:
+        ax.add_patch(Rectangle((left, tops[row]), right - left, heights[row], fc=face, ec="0.2"))
+        centre = (left + right) / 2, tops[row] + heights[row] / 2
+        ax.text(*centre, "\n".join(lines), ha="center", va="center", size=9, parse_math=False)
+
+    def arrow(start: tuple[float, float], end: tuple[float, float]) -> None:
+        style = {"arrowstyle": "->", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", end, start, arrowprops=style)
+
+    # Each arm is one unit wide.
+    box(count / 2 - 0.6, count / 2 + 0.6, 0, top, "0.94")
+    for arm in range(count):
+        line, above = arm + 0.1, 0
+        for row, (branches, boxes) in enumerate(stages, 1):
+            if branches:
+                middle = tops[row] + heights[row] / 2
+                box(arm + 0.18, arm + 0.97, row, boxes[arm], "white")
+                arrow((line, middle), (arm + 0.18, middle))
+                continue
+            box(arm + 0.03, arm + 0.97, row, boxes[arm], "0.94")
+            start, end = (line, line) if above else (count / 2, arm + 0.5)
+            arrow((start, tops[above] + heights[above]), (end, tops[row]))
+            above = row
+    ax.set(xlim=(0, count), ylim=(tops[-1] - 1.2, -0.2))
     ax.set_axis_off()
     return ax
 

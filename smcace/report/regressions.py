@@ -11,12 +11,12 @@ from smcace.findings import ShadowStrength, first
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import WEAK_SHADOW
-from smcace.missing.specification import Specification
+from smcace.missing.specification import USUAL_ALLOWANCE, Specification
 from smcace.pseudo_likelihood.score_test import LawTest, MomentGap
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
-from smcace.report import fits
+from smcace.report import assumptions, fits
 from smcace.report.cautions import Caution, MeansDisagree, WrongLaw
-from smcace.report.estimates import Estimates, estimates_table
+from smcace.report.estimates import Estimates, estimates_table, interval_text
 from smcace.report.fits import Parts
 from smcace.report.summary import bullets, number
 from smcace.report.wording import data_notes
@@ -35,6 +35,8 @@ def selection_summary(
     estimator += f", {spec.link} response"
     heading = fits.heading(sample, fit, spec.family, spec.missing, facts, estimator)
     tail = [bullets("Notes", notes), fits.alpha_table(fit, alpha)]
+    if fit.allowance:
+        tail = [_allowance(spec, fit, alpha), bullets("Notes", notes)]
     if advice:
         return [heading, *fits.unidentified(fit, advice, alpha), *tail]
     assert fit.parameters is not None
@@ -58,6 +60,27 @@ def selection_summary(
             estimates_table("Heckman's error terms", errors, alpha),
         ]
     return [heading, mean, fits.normality_line(fit), *tail, *blocks, llf]
+
+
+def _allowance(spec: Specification, fit: Fit, alpha: float) -> str:
+    """Say what the estimates assume where alpha is unknown."""
+    found, mean = fit.allowance, fit.effects.take(["mean"]).by_sampling_alone()
+    assert found is not None
+    extent = f"about {found.level:g} SD"
+    if found.level == USUAL_ALLOWANCE[0]:
+        extent += ", as is usual in 48 real trials"
+    limits = interval_text(mean, alpha)
+    sentences = [
+        assumptions.set_aside(fit),
+        f"The estimates take the {found.missing:,} missing outcomes as missing at random. The "
+        "errors of the mean and of the outcome's coefficients let them differ from similar "
+        f"measured ones by {extent}. Without that allowance, the mean's interval is {limits}. "
+        "Unanswered questions in a survey may be more selective; sensitivity() shows further "
+        "departures.",
+    ]
+    if spec.link == "logit" and set(spec.names("selection")) > set(spec.names("outcome")):
+        sentences.append('For Heckman\'s model, which assumes normal errors, pass link="probit".')
+    return " ".join(filter(None, sentences))
 
 
 def heckman(spec: Specification, fit: Fit, params: Inference) -> Inference | None:

@@ -12,7 +12,7 @@ from smcace.errors import check_choice
 from smcace.findings import Finding
 from smcace.report.cautions import Caution, Limits, NotConverged, attach, out_of_range
 from smcace.report.summary import Summary, Table, bullets, number
-from smcace.report.tipping import PlausibleRange, TippingPoint, starred, stop_notes
+from smcace.report.tipping import TippingPoint, starred, stop_notes
 from smcace.report.wording import note
 from smcace.storage.recipes import Rebuilt
 
@@ -146,14 +146,6 @@ class Sensitivity(Grid, Rebuilt):
 
     def _title(self, along: str) -> str:
         return _SLICES[along].format(*(axis.title for axis in self.axes), symbol=self._symbol)
-
-    @keeping_warning_filters
-    def _range(self) -> PlausibleRange:
-        """Return what can be said without alpha, if it lies on this grid."""
-        tips = tuple(self.tipping_point(kind=kind) for kind in _KINDS)
-        ends = float(self.estimates.min()), float(self.estimates.max())
-        transform = self._setting.suggested_transform
-        return PlausibleRange(ends, self.interval(), tips, self.stops, transform)
 
     def tipping_point(
         self,

@@ -60,6 +60,11 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
+def p_cell(p: float) -> str:
+    """Format a p-value for a table."""
+    return "-" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def outcome_fact(name: str, kind: str, limits: tuple[float, float] | None) -> str:
     """Describe an outcome with its range, in which a code for a missing value would show."""
     if kind == "binary" or limits is None:

@@ -77,7 +77,7 @@ class TippingPoint(Finding, tag="tipping point"):
             return where if self else "none in range"
         if self:
             return f"{'lost' if self.significant else 'gained'} at {where}"
-        return "holds throughout" if self.significant else "absent throughout"
+        return "not lost in range" if self.significant else "absent throughout"
 
     def __repr__(self) -> str:
         threshold = number(self.threshold)
@@ -99,7 +99,7 @@ class TippingPoint(Finding, tag="tipping point"):
 
 class PlausibleRange(Finding, tag="plausible range"):
     """
-    The estimate's ends, its interval and its tipping points, over the alphas that are open.
+    In a saved fit: its ends, its interval and its tipping points, over the alphas that are open.
 
     ``stops`` says where that range was cut short, and ``transform`` what might lengthen it.
     """

@@ -1,5 +1,10 @@
 """The titles of the frequentist results, of their estimates and of their groups."""
 
+import re
+
+from smcace.inputs.sample import Sample
+from smcace.inputs.syntax import split_outside_brackets
+
 CACE = "Complier average causal effect"
 REGRESSION = "Regression with nonignorable nonresponse"
 SHADOW_MEAN = "Mean under nonignorable nonresponse"
@@ -24,3 +29,34 @@ FIRST_STAGE_INDEX = "first-stage index"
 def halves(name: str) -> list[str]:
     """Return the labels of the rows below and above the middle of a column."""
     return [f"low {name}", f"high {name}"]
+
+
+def term(name: str) -> str:
+    """Return a design's column in the user's words, as ``arm=High`` for ``C(arm)[T.High]``."""
+    parts = []
+    for part in split_outside_brackets(name, ":"):
+        if level := re.fullmatch(r"(.+?)\[T\.(.*)\]", part, re.DOTALL):
+            factor = re.fullmatch(r"C\((.*)\)", level[1], re.DOTALL)
+            variable = split_outside_brackets(factor[1], ",")[0] if factor else level[1]
+            part = f"{variable.strip()}={level[2]}"
+        parts.append(re.sub(r"""\bQ\((["'])(.*?)\1\)""", r"\2", part))
+    return ":".join(parts)
+
+
+def effect(sample: Sample, target: str) -> str:
+    """Name one of a model's estimates, to follow the word "the"."""
+    outcome, names = sample.outcome, sample.names
+    if "assignment" not in names:
+        return f"coefficient of {term(target)} for {outcome}"
+    if target in ("complier0", "complier1"):
+        group = sample.group_labels("treatment")[target == "complier1"]
+        return f"mean of {outcome}{' among compliers' if sample.has_treatment else ''} with {group}"
+    if target == "ITT" or (target == "CACE" and not sample.has_treatment):
+        return f"effect of {names['assignment']} on {outcome}"
+    if target == "CACE":
+        return f"effect of {names['treatment']} on {outcome} among compliers"
+    return f"coefficient {target} for {outcome}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

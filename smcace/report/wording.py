@@ -217,8 +217,8 @@ def origin(alpha: Alpha) -> str:
         "shadow": f"moments, {shadow}",
         RESPONSE_INSTRUMENT: f"moments, {shadow}",
         "likelihood": f"likelihood, {shadow}",
-        "negligible": "set to 0: it hardly matters",
-        "unidentified": "not identified",
+        "negligible": "set to 0",
+        "unidentified": "not identified, and taken as 0",
     }.get(alpha.source, alpha.source)
     return f"{words}, on a bound" if alpha.on_edge else words
 
@@ -280,10 +280,18 @@ def reasons(alpha: Alpha) -> str:
     )
 
 
-def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
-    """Say why the target is not identified, and how to go on."""
+def no_estimate(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
+    """Say why a shadow mean, or a fit that was saved without an allowance, has no estimate."""
+    text = f"The {target} is not identified. {advice(alphas, spec)}"
+    if not spec.reports_alpha_set:
+        text += "\n- This fit was saved without an allowance for selective dropout. Fit it again."
+    return text
+
+
+def advice(alphas: Sequence[Alpha], spec: Specification) -> str:
+    """Say why some alphas are not identified, and how to go on."""
     open_ = [alpha for alpha in alphas if alpha.is_open]
-    lines = [f"The {target} is not identified. Response may depend on the missing outcome itself:"]
+    lines = ["Response may depend on the missing outcome itself:"]
     lines += [f"- {alpha.label}: {reasons(alpha)}." for alpha in open_]
     lines += ["To go on:", f"- {_fixing(open_, spec)}, and vary alpha with .sensitivity()."]
     if any(alpha.strength is not None for alpha in open_):
@@ -295,27 +303,32 @@ def advice(target: str, alphas: Sequence[Alpha], spec: Specification) -> str:
             '- Name a variable that predicts the outcome but not response: shadow="...". The '
             "outcome at baseline seldom qualifies."
         )
-    is_regression = spec.strata == (("outcome",),) and spec.link == "logit"
-    if is_regression and set(spec.names("selection")) > set(spec.names("outcome")):
-        lines.append('- For Heckman\'s model, which assumes normal errors, pass link="probit".')
     if not spec.has("response_instrument") and spec.pursued is None:
         lines.append(
             '- Name a variable that moves response but not the outcome: response_instrument="...".'
         )
-    if omitted := " + ".join(spec.omitted(alpha.members.group for alpha in open_)):
-        lines.append(
-            "- Leaving a term out of selection= does not make it a shadow variable. Only if it "
-            f"has no bearing on response, given the outcome, name it: shadow={omitted!r}."
-        )
-    tried = any({"far edge", "flat in alpha", *FAILURES} & {*alpha.reasons} for alpha in open_)
     if not any(alpha.sign for alpha in open_):
         lines.append('- To narrow the range, give alpha_sign="positive" or "negative".')
-    elif spec.has_likelihood and (spec.family, spec.link) == ("normal", "logit") and not tried:
-        lines.append(
-            "- alpha_sign only narrows the range. If you are sure that the outcome is normal, "
-            'fit(estimator="ml") reads alpha from its shape; mild skew biases that.'
+    return "\n".join([*lines, *(f"- {note}" for note in idle_options(alphas, spec))])
+
+
+def idle_options(alphas: Sequence[Alpha], spec: Specification) -> list[str]:
+    """Say which options gave no alpha, although the user may have expected them to."""
+    open_, notes = [alpha for alpha in alphas if alpha.is_open], []
+    if omitted := " + ".join(spec.omitted(alpha.members.group for alpha in open_)):
+        notes.append(
+            "Leaving a term out of selection= does not make it a shadow variable. Only if it "
+            f"has no bearing on response, given the outcome, name it: shadow={omitted!r}."
         )
-    return "\n".join(lines)
+    if any(alpha.sign for alpha in open_):
+        notes.append("alpha_sign only narrows the range of sensitivity().")
+        tried = any({"far edge", "flat in alpha", *FAILURES} & {*alpha.reasons} for alpha in open_)
+        if spec.has_likelihood and (spec.family, spec.link) == ("normal", "logit") and not tried:
+            notes[-1] += (
+                ' If you are sure that the outcome is normal, fit(estimator="ml") reads alpha from '
+                "its shape; mild skew biases that."
+            )
+    return notes
 
 
 def _fixing(open_: Sequence[Alpha], spec: Specification) -> str:

@@ -27,7 +27,6 @@ from smcace.inputs.response import check_excluded, less_shadow, with_proxies
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.inputs.terms import sources
-from smcace.missing.alpha import PLAUSIBLE
 from smcace.missing.specification import Specification
 from smcace.report import mean as report
 from smcace.report.alarms import warn_if_complete
@@ -36,6 +35,9 @@ from smcace.report.fits import warn_of_fit
 from smcace.report.sensitivity import Sensitivity
 from smcace.shadow.mean_results import ShadowMeanResults
 from smcace.storage.recipes import recorded
+
+# The alphas, per SD, at which a summary gives the mean.
+_SHOWN = -1.0, -0.5, 0.0, 0.5, 1.0
 
 
 class ShadowMean(SelectionModel, kind="shadow mean model"):
@@ -296,9 +298,7 @@ class ShadowMean(SelectionModel, kind="shadow mean model"):
         if alpha.is_open or alpha.plausible:
             profile = self._sensitivity([None], None, bandwidth=fit.settings.bandwidth)
             ends = profile.frame["alpha"].agg(["min", "max"])
-            frame = profile.frame[
-                profile.frame["alpha"].round(9).isin([*PLAUSIBLE, *ends.round(9)])
-            ]
+            frame = profile.frame[profile.frame["alpha"].round(9).isin([*_SHOWN, *ends.round(9)])]
             shown = "alpha", "alpha_raw", "mean", "se", "lower", "upper", "collapsed"
             rows = zip(*(frame[name].tolist() for name in shown), strict=True)
             fit = fit.finding(MeanCurve(tuple(rows)), *profile.stops)

@@ -131,6 +131,7 @@ def specification_record(spec: Specification) -> Record:
         "unrecorded": spec.unrecorded,
         "history": spec.history,
         "pursued": spec.pursued,
+        "allowance": spec.allowance,
     }
 
 

@@ -48,14 +48,19 @@ def objects():
     }
 
 
+def table(estimates):
+    """Return the columns that every release has given."""
+    return estimates.summary_frame().drop(columns="sampling_se", errors="ignore")
+
+
 def readings(name, stored):
     """Return what a user can get from an object, including what needs its rows or formulas."""
     if name in ("late", "sace"):
         found = [stored.draws] + ([stored.bounds] if name == "sace" else [])
     elif name == "not identified":
-        found = [stored.first_stage.summary_frame(), stored.sensitivity(0, 0).frame.cace]
+        found = [table(stored.first_stage), stored.sensitivity(0, 0).frame.cace]
     else:
-        found = [stored.summary_frame()]
+        found = [table(stored)]
     if name.startswith("cace") or name.endswith("regression"):
         found.append(stored.predict(NEW_ROWS))
     if name == "cace":

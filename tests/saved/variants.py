@@ -11,6 +11,7 @@ import numpy as np
 import smcace
 from benchmarks.designs import Design
 from smcace import datasets, storage
+from tests.saved.make import table
 
 NEW_ROWS = {"x1": [0.5, 1.5], "x2": [0.5, -1.0], "g": ["b", "a"], "site": [0, 1]}
 NEW_ROWS |= {"u": [0.0, 1.0], "s": [1, 0]}
@@ -151,7 +152,7 @@ def first_point(profile):
 
 
 READERS = {
-    "table": lambda res: res.summary_frame(),
+    "table": table,
     "cov": lambda res: res.cov_params(),
     "draws": lambda res: res.draws,
     "llf": lambda res: res.llf,
@@ -161,23 +162,22 @@ READERS = {
     "weak set": lambda res: res.weak_identification_set.intervals,
     "own rows": lambda res: res.predict().head(),
     "new rows": lambda res: res.predict(NEW_ROWS),
-    "curve": lambda res: res.cace_at(NEW_ROWS).summary_frame(),
+    "curve": lambda res: table(res.cace_at(NEW_ROWS)),
     "subgroups": lambda res: res.cace_by("g").params,
     "sensitivity": lambda res: first_point(res.sensitivity(0.5)),
     "checks": lambda res: len(res.diagnostics().frame),
     "loglike": lambda res: res.model.loglike(res.params),
     "imputed": lambda res: res.impute(1, rng=0)[0].shape,
     "interval": lambda res: res.interval(),
-    "Heckman": lambda res: res.heckman.summary_frame(),
-    "breakdown": lambda res: res.robustness().breakdown["gap"],
+    "Heckman": lambda res: table(res.heckman),
     "fit": lambda model: model.fit().cace.params,
-} | {part: lambda res, part=part: getattr(res, part).summary_frame() for part in PARTS}
+} | {part: lambda res, part=part: table(getattr(res, part)) for part in PARTS}
 READERS["cace"] = lambda res: with_intercept(res.cace.summary_frame())
 
 
-def with_intercept(table):
+def with_intercept(rows):
     """Format 1 listed CACE.Intercept without terms too; now it is only looked up."""
-    return table.loc[["CACE", "CACE.Intercept", *table.index[2:]]]
+    return rows.loc[["CACE", "CACE.Intercept", *rows.index[2:]]].drop(columns="sampling_se")
 
 
 def reading(reader, stored):

@@ -116,7 +116,7 @@ class UptakePredictor(Predictor):
         above, below, plain = (
             own.mean(self.data.weights, among) for own in (odds.times(residuals), odds, residuals)
         )
-        return above.times(below.mapped(1 / below.values, -1 / below.values**2)).minus(plain)
+        return above.over(below).minus(plain)
 
     def of(self, variable: Completed) -> Prediction:
         data, count = self.data, len(self.filled)

@@ -31,6 +31,7 @@ class OutcomeAnalysis:
     are the positions in the frame of each arm's nonrespondents. ``sides`` names the two groups
     whose response is compared. The ``first_stage`` is a share with its error, or an effective F.
     ``visits`` has, for each visit, the arms' rows that were last seen there, and the effect.
+    The fit ``is_allowed_for`` if it took outcomes as missing at random, with the allowance.
     """
 
     failure: str = ""
@@ -49,12 +50,19 @@ class OutcomeAnalysis:
     failed_checks: tuple[FailedCheck, ...] = ()
     notes: tuple[str, ...] = ()
     visits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    is_allowed_for: bool = False
+    class_model: str = ""
 
     @property
     def methods(self) -> pd.DataFrame:
         """A row for each method that the report shows."""
         assert self.comparison is not None
         return self.comparison.frame
+
+    @property
+    def is_selective(self) -> bool:
+        """Whether the fit has an alpha that is estimated, or fixed at another value than 0."""
+        return "this estimate" in self.methods.index and not self.is_allowed_for
 
     @property
     def warnings(self) -> list[str]:

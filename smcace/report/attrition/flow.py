@@ -14,8 +14,10 @@ from smcace.report.attrition.analysis import OutcomeAnalysis
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A box lists this many reasons, and its lines have this many characters.
-_REASONS, _WIDTH = 6, 40
+# More reasons than this are free text, not codes. A box's lines have this many characters.
+_REASONS, _WIDTH = 40, 40
+# The rows of these stages go no further, and branch off the diagram's line.
+_LEAVING = "Left out of the analysis", "Some outcome missing", "Outcome missing"
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Flow:
         return self.counts.set_axis(labels)
 
     def plot(self, ax: "Axes | None") -> "Axes":
-        """Draw a box for each arm and stage."""
+        """Draw a box for each arm and stage, with those who left to one side."""
         from smcace.report import plots
 
         total = int(self.counts.iloc[0].sum())
@@ -96,14 +98,14 @@ class Flow:
         if self.left_out:
             top.append(f"({self.note})")
         stages = [
-            [_box(stage, own[arm].droplevel(0), arm) for arm in self.counts]
+            (stage in _LEAVING, [_box(stage, own[arm].droplevel(0), arm) for arm in self.counts])
             for stage, own in self.counts.groupby(level=0, sort=False)
         ]
         return plots.flow(top, stages, ax)
 
 
 def _reasons(reasons: pd.Series, lost: list[np.ndarray]) -> dict[str, np.ndarray]:
-    """Count the commonest reasons in each arm, and the others together."""
+    """Count each reason in each arm, the commonest first."""
     texts = reasons.astype(object).fillna("").astype(str).str.strip().replace("", "no reason given")
     # Spellings that differ in letter case alone are one reason.
     texts = texts.groupby(texts.str.casefold().to_numpy()).transform("min").replace("all", "(all)")
@@ -119,5 +121,9 @@ def _reasons(reasons: pd.Series, lost: list[np.ndarray]) -> dict[str, np.ndarray
 def _box(stage: str, counts: pd.Series, arm: str) -> list[str]:
     title = f"Assigned to {arm}" if stage == "Assigned" else stage
     lines = [f"{title}: {counts['all']:,}" if "all" in counts else title]
-    lines += [f"{item}: {count:,}" for item, count in counts.items() if item != "all"]
-    return [piece for line in lines for piece in textwrap.wrap(line, _WIDTH)]
+    items = counts.drop("all", errors="ignore")
+    if stage in _LEAVING:
+        items = items[items > 0]
+    lines += [f"{item}: {count:,}" for item, count in items.items()]
+    width = _WIDTH - 6 * (stage in _LEAVING)
+    return [piece for line in lines for piece in textwrap.wrap(line, width)]

@@ -1,18 +1,18 @@
 """The attrition report as users read and export it."""
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from smcace.report import documents
+from smcace.report import cautions, documents
 from smcace.report.attrition import tables
 from smcace.report.attrition.analysis import OutcomeAnalysis
 from smcace.report.attrition.flow import Flow
 from smcace.report.attrition.study import Study
-from smcace.report.robustness import BREAKDOWN_NOTE
 from smcace.report.summary import Summary, Table, bullets
 
 if TYPE_CHECKING:
@@ -21,19 +21,43 @@ if TYPE_CHECKING:
 # This many outcomes fit side by side in text, or on a page.
 _PANEL = 3
 _BY_VISIT = "dropout by visit, and the effect at each if missing at random"
+# A table's note has fewer words than this.
+_NOTE = 80
+_KEY = (
+    "Standard errors are in parentheses, and intervals in brackets. P-values are adjusted over the "
+    "outcomes by Holm's method."
+)
+_SHARES = "Share measured by arm, and tests of attrition"
+_SHARES_KEY = (
+    "The difference is in points, adjusted as the effect is, with its standard error. The columns "
+    "marked p hold p-values, which are not adjusted over the outcomes."
+)
+_ALLOWANCE = (
+    "Allowing for selective dropout keeps the estimate under missing at random, and widens its "
+    "interval because the missing may differ from similar people who were measured."
+)
+_SELECTION = "The selection model lets dropout depend on the outcome, as stated for each."
+_TESTS = {
+    "p: shares": "p: shares tests for differential attrition: that assignment did not change the "
+    "share measured.",
+    "p: stayers": "p: stayers and p: everyone test for selective attrition (Ghanem, Hirshleifer "
+    "and Ortiz-Becerra). The first asks whether the arms had the same outcome at baseline among "
+    "those who stayed, and among those who left; the second whether all four groups did.",
+}
 _METHODS = {
-    "this estimate": "The selection model lets response depend on the outcome, as stated for each.",
-    "MAR": "Missing at random completes the outcomes within cells, given the covariates.",
-    "inverse probability weighting": "The weights come from a logit of response in each arm.",
+    "MAR": "Missing at random takes the missing to be like measured people with the same arm, "
+    "treatment and covariates.",
+    "inverse probability weighting": "The weights come from a logit of being measured in each arm.",
     "jump to reference": "With earlier visits, missing at random is given those too. Under jump to "
     "reference, those who leave lose the effect at once; under copy reference, they go on as "
     "controls with their visits would.",
-    "class model": "Response by class lets response follow compliance class, and not assignment.",
-    "Kling-Liebman 0.1": "Kling-Liebman ranges put the missing outcomes at their arm's mean among "
-    "respondents, so many SDs above it in one arm and below it in the other; their interval "
+    "class model": "Dropout by who complies lets compliers leave at another rate than the others, "
+    "and assumes that assignment itself makes nobody leave.",
+    "Kling-Liebman 0.1": "Kling-Liebman ranges put the missing outcomes at their arm's measured "
+    "mean, so many SDs above it in one arm and below it in the other; their interval "
     "covers both ends.",
-    "Lee bounds": "Lee bounds concern those who would respond either way, and assume that "
-    "response moves in one direction only; their interval is Imbens and Manski's.",
+    "Lee bounds": "Lee bounds concern those who would stay either way, and assume that "
+    "dropout moves in one direction only; their interval is Imbens and Manski's.",
     "bounds": "Worst-case bounds let a missing outcome lie anywhere in the observed range.",
 }
 
@@ -46,9 +70,11 @@ class AttritionReport:
     ----------
     frame : DataFrame
         A row for each ``outcome`` and ``method``, with the columns of `Comparison.frame` and
-        ``pvalue_holm``, which is adjusted over the outcomes within a method. ``control_mean`` is
-        that of the control arm's respondents; ``respondents``, ``rows`` and ``first_stage`` follow.
-        The last is the compliers' share or, with ``terms``, the least effective F.
+        ``pvalue_holm``, which is adjusted over the outcomes within a method. The method "this
+        estimate" is the fit's own: by default missing at random with the allowance for selective
+        dropout. ``control_mean`` is that of the control arm's respondents; ``respondents``,
+        ``rows`` and ``first_stage`` follow. The last is the compliers' share or, with ``terms``,
+        the least effective F.
     tests : DataFrame
         A row for each ``outcome`` and ``test``, with its ``pvalue``. Differential attrition also
         has the arms' response rates, and their difference under the design with its error.
@@ -119,62 +145,47 @@ class AttritionReport:
         table = self._table
         return [table.iloc[:, i : i + _PANEL] for i in range(0, table.shape[1], _PANEL)]
 
-    def _table_notes(self) -> list[str]:
+    def _definitions(self) -> list[str]:
+        """Explain each method, row and test that the tables hold."""
+        analyses = tables.fitted(self._analyses).values()
         methods = self.frame.dropna(subset=["estimate", "low"], how="all").index.unique("method")
-        notes = [
-            "Standard errors are in parentheses, and intervals in brackets. The effects' p-values "
-            "are adjusted by Holm's method; those of attrition are not."
-        ]
-        notes += [text for method, text in _METHODS.items() if method in methods]
+        found = [_ALLOWANCE for own in analyses if own.is_allowed_for]
+        found += [_SELECTION for own in analyses if own.is_selective]
+        found += [text for method, text in _METHODS.items() if method in methods]
         if "jump to reference" in methods:
-            controls = next(iter(tables.fitted(self._analyses).values())).reference
-            notes.append(f"The reference arm, or controls, is {controls}.")
-        if self.tests["pvalue"].drop(tables.DIFFERENTIAL, level="test", errors="ignore").size:
-            notes.append(
-                "The tests of selective attrition (Ghanem, Hirshleifer and Ortiz-Becerra) ask "
-                "whether the arms' respondents, or all groups, had the same outcome at baseline."
-            )
-        if self.robustness:
-            notes.append(
-                "A breakdown gap is the least difference between the arms' slopes of response on "
-                "the outcome, in log odds per SD (per unit if binary) and each within 1 of 0, at "
-                "which the interval's end, or the estimate, reaches 0. Where no gap is needed the "
-                "common slope is given, and the word none if no slopes in the range will do. The "
-                "least gap often needs both slopes to be far from 0, so that of equal and opposite "
-                "slopes follows it."
-            )
-        if stopped := [name for name, own in self.robustness.items() if own._reach.stops]:
-            notes.append(
-                f"For {', '.join(stopped)} that range is shorter, because beyond it a few "
-                "respondents would carry all the weight."
-            )
-        unavailable = self.frame["assumption"].drop(list(self.failures), level="outcome")
-        return notes + [
-            f"{tables.LABELS[method]} for {name}: {text}."
-            for (name, method), text in unavailable.items()
-            if text.startswith("not available")
-        ]
+            found.append(f"The reference arm, or controls, is {next(iter(analyses)).reference}.")
+        found += [text for own in self.robustness.values() for text in own._definitions]
+        tests = tables.tests_table(self._analyses)
+        found += [text for column, text in _TESTS.items() if column in tests]
+        return list(dict.fromkeys(found))
+
+    def _verdicts(self) -> list[str]:
+        """Return a paragraph for each outcome that has missing values."""
+        paragraphs = []
+        for name, own in tables.fitted(self._analyses).items():
+            sentences = []
+            if own.is_selective:
+                sentences.append(f"The selection model for {name}: {own.assumption}")
+            elif own.has_follow_up:
+                sentences.append(f"For {name}: {own.assumption}")
+            sentences += [own.robustness.paragraph if own.robustness else "", own.class_model]
+            paragraphs.append(" ".join(filter(None, sentences)))
+        return list(filter(None, paragraphs))
 
     def _opening(self) -> list[Table | str]:
-        return [bullets("Cautions", self._warnings), self._study.estimand, self._study.design()]
+        study = f"{self._study.estimand} {self._study.design()}".strip()
+        return [bullets("Cautions", self._warnings), *self._verdicts(), study]
 
-    def _response(self) -> list[Table | str]:
+    def _shares(self) -> list[Table | str]:
         table = tables.tests_table(self._analyses)
-        title = "Response by arm; p-values of differential attrition, and of selective attrition"
-        return [Table(title, table) if len(table) else "No outcome is missing."]
+        return [Table(_SHARES, table), _SHARES_KEY] if len(table) else ["No outcome is missing."]
 
-    def _findings(self, name: str) -> list[Table | str]:
-        own = self._analyses[name]
-        parts: list[Table | str] = []
-        if "this estimate" in own.methods.index:
-            parts.append(f"The selection model for {name}: {own.assumption}")
-        elif own.has_follow_up:
-            parts.append(f"For {name}: {own.assumption}")
-        if len(own.visits):
-            parts.append(Table(f"{name}: {_BY_VISIT}", tables.visits_table(own, self.level)))
-        if own.robustness:
-            parts.append(own.robustness.paragraph)
-        return parts
+    def _by_visit(self) -> list[Table]:
+        return [
+            Table(f"{name}: {_BY_VISIT}", tables.visits_table(own, self.level))
+            for name, own in tables.fitted(self._analyses).items()
+            if len(own.visits)
+        ]
 
     def summary(self) -> Summary:
         """
@@ -187,12 +198,11 @@ class AttritionReport:
         >>> print(report.summary().title)
         Attrition report
         """
-        parts = [*self._opening(), Table("From assignment to analysis", self._flow.table())]
-        parts.append(self._flow.note and f"{self._flow.note}.")
-        parts += [*self._response(), *(Table(self._title, panel) for panel in self._panels())]
-        parts.append(" ".join(self._table_notes()))
-        parts += [part for name in tables.fitted(self._analyses) for part in self._findings(name)]
-        return Summary("Attrition report", [*parts, bullets("Notes", self._notes)])
+        parts = [*self._opening(), *(Table(self._title, panel) for panel in self._panels()), _KEY]
+        parts.append(Table("From assignment to analysis", self._flow.table()))
+        parts += [self._flow.note and f"{self._flow.note}.", *self._shares(), *self._by_visit()]
+        ending = bullets("Notes", self._notes), bullets("Definitions", self._definitions())
+        return Summary("Attrition report", [*parts, *ending])
 
     def to_latex(
         self,
@@ -202,9 +212,10 @@ class AttritionReport:
         label: str = "tab:attrition",
     ) -> str:
         """
-        Return the table of outcomes by methods as LaTeX, which needs the booktabs package.
+        Return the tables as LaTeX, which needs the booktabs package.
 
-        Each float holds three outcomes. An outcome with earlier visits has one more, by visit.
+        Each float of effects holds three outcomes. One more has the tests of attrition, and an
+        outcome with earlier visits has one by visit. A list of verdicts and definitions follows.
 
         Parameters
         ----------
@@ -221,21 +232,23 @@ class AttritionReport:
         >>> "Who left" in report.to_latex(caption="Who left")
         True
         """
-        notes = [*self._table_notes(), self._study.design(), *self._warnings]
-        analyses = tables.fitted(self._analyses)
-        notes += [f"For {k}: {own.assumption}" for k, own in analyses.items() if own.has_follow_up]
-        notes += self._shared("notes")
-        text = documents.floats(
-            self._panels(), caption or self._title, label, notes, tables.SECTIONS
-        )
-        for i, (name, own) in enumerate(analyses.items(), 1):
-            if len(own.visits):
-                table = tables.visits_table(own, self.level).astype(str)
-                about = "The arms' columns count who was last seen at each visit."
-                text += "\n" + documents.floats(
-                    [table], f"{name}: {_BY_VISIT}", f"{label}-visits{i}", [about], ()
-                )
-        return _written(text, path)
+        analyses, design = tables.fitted(self._analyses), self._study.design()
+        note, further = [_KEY], [*self._warnings, *self._verdicts()]
+        if found := [
+            c for own in analyses.values() if own.comparison for c in own.comparison.cautions
+        ]:
+            note.append(f"Caution: {cautions.labels(found)}; see the further notes.")
+        (note if len(" ".join([*note, design]).split()) < _NOTE else further).append(design)
+        title = caption or self._title
+        blocks = [documents.floats(self._panels(), title, label, note, tables.begins_section)]
+        if len(shares := tables.tests_table(self._analyses)):
+            blocks.append(documents.floats([shares], _SHARES, f"{label}-tests", [_SHARES_KEY]))
+        for i, table in enumerate(self._by_visit(), 1):
+            about = ["The arms' columns count who was last seen at each visit."]
+            frames = [table.frame.astype(str)]
+            blocks.append(documents.floats(frames, table.title, f"{label}-visits{i}", about))
+        further += [*self._shared("notes"), *self._definitions()]
+        return _written("\n".join([*blocks, documents.notes_to(label, further)]), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """
@@ -255,25 +268,24 @@ class AttritionReport:
         """
         page = documents.Page("Attrition report")
         page.add(*self._opening())
-        page.section("From assignment to analysis")
-        page.figure(self.plot_flow, "The flow of people by arm", self._flow.table())
-        page.add(*self._response())
         page.section(self._title)
         page.add(Table("", self._table))
-        page.small(" ".join(self._table_notes()))
+        page.small(_KEY)
+        page.section("From assignment to analysis")
+        page.figure(self.plot_flow, "The flow of people by arm", self._flow.table())
+        page.add(*self._shares(), *self._by_visit())
         for name, own in tables.fitted(self._analyses).items():
             assert own.comparison is not None
             page.section(name)
-            page.add(*self._findings(name))
-            page.figure(own.comparison.plot, f"The effect on {name} under each assumption")
-            if own.robustness:
-                page.add(own.robustness._breakdown_table())
-                page.small(BREAKDOWN_NOTE)
+            threshold = own.robustness.threshold if own.robustness else 0.0
+            forest = partial(own.comparison.plot, threshold=threshold)
+            page.figure(forest, f"The effect on {name} under each assumption")
             if own.robustness and own.robustness._can_vary():
-                page.figure(own.robustness.plot, f"The effect on {name} over the arms' alphas")
-        if notes := self._notes:
-            page.section("Notes")
-            page.add(bullets("", notes))
+                page.figure(own.robustness.plot, f"The effect on {name} if dropout is selective")
+        for title, sentences in ("Notes", self._notes), ("Definitions", self._definitions()):
+            if sentences:
+                page.section(title)
+                page.add(bullets("", sentences))
         return _written(page.html(), path)
 
     def plot_flow(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -6,7 +6,7 @@ from typing import Self
 
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import fits, verdict
+from smcace.report import assumptions, fits, titles
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,14 @@ class Study:
         if tilts := ", ".join(filter(None, (fits.transformed(*own) for own in models.values()))):
             facts.append(("Slopes of response are on", tilts))
         if any(own.is_weighted for own, _ in models.values()):
-            facts.append(("Rates of response", "weighted, unlike the counts of rows"))
+            facts.append(("Shares measured", "weighted, unlike the counts of rows"))
         adjusted = {name: ", ".join(_covariates(own)) for name, (_, own) in models.items()}
         effects, estimand = _estimand(sample, spec, target)
         title = f"{effects} under different assumptions about the missing outcomes"
         if spec.unrecorded:
-            estimand += f" Where the treatment is missing it is completed too. {verdict.OF_TAKERS}"
+            estimand += (
+                f" Where the treatment is missing it is completed too. {assumptions.OF_TAKERS}"
+            )
         return cls(title, estimand, facts, adjusted)
 
     def design(self) -> str:
@@ -55,6 +57,7 @@ def _covariates(spec: Specification) -> list[str]:
 
 def _estimand(sample: Sample, spec: Specification, target: str) -> tuple[str, str]:
     """Name the effects, and state what is estimated and what every method assumes."""
+    target = titles.term(target)
     if spec.has("instruments"):
         return f"Coefficients of {target}", (
             f"The estimand is the coefficient of {target} in two-stage least squares. Every method "

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from smcace.analyses.breakdown import Reach
 from smcace.report.attrition.analysis import OutcomeAnalysis
-from smcace.report.summary import number, span
+from smcace.report.summary import number, p_cell, span
+from smcace.report.verdict import ALLOWING
 
 Analyses = Mapping[str, OutcomeAnalysis]
 
@@ -18,15 +18,13 @@ LABELS = {
     "inverse probability weighting": "Inverse probability weights",
     "jump to reference": "Jump to reference",
     "copy reference": "Copy reference",
-    "class model": "Response by class",
+    "class model": "Dropout by who complies",
     "Kling-Liebman 0.1": "Kling-Liebman, 0.1 SD",
     "Kling-Liebman 0.25": "Kling-Liebman, 0.25 SD",
     "Lee bounds": "Lee bounds",
     "bounds": "Worst-case bounds",
 }
 DIFFERENTIAL = "differential attrition"
-# The main table has a rule above each of these rows.
-SECTIONS = "Kling-Liebman, 0.1 SD", "Control mean", "Breakdown gap, significance"
 _TESTS = DIFFERENTIAL, "selective attrition, respondents", "selective attrition, everyone"
 
 
@@ -50,15 +48,20 @@ def effects(analyses: Analyses) -> pd.DataFrame:
         )
     frame = pd.concat(parts, names=["outcome", "method"])
     frame = frame[next(iter(parts[name].columns for name in fitted(analyses)))]
-    adjusted = frame["pvalue"].dropna().groupby(level="method").transform(_holm)
+    pvalues = frame["pvalue"].unstack()
+    if "this estimate" in pvalues:
+        # An outcome without this row is tested all the same, by its row for missing at random.
+        pvalues["this estimate"] = pvalues["this estimate"].fillna(pvalues["MAR"])
+    adjusted = pd.concat({method: _holm(own.dropna()) for method, own in pvalues.items()})
+    adjusted = adjusted.swaplevel().reindex(frame.index)
     frame.insert(frame.columns.get_loc("pvalue") + 1, "pvalue_holm", adjusted)
     return frame.astype({"respondents": "Int64", "rows": "Int64"})
 
 
-def _holm(pvalues: pd.Series) -> np.ndarray:
+def _holm(pvalues: pd.Series) -> pd.Series:
     # statsmodels' multipletests runs the garbage collector, which takes longer than a fit.
     ranked = pvalues.sort_values()
-    return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1)[pvalues.index].to_numpy()
+    return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1)
 
 
 def tests(analyses: Analyses) -> pd.DataFrame:
@@ -76,19 +79,25 @@ def tests(analyses: Analyses) -> pd.DataFrame:
     )
 
 
-def _p(value: float) -> str:
-    return "-" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
-
-
 def main_table(analyses: Analyses, frame: pd.DataFrame, level: float) -> pd.DataFrame:
     """Return a column of text for each outcome; a row without any figure is left out."""
     columns = {
-        name: _effects(own, frame.loc[name], level) | _attrition(own)
+        name: _effects(own, frame.loc[name], level)
+        | _sample(own)
+        | (own.robustness._cells if own.robustness else {})
         for name, own in fitted(analyses).items()
     }
-    table = pd.DataFrame(columns).reindex(list(next(iter(columns.values())))).fillna("-")
-    table = table[(table != "-").any(axis=1)]
-    return table.set_axis([label for _, label in table.index])
+    rows = dict.fromkeys(key for cells in columns.values() for key in cells)
+    table = pd.DataFrame(
+        {name: [cells.get(key, "-") for key in rows] for name, cells in columns.items()},
+        [label for _, label in rows],
+    )
+    return table[(table != "-").any(axis=1).to_numpy()]
+
+
+def begins_section(label: str) -> bool:
+    """Tell whether the main table has a rule above a row."""
+    return label.startswith(("Kling-Liebman, 0.1", "Control mean", "Tipping", "Breakdown"))
 
 
 def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tuple[str, str], str]:
@@ -97,23 +106,25 @@ def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tup
     def figure(value: float) -> str:
         return f"{value:z,.{decimals}f}"
 
+    # The fit's own estimate goes under one of two labels, by what it assumes.
+    shown = rows.rename({"this estimate": ALLOWING}) if own.is_allowed_for else rows
     cells = {}
-    for method, label in LABELS.items():
-        row = rows.reindex([method]).iloc[0]
+    for method, label in ({ALLOWING: ALLOWING} | LABELS).items():
+        row = shown.reindex([method]).iloc[0]
         cells[method, label] = "-"
         if pd.notna(row["estimate"]):
             cells[method, label] = f"{figure(row['estimate'])} ({figure(row['se'])})"
         elif pd.notna(row["low"]):
             cells[method, label] = f"{figure(row['low'])} to {figure(row['high'])}"
-        if method.startswith(("this estimate", "MAR", "Kling-Liebman", "Lee bounds")):
+        if method.startswith((ALLOWING, "this estimate", "MAR", "Kling-Liebman", "Lee bounds")):
             limits = (
                 "-"
                 if pd.isna(row["lower"])
                 else f"[{figure(row['lower'])}, {figure(row['upper'])}]"
             )
             cells[method, f"  {100 * level:g}% interval"] = limits
-        if method in ("this estimate", "MAR"):
-            cells[method, "  p, adjusted over outcomes"] = _p(float(row["pvalue_holm"]))
+        if method in (ALLOWING, "this estimate", "MAR"):
+            cells[method, "  p, adjusted over outcomes"] = p_cell(float(row["pvalue_holm"]))
     return cells | {("", "Control mean"): figure(own.control_mean)}
 
 
@@ -122,50 +133,30 @@ def _decimals(se: float) -> int:
     return int(np.clip(1 - np.floor(np.log10(se)), 0, 8)) if se > 0 else 3
 
 
-def _attrition(own: OutcomeAnalysis) -> dict[tuple[str, str], str]:
-    found, cells = own.attrition, {}
+def _sample(own: OutcomeAnalysis) -> dict[tuple[str, str], str]:
+    cells = {}
     match own.first_stage:
         case (share, se) if (share, se) != (1, 0):
             cells["First stage"] = f"{share:.3f} ({se:.3f})"
         case (strength,):
             cells["First stage, effective F"] = f"{strength:,.1f}"
-    cells["Respondents / rows"] = f"{own.counts[..., 0].sum():,} / {own.counts.sum():,}"
-    for arm, rate in zip(own.sides, found.rates if found else (1, 1), strict=True):
-        cells[f"Response, {arm}"] = f"{rate:.1%}"
-    cells["Differential attrition, p"] = _p(found.pvalue if found else np.nan)
-    cells["Selective, respondents, p"], cells["Selective, everyone, p"] = map(_p, own.selective)
-    rows = {("", label): text for label, text in cells.items()}
-    for kind in ("significance", "estimate"):
-        least, opposed = _gaps(own.robustness._reach, kind) if own.robustness else ("-", "-")
-        rows[kind, f"Breakdown gap, {kind}"], rows[kind, "  with opposite slopes"] = least, opposed
-    return rows
-
-
-def _gaps(found: Reach, kind: str) -> tuple[str, str]:
-    # "None" would read as robustness where there is no significance to lose.
-    if kind == "significance" and not found.is_significant:
-        return "not significant", "-"
-    if not (point := getattr(found, kind)):
-        return "none", "-"
-    least = f"{point.gap:.2f}" if point.gap else f"common {point.alphas[0]:z.2f}"
-    if not found.can_oppose:
-        return least, "-"
-    return least, "none" if np.isnan(point.opposed) else f"{point.opposed:.2f}"
+    cells["Measured / rows"] = f"{own.counts[..., 0].sum():,} / {own.counts.sum():,}"
+    return {("", label): text for label, text in cells.items()}
 
 
 def tests_table(analyses: Analyses) -> pd.DataFrame:
-    """Return each outcome's response by arm, with the tests, as text."""
+    """Return each outcome's share measured by arm, with the tests, as text."""
     rows = {
         name: [
             *(f"{rate:.1%}" for rate in found.rates),
             f"{100 * found.difference:z.1f} ({100 * found.se:.1f})",
-            *map(_p, (found.pvalue, *own.selective)),
+            *map(p_cell, (found.pvalue, *own.selective)),
         ]
         for name, own in fitted(analyses).items()
         if (found := own.attrition)
     }
     arms = next(iter(fitted(analyses).values())).sides
-    columns = [*arms, "points (std err)", "differential", "respondents", "everyone"]
+    columns = [*arms, "difference", "p: shares", "p: stayers", "p: everyone"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     return table.loc[:, (table != "-").any()]
 

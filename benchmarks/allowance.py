@@ -1,0 +1,159 @@
+"""The default without a source of alpha: python -m benchmarks.allowance [parts] [--jobs N]."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import smcace
+from benchmarks.defaults import SAMPLES, Fit, cace, coverage, study
+from benchmarks.tables import write_table
+from benchmarks.trials import EFFECT
+from benchmarks.validate import biased, run_parts, simulate
+
+PAGE = "allowance.md"
+VISITS = ["v1", "v2"]
+# The outcome's SD given x and the cell.
+SD = 0.77
+
+LogOdds = Callable[[np.random.Generator, pd.DataFrame], Any]
+
+
+def trial(
+    seed: int,
+    staying: LogOdds,
+    n: int = 4000,
+    compliers: float = 0.45,
+    sites: int = 1,
+    visits: bool = False,
+) -> pd.DataFrame:
+    """Return a two-sided trial, in which people stay with the log odds that ``staying`` gives."""
+    rng = np.random.default_rng(seed)
+    z, site = rng.integers(2, size=n), rng.integers(sites, size=n)
+    kind = rng.choice(3, n, p=[0.85 - compliers, compliers, 0.15])
+    d, (x, error, *noise) = np.where(kind == 1, z, kind == 2), rng.normal(size=(4, n))
+    expected = 0.7 * x + 0.5 * rng.normal(size=sites)[site]
+    y = expected + 0.5 * (kind - 1) + EFFECT * d + 0.7 * error
+    frame = pd.DataFrame({"y": y, "z": z, "d": d * 1, "x": x, "site": site, "kind": kind})
+    log_odds = staying(rng, frame.assign(surprise=y - expected))
+    stays = rng.random(n) < expit(log_odds)
+    if visits:
+        # Those who leave do so before any of the three waves, with equal chances.
+        attended = np.where(stays, 2, rng.integers(3, size=n))
+        for k, name in enumerate(VISITS):
+            frame[name] = np.where(attended > k, y + noise[k], np.nan)
+    return frame.assign(y=frame["y"].where(stays))
+
+
+def selective(rng: np.random.Generator, frame: pd.DataFrame, base: float = 0.8) -> Any:
+    """Draw the arms' shifts from the allowance; a normal outcome's alpha per SD is minus that."""
+    level, gap = rng.normal(0, [0.3, 0.15])
+    shifts = level + gap * (frame["z"] - 0.5)
+    return base + 0.4 * frame["z"] + 0.3 * frame["x"] - shifts * frame["surprise"] / SD
+
+
+MECHANISMS: dict[str, LogOdds] = {
+    "class": lambda _, f: 1.5 * (f["kind"] > 0),
+    "assignment": lambda _, f: 0.5 + 0.8 * f["z"],
+    "treatment": lambda _, f: 0.5 + 1.0 * f["d"],
+}
+DESIGNS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "plain": ({}, {}),
+    "200 absorbed sites": ({"sites": 200}, {"absorb": "site"}),
+    "two earlier visits": ({"visits": True}, {"history": VISITS}),
+}
+
+
+def two_stage(frame: pd.DataFrame, **options: Any) -> pd.Series:
+    return (
+        smcace.nonignorable_iv("y ~ x + [d ~ z]", frame, **options).fit().summary_frame().loc["d"]
+    )
+
+
+def width(rows: pd.DataFrame) -> float:
+    return (rows["upper"] - rows["lower"]).median()
+
+
+def drawn(jobs: int) -> None:
+    designs = DESIGNS | {
+        "300 people": ({"n": 300}, {}),
+        "40,000 people": ({"n": 40_000}, {}),
+        "10% compliers, 4% missing": (
+            {"compliers": 0.1, "n": 20_000, "staying": partial(selective, base=3)},
+            {},
+        ),
+        "bootstrap, 99 replicates": (
+            {},
+            {"fit": {"cov_type": "bootstrap", "n_boot": 99, "rng": 0}},
+        ),
+    }
+    rows = {}
+    for name, (design, options) in designs.items():
+        fits: list[Fit] = [
+            partial(cace, controls="x", fixed_alpha=alpha, **options) for alpha in (None, 0)
+        ]
+        default, plain = study(name, partial(trial, **{"staying": selective} | design), fits, jobs)
+        rows[name] = {
+            "Coverage": coverage(default, EFFECT),
+            "MAR's coverage": coverage(plain, EFFECT),
+            "Width over MAR's": f"{width(default) / width(plain):.2f}",
+        }
+    write_table(PAGE, "drawn", pd.DataFrame(rows).T.rename_axis("Design"))
+
+
+def classes(jobs: int) -> None:
+    rows = {}
+    for mechanism, staying in MECHANISMS.items():
+        fitters = {
+            name: (design, partial(cace, controls="x", **options))
+            for name, (design, options) in DESIGNS.items()
+        }
+        for name, (design, fit) in (fitters | {"IV model": ({}, two_stage)}).items():
+            fits: list[Fit] = [fit, partial(fit, allowance=0), partial(fit, fixed_alpha=0)]
+            default, spanned, plain = study(
+                name, partial(trial, staying=staying, **design), fits, jobs
+            )
+            rows[f"{mechanism}; {name}"] = {
+                "Bias": biased(default["estimate"], EFFECT),
+                "Coverage": coverage(default, EFFECT),
+                "With `allowance=0`": coverage(spanned, EFFECT),
+                "MAR's coverage": coverage(plain, EFFECT),
+            }
+    write_table(PAGE, "classes", pd.DataFrame(rows).T.rename_axis("Dropout follows"))
+
+
+def misses(design: dict[str, Any], options: dict[str, Any], is_binary: bool, seed: int) -> list:
+    """Return how far a refit at each tipping shift lands from the threshold, in its errors."""
+    frame = trial(seed, selective, **design)
+    if is_binary:
+        frame["y"] = (frame["y"] > 0).where(frame["y"].notna()).astype(float)
+    roles = {"assignment": "z", "treatment": "d", "controls": "x"}
+    model, found = smcace.nonignorable_cace("y ~ 1", frame, **roles, **options), []
+    for (by, kind), tip in model.robustness(benchmark=[]).breakdown.iterrows():
+        for deltas in (tip["shift0"], 0), (0, tip["shift1"]):
+            if np.isfinite(deltas).all():
+                refit = model.sensitivity(*deltas, scale="delta", by=by).frame.iloc[0]
+                columns = ["cace"] if kind == "estimate" else ["lower", "upper"]
+                found.append(refit[columns].abs().min() / refit["se"])
+    return found
+
+
+def refits(jobs: int) -> None:
+    rows = {}
+    for name, (design, options) in DESIGNS.items():
+        for outcome in "continuous", "binary":
+            task = partial(misses, design | {"n": 1500}, options, outcome == "binary")
+            found = np.concatenate(simulate(name, task, SAMPLES, jobs))
+            rows[f"{name}; {outcome}"] = {
+                "Refits": f"{len(found):,}",
+                "Off by over 0.001 errors": str(np.count_nonzero(found > 1e-3)),
+                "Worst, in errors": f"{found.max():.1g}",
+            }
+    write_table(PAGE, "refits", pd.DataFrame(rows).T.rename_axis("Design"))
+
+
+if __name__ == "__main__":
+    run_parts({"drawn": drawn, "classes": classes, "refits": refits}, __doc__)

@@ -1,0 +1,1 @@
+"""What reads the analyses that only saved files hold, in the words that they had."""
