@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ import pandas as pd
 from scipy.special import expit
 
 import smcace
-from benchmarks.defaults import SAMPLES, Fit, cace, coverage, study
+from benchmarks.defaults import SAMPLES, Draw, coverage
 from benchmarks.tables import write_table
 from benchmarks.trials import EFFECT
 from benchmarks.validate import biased, run_parts, simulate
+from smcace.core.linalg import Array
+from smcace.inference.estimates import Inference
 
 PAGE = "allowance.md"
 VISITS = ["v1", "v2"]
+ROLES = {"assignment": "z", "treatment": "d", "controls": "x"}
 # The outcome's SD given x and the cell.
 SD = 0.77
 
@@ -67,10 +71,28 @@ DESIGNS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 
 
-def two_stage(frame: pd.DataFrame, **options: Any) -> pd.Series:
-    return (
-        smcace.nonignorable_iv("y ~ x + [d ~ z]", frame, **options).fit().summary_frame().loc["d"]
-    )
+def effect(frame: pd.DataFrame, fit: dict[str, Any] | None = None, **options: Any) -> Inference:
+    model = smcace.nonignorable_cace("y ~ 1", frame, **ROLES, **options)
+    return model.fit(**(fit or {})).cace._inference
+
+
+def two_stage(frame: pd.DataFrame) -> Inference:
+    return smcace.nonignorable_iv("y ~ x + [d ~ z]", frame).fit()._inference.take(["d"])
+
+
+def intervals(draw: Draw, estimator: Callable[[pd.DataFrame], Inference], seed: int) -> Array:
+    """Return a sample's estimate and limits: by default, with an allowance of 0, and under MAR."""
+    default = estimator(draw(seed))
+    kinds = default, default.allowing(None), default.by_sampling_alone()
+    return np.array([[*kind.values, *kind.interval()[0]] for kind in kinds])
+
+
+def study(
+    name: str, draw: Draw, estimator: Callable[[pd.DataFrame], Inference], jobs: int
+) -> list[pd.DataFrame]:
+    found = np.array(simulate(name, partial(intervals, draw, estimator), SAMPLES, jobs))
+    columns = ["estimate", "lower", "upper"]
+    return [pd.DataFrame(rows, columns=columns) for rows in found.swapaxes(0, 1)]
 
 
 def width(rows: pd.DataFrame) -> float:
@@ -78,24 +100,20 @@ def width(rows: pd.DataFrame) -> float:
 
 
 def drawn(jobs: int) -> None:
+    bootstrap = {"cov_type": "bootstrap", "n_boot": 99, "rng": 0, "progress": False}
     designs = DESIGNS | {
         "300 people": ({"n": 300}, {}),
-        "40,000 people": ({"n": 40_000}, {}),
-        "10% compliers, 4% missing": (
-            {"compliers": 0.1, "n": 20_000, "staying": partial(selective, base=3)},
+        "20,000 people": ({"n": 20_000}, {}),
+        "the same, 10% compliers, 4% missing": (
+            {"n": 20_000, "compliers": 0.1, "staying": partial(selective, base=3)},
             {},
         ),
-        "bootstrap, 99 replicates": (
-            {},
-            {"fit": {"cov_type": "bootstrap", "n_boot": 99, "rng": 0}},
-        ),
+        "1,000 people, 99 bootstrap replicates": ({"n": 1000}, {"fit": bootstrap}),
     }
     rows = {}
     for name, (design, options) in designs.items():
-        fits: list[Fit] = [
-            partial(cace, controls="x", fixed_alpha=alpha, **options) for alpha in (None, 0)
-        ]
-        default, plain = study(name, partial(trial, **{"staying": selective} | design), fits, jobs)
+        draw = partial(trial, **{"staying": selective} | design)
+        default, _, plain = study(name, draw, partial(effect, **options), jobs)
         rows[name] = {
             "Coverage": coverage(default, EFFECT),
             "MAR's coverage": coverage(plain, EFFECT),
@@ -105,47 +123,46 @@ def drawn(jobs: int) -> None:
 
 
 def classes(jobs: int) -> None:
+    designs: dict[str, tuple[dict[str, Any], Callable[[pd.DataFrame], Inference]]] = {
+        name: (design, partial(effect, **options)) for name, (design, options) in DESIGNS.items()
+    }
+    designs["IV model"] = {}, two_stage
     rows = {}
-    for mechanism, staying in MECHANISMS.items():
-        fitters = {
-            name: (design, partial(cace, controls="x", **options))
-            for name, (design, options) in DESIGNS.items()
+    for (mechanism, staying), name in product(MECHANISMS.items(), designs):
+        design, estimator = designs[name]
+        draw = partial(trial, staying=staying, **design)
+        default, spanned, plain = study(name, draw, estimator, jobs)
+        rows[f"{mechanism}; {name}"] = {
+            "Bias": biased(default["estimate"], EFFECT),
+            "Coverage": coverage(default, EFFECT),
+            "With `allowance=0`": coverage(spanned, EFFECT),
+            "MAR's coverage": coverage(plain, EFFECT),
         }
-        for name, (design, fit) in (fitters | {"IV model": ({}, two_stage)}).items():
-            fits: list[Fit] = [fit, partial(fit, allowance=0), partial(fit, fixed_alpha=0)]
-            default, spanned, plain = study(
-                name, partial(trial, staying=staying, **design), fits, jobs
-            )
-            rows[f"{mechanism}; {name}"] = {
-                "Bias": biased(default["estimate"], EFFECT),
-                "Coverage": coverage(default, EFFECT),
-                "With `allowance=0`": coverage(spanned, EFFECT),
-                "MAR's coverage": coverage(plain, EFFECT),
-            }
     write_table(PAGE, "classes", pd.DataFrame(rows).T.rename_axis("Dropout follows"))
 
 
-def misses(design: dict[str, Any], options: dict[str, Any], is_binary: bool, seed: int) -> list:
-    """Return how far a refit at each tipping shift lands from the threshold, in its errors."""
-    frame = trial(seed, selective, **design)
+def misses(design: dict[str, Any], options: dict[str, Any], is_binary: bool, seed: int) -> Array:
+    """Return how far a refit at each arm's tipping shifts lands from the threshold, in errors."""
+    frame = trial(seed, selective, n=1000, **design)
     if is_binary:
         frame["y"] = (frame["y"] > 0).where(frame["y"].notna()).astype(float)
-    roles = {"assignment": "z", "treatment": "d", "controls": "x"}
-    model, found = smcace.nonignorable_cace("y ~ 1", frame, **roles, **options), []
-    for (by, kind), tip in model.robustness(benchmark=[]).breakdown.iterrows():
-        for deltas in (tip["shift0"], 0), (0, tip["shift1"]):
+    model = smcace.nonignorable_cace("y ~ 1", frame, **ROLES, **options)
+    tips = model.robustness(benchmark=[]).breakdown.loc["assignment", ["shift0", "shift1"]]
+    refits, found = model.sensitivity(0, 0, scale="delta", by="assignment"), []
+    for kind, (shift0, shift1) in tips.iterrows():
+        for deltas in (shift0, 0), (0, shift1):
             if np.isfinite(deltas).all():
-                refit = model.sensitivity(*deltas, scale="delta", by=by).frame.iloc[0]
-                columns = ["cace"] if kind == "estimate" else ["lower", "upper"]
-                found.append(refit[columns].abs().min() / refit["se"])
-    return found
+                refit = refits.at(*deltas)
+                reached = refit[["cace"] if kind == "estimate" else ["lower", "upper"]]
+                found.append(reached.abs().min() / refit["se"])
+    return np.array(found)
 
 
 def refits(jobs: int) -> None:
     rows = {}
     for name, (design, options) in DESIGNS.items():
         for outcome in "continuous", "binary":
-            task = partial(misses, design | {"n": 1500}, options, outcome == "binary")
+            task = partial(misses, design, options, outcome == "binary")
             found = np.concatenate(simulate(name, task, SAMPLES, jobs))
             rows[f"{name}; {outcome}"] = {
                 "Refits": f"{len(found):,}",
