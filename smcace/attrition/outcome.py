@@ -11,7 +11,7 @@ from smcace.cace.model import NonignorableCACE
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, IdentificationError
 from smcace.iv.model import NonignorableIV
-from smcace.report import assumptions, verdict
+from smcace.report import assumptions, fieldwork, verdict
 from smcace.report.attrition.analysis import OutcomeAnalysis, by_visit
 from smcace.report.rivals import Question
 
@@ -70,6 +70,11 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
         selective = Baseline(baseline, sample, spec, model._default.data).selective_attrition(sides)
     controls, (arms, labels) = sample.seen & model._controls(target), sample.arms
     options: dict[str, Any] = {"benchmark": baseline or [], "target": target, "level": level}
+    is_allowed_for = bool(fit.allowance) and not fit.is_selective
+    # The robustness paragraph describes the allowance.
+    assumption = fieldwork.follow_up(sample, spec)
+    if not is_allowed_for:
+        assumption = assumptions.assumption(sample, spec, fit, "The interval")
     return OutcomeAnalysis(
         comparison=comparison,
         robustness=res.robustness(given.threshold, **options) if spec.incomplete else None,
@@ -80,9 +85,9 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
         counts=np.bincount(2 * arms + ~sample.seen, minlength=2 * len(labels)).reshape(-1, 2),
         missing_rows=tuple(sample.rows[~sample.seen & (arms == k)] for k in range(len(labels))),
         sides=tuple(model._titles(by)),
-        assumption=assumptions.assumption(sample, spec, fit, "The interval"),
-        is_allowed_for=bool(fit.allowance) and not fit.is_selective,
-        class_model=verdict.class_model(fit),
+        assumption=assumption,
+        is_allowed_for=is_allowed_for,
+        class_model=verdict.class_model(fit, quotes_effect=False),
         reference=labels[arms[controls].min()],
         has_follow_up=spec.pursued is not None,
         failed_checks=res._failed_checks(),

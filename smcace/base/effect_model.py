@@ -96,7 +96,7 @@ class EffectModel(SelectionModel):
                 data = self._default.data
                 described.append([benchmark(*own, data, sides, level) for own in baselines.items()])
         subject = verdict.Subject.of(sample, spec, target)
-        notes = wording.data_notes(sample)
+        notes = [*filter(None, [verdict.class_model(fit)]), *wording.data_notes(sample)]
         return Robustness(verdicts, described, subject, bool(names), notes, cautions)
 
     def _review(self, fit: Fit) -> Iterator[Finding]:

@@ -49,16 +49,18 @@ def interval_text(estimate: Inference, alpha: float) -> str:
 
 
 def interval_method(inference: Inference) -> str:
-    """Say in a few words how the intervals are made; the degrees of freedom are the first's."""
-    df = inference.total_df[0] if len(inference.df) else np.inf
-    t = f"t with {df:.3g} df" if df < 100 else f"t with {df:,.0f} df"
+    """Say in a few words how the intervals are made, with the range of their degrees of freedom."""
+    finite = inference.df[np.isfinite(inference.df) & (inference.df > 0)]
+    ends = (finite.min(), finite.max()) if len(finite) else ()
+    counts = dict.fromkeys(f"{df:.3g}" if df < 100 else f"{df:,.0f}" for df in ends)
+    t = f"t with {' to '.join(counts)} df"
     if inference.draws is not None:
         method = "bootstrap percentile" + (f", stretched to {t}" if inference.is_stretched else "")
     else:
-        method = "Wald" if np.isinf(inference.fewest_df) else f"Wald, {t}"
+        method = f"Wald, {t}" if counts else "Wald"
     if inference.allowance is not None and inference.allowance.any():
-        method += ", with the allowance"
-    return method + (", widened for what is unknown of dropout" if inference.scenarios else "")
+        method += ", plus the allowance"
+    return method + (", widened to cover other models of dropout" if inference.scenarios else "")
 
 
 def _picker(frame: pd.DataFrame, key: Any) -> Any:

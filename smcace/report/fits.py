@@ -157,8 +157,8 @@ def no_parameters(parameters: Parameters) -> str:
     """Say why a fit has no parameters."""
     if found := first(NoLikelihood, parameters.findings):
         return (
-            f"There are no stratum models: {wording.obstacle(found)}. The effect, in .cace or "
-            ".mean, does not depend on them."
+            "There are no stratum models, the laws of the outcome that params would describe: "
+            f"{wording.obstacle(found)}. The effect, in .cace or .mean, does not depend on them."
         )
     if cause := "".join(map(wording.obstacle, parameters.findings)):
         return (

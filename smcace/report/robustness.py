@@ -30,7 +30,10 @@ _SHIFT = (
     "those of similar people who were measured, while the other group's did not. It is in the "
     "outcome's units, or for a binary outcome in people with the value 1."
 )
-_GAP = "The gap is the difference between two equal and opposite shifts, in SDs."
+_GAP = (
+    "The gap is the difference between two equal and opposite shifts, in SDs. It is one known "
+    "departure, whereas the allowance is a spread of them."
+)
 _BASELINE = "The baseline describes who left. It does not limit what happened to them afterwards."
 
 
@@ -153,6 +156,7 @@ class Robustness(Stored, kind="robustness"):
             )
         sentences = [
             opening,
+            f"It excludes {found.threshold:g}." if found.threshold and self.multiple > 1 else "",
             assumptions.allowed("That interval", found.allowed_for, found.allowance),
             verdict.overturning(found, subject, follows_allowance=True),
         ]
@@ -189,7 +193,11 @@ class Robustness(Stored, kind="robustness"):
     def _tips_table(self, found: Verdict) -> Table:
         rows = {
             f"To {verdict.reaching(self.threshold)}": self._row(found, found.significance),
-            f"To bring the estimate to {self.threshold:g}": self._row(found, found.estimate),
+            # A multiple widens the interval, and does not move the estimate.
+            f"To bring the estimate to {self.threshold:g}": [
+                "-",
+                *self._row(found, found.estimate)[1:],
+            ],
         }
         columns = ["multiple", "gap", *(f"{label} alone" for label in found.labels)]
         frame = pd.DataFrame.from_dict(rows, orient="index", columns=columns)

@@ -73,7 +73,9 @@ def table(fit: Fit, found: Verdict, name: str, alpha: float) -> Table:
 
 def paragraph(sample: Sample, spec: Specification, fit: Fit, found: Verdict) -> str:
     """Say what a summary's first row assumes, and what would overturn it."""
-    text = overturning(found, Subject.of(sample, spec, found.target), bool(fit.allowance))
+    # Sentences on missing treatments would come between.
+    follows_allowance = bool(fit.allowance) and not spec.unrecorded
+    text = overturning(found, Subject.of(sample, spec, found.target), follows_allowance)
     if text and fit.is_selective and not fit.allowance and found.significance.multiple:
         text = f"Starting from missing at random instead, {text[0].lower()}{text[1:]}"
     parts = assumptions.set_aside(fit), assumptions.assumption(sample, spec, fit), text
@@ -172,19 +174,21 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:z.3g}"
 
 
-def class_model(fit: Fit) -> str:
+def class_model(fit: Fit, quotes_effect: bool = True) -> str:
     """Say that dropout may depend on who complies, if the data suggest it."""
     found = first(ClassModel, fit.findings) or first(ClassShift, fit.findings)
     if found is None:
         return ""
-    text = f"Given the treatment taken, dropout differs by arm ({p_value(found.pvalue)})."
+    text = (
+        "Among people who took the same treatment, dropout differs by arm "
+        f"({p_value(found.pvalue)})."
+    )
     if math.isnan(found.value):
         return f"{text} That cannot be explained by who complies."
-    return (
-        f"{text} If that is because it depends on who complies, the effect is "
-        f"{number(found.value, found.se)} (std err {number(found.se)}). The first interval covers "
-        "that too."
-    )
+    effect = f", in which case the effect is {number(found.value, found.se)} (std err "
+    effect = f"{effect}{number(found.se)})" if quotes_effect else ""
+    whose = "that allows for selective dropout" if fit.allowance else "of the selection model"
+    return f"{text} It may depend on who complies{effect}. The interval {whose} covers that too."
 
 
 def attrition(found: Attrition, sample: Sample) -> str:

@@ -24,8 +24,8 @@ _BY_VISIT = "dropout by visit, and the effect at each if missing at random"
 # A table's note has fewer words than this.
 _NOTE = 80
 _KEY = (
-    "Standard errors are in parentheses, and intervals in brackets. P-values are adjusted over the "
-    "outcomes by Holm's method."
+    "Standard errors are in parentheses, and intervals in brackets. P-values test no effect, and "
+    "are adjusted over the outcomes by Holm's method."
 )
 _SHARES = "Share measured by arm, and tests of attrition"
 _SHARES_KEY = (
