@@ -131,6 +131,40 @@ class ArmsTaken(Finding, tag="arms taken"):
     others: tuple[str, ...]
 
 
+class UnequalAllocation(Finding, tag="unequal allocation"):
+    """
+    The share assigned differs between the levels of these ``factors``, from ``least`` to ``most``.
+
+    The estimate ``is_averaged`` over everyone, or else weights the levels as a regression does.
+    """
+
+    factors: tuple[str, ...]
+    least: float
+    most: float
+    is_averaged: bool = True
+
+
+class Curvature(Finding, tag="curvature"):
+    """The outcome and response are curved in these ``covariates``, and so are the predictions."""
+
+    covariates: tuple[str, ...]
+
+
+class SharedSlopes(Finding, tag="shared slopes"):
+    """So few rows complete the visits that the arms share their slopes."""
+
+
+class Pairs(Finding, tag="pairs"):
+    """Most absorbed levels have one row of each arm, and some outcomes are missing."""
+
+
+class Jackknife(Finding, tag="jackknife"):
+    """The instruments are many, so intervals cover jackknife IV's, whose headline this is."""
+
+    value: float
+    se: float
+
+
 class Visits(Finding, tag="visits"):
     """
     The earlier visits. ``last_seen`` counts each of the ``arms``' rows by the last that they have.

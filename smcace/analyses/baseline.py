@@ -49,7 +49,7 @@ def differential_attrition(effects: ComplierEffects) -> Attrition:
 
 def baseline_values(name: str, sample: Sample, spec: Specification) -> Array:
     """Return a column or a term from before assignment, with NaN where it is not known."""
-    if name in (sample.outcome, *(sample.names[role] for role in sample.indicators)):
+    if name in (sample.outcome, *map(sample.names.get, sample.indicators)):
         raise DataError(f"The baseline {name!r} must be a variable from before assignment.")
     if name not in sample.frame and any(name in spec.names(role) for role in spec.terms):
         return sample.matrix(None, ("Intercept", name))[:, 1]

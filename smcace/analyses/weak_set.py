@@ -92,7 +92,8 @@ def _unrejected(
     completion: Completion, effects: ComplierEffects, k: int, critical: float
 ) -> list[_Point]:
     """Return the points of a group's range of alpha that its own moments do not reject."""
-    group, stated, sampling = completion.groups[k], completion.stated[k], effects.data.sampling
+    group, stated = completion.groups[k].tilting, completion.stated[k]
+    sampling = effects.data.sampling
 
     def point(alpha: float, moments: Array, on_moments: Array) -> _Point:
         itt, first_stage = (effects(own).take("ITT") for own in completion.parts(k, alpha))

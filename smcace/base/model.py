@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from smcace.inputs.sample import Sample
 from smcace.report.alarms import warn_of
+from smcace.report.cautions import dominant_cluster
 from smcace.storage import Stored
 from smcace.storage.records import sample_from, sample_record
 
@@ -46,6 +47,7 @@ class Model(Stored, Generic[Spec]):
         if not self._FORMULA_MAY_BORROW:
             sample.require_respondents()
         warn_of(sample.findings)
+        sample = replace(sample, findings=(*sample.findings, *dominant_cluster(sample)))
         self._setup(sample, self._specify(sample, *options))
 
     @classmethod

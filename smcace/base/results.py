@@ -12,7 +12,15 @@ from smcace.estimators.fit import Fit, Parameters
 from smcace.inference.estimates import Inference
 from smcace.missing.completion import Completion
 from smcace.report import fits, titles, wording
-from smcace.report.cautions import AtRandom, Caution, NotConverged, at_random, heading, unreliable
+from smcace.report.cautions import (
+    AtRandom,
+    Caution,
+    NotConverged,
+    at_random,
+    heading,
+    of_design,
+    unreliable,
+)
 from smcace.report.estimates import Estimates
 from smcace.report.summary import Summary
 from smcace.storage import from_record, record_of
@@ -148,7 +156,7 @@ class Results(Estimates):
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         """Return the model's own cautions; ``level`` is the coverage of any set that they quote."""
-        return unreliable(self._fit) + at_random(self._fit)
+        return of_design(self.model._sample) + unreliable(self._fit) + at_random(self._fit)
 
     def _labels_with(self, cautions: Sequence[Caution]) -> dict[str, Any]:
         """Return what derived estimates take from the fit. A failure concerns them all."""

@@ -24,12 +24,12 @@ from smcace.inputs.response import pursued_counts, with_response_instrument
 from smcace.inputs.sample import Sample, transform_name
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of
+from smcace.missing.completions import completion_of, examined
 from smcace.missing.group import OddsDiagnostics, ResponseGroup
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification, checked_allowance
 from smcace.missing.uptake import UptakeCompletion
 from smcace.missing.variable import Completed
-from smcace.report.cautions import Caution, Limits, NotConverged
+from smcace.report.cautions import Caution, Limits, NotConverged, of_design
 from smcace.report.sensitivity import Fitted, Sensitivity, Setting
 from smcace.report.wording import data_notes, suggested_transform
 from smcace.storage.records import specification_from, specification_record
@@ -68,7 +68,7 @@ class SelectionModel(Model[Specification]):
     @cached_property
     def _common(self) -> Completion:
         """The completion with the likelihood's response groups."""
-        return completion_of(self._spec.scaled(self._sample, **self._row_labels()), self._spec)
+        return completion_of(examined(self._sample, self._spec, **self._row_labels()), self._spec)
 
     def _grouped(self) -> Completion:
         """Return the completion with the default estimator's response groups."""
@@ -136,7 +136,8 @@ class SelectionModel(Model[Specification]):
 
     def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
         """Return the cautions for a target that is estimated afresh, beside a fit or not."""
-        return [NotConverged(fit.failure, "fit")] if fit and fit.failure else []
+        failure: list[Caution] = [NotConverged(fit.failure, "fit")] if fit and fit.failure else []
+        return failure + of_design(self._sample)
 
     def _targets(self) -> list[str]:
         return self._default.targets

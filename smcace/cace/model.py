@@ -25,7 +25,15 @@ from smcace.estimators.fit import Settings
 from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
 from smcace.inputs import fieldwork
-from smcace.inputs.absorbing import factors_in, factors_of, split_absorbed, with_absorbed
+from smcace.inputs.absorbing import (
+    Factors,
+    factors_in,
+    factors_of,
+    levels_of,
+    split_absorbed,
+    with_absorbed,
+)
+from smcace.inputs.allocation import with_allocation
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.gaps import FOR_PROPENSITY, Missing
 from smcace.inputs.reading import read_frame
@@ -132,7 +140,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             may_lack=["treatment"],
         )
         factors = factors_of(absorb, endog)
-        sample = with_absorbed(sample, factors, sample.indicators["assignment"])
+        sample = _with_strata(sample, factors)
         sample = fieldwork.from_arrays(sample, history, follow_up, endog)
         self._start(
             sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
@@ -284,8 +292,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             engine=engine,
             may_lack=["treatment"],
         )
-        sample, assigned = replace(sample, formula=formula), sample.indicators["assignment"]
-        sample = with_absorbed(sample, factors_in(sample.frame, factors), assigned)
+        sample = _with_strata(replace(sample, formula=formula), factors_in(sample.frame, factors))
         sample = fieldwork.from_frame(sample, history, follow_up)
         return cls._started(
             sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
@@ -608,6 +615,11 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         'ok'
         """
         return self.fit(cov_type="sandwich").diagnostics()
+
+
+def _with_strata(sample: Sample, factors: Factors) -> Sample:
+    levels = levels_of(sample, factors)
+    return with_absorbed(with_allocation(sample, levels), levels, sample.indicators["assignment"])
 
 
 def _indicators(assignment: Any, treatment: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lsmr
 
 from smcace.core.linalg import (
@@ -98,6 +99,8 @@ class FixedEffects:
 
     def lever(self, load: Array) -> Array:
         """Return the derivative of ``sum(load * fitted)`` in each row's target, over its mass."""
+        if not self.levels:
+            return np.zeros(load.shape)
         if len(self.levels) == 1:
             return beside(*map(self._lever_of_means, load.T))
         root = np.sqrt(self.mass)[:, None]
@@ -123,22 +126,53 @@ class FixedEffects:
         return found
 
     @cached_property
+    def _powers(self) -> list[float]:
+        return overlap_powers(self.levels, self.mass)
+
+    @cached_property
     def studentising(self) -> Array:
         """What gives a residual its error's variance; 0 for a row that a level fits exactly."""
-        kept = np.prod([self.mass > 0, *(kept for _, _, kept in self._shares)], axis=0)
+        pairs = zip(self._shares, self._powers, strict=True)
+        each = ((kept > 1e-9) * kept.clip(0) ** power for (_, _, kept), power in pairs)
+        kept = np.prod([self.mass > 0, *each], axis=0)
         return np.divide(1, np.sqrt(kept.clip(0)), out=np.zeros(len(kept)), where=kept > 1e-9)
 
     def on_studentising(self, load: Array) -> Array:
         """Return the rows' influence on ``sum(load * studentising)``, by way of their mass."""
         total = np.zeros(load.shape)
-        for level, (share, squares, kept) in zip(self.levels, self._shares, strict=True):
-            own = load.T * self.studentising / kept.clip(1e-9)
+        factors = zip(self.levels, self._shares, self._powers, strict=True)
+        for level, (share, squares, kept), power in factors:
+            own = load.T * (power * self.studentising / kept.clip(1e-9))
             whole, shared = (
                 np.array([np.bincount(level, column)[level] for column in part])
                 for part in (own, own * share)
             )
             total += (share * (own - shared - (share - squares) * whole)).T
         return total
+
+
+def overlap_powers(levels: Levels, mass: Array) -> list[float]:
+    """
+    Return how far each factor's own leverage counts, beside that of the first.
+
+    A factor adds as much leverage in all as it has levels, less the groups of levels that it forms
+    with the first. Each row keeps one less its leverage in that factor, to this power.
+    """
+    powers, rows = [1.0] * len(levels), mass > 0
+    for k, level in enumerate(levels[1:], 1):
+        first, own = (np.unique(each[rows], return_inverse=True)[1] for each in (levels[0], level))
+        kept, share = 1 - 1 / np.bincount(first)[first], 1 / np.bincount(own)[own]
+        added = own.max() - linked(first, own).max()
+        powers[k] = float(np.clip(added / max(kept @ share, 1e-9), 0, 2))
+    return powers
+
+
+def linked(one: Index, other: Index) -> Index:
+    """Return a number for each level of ``one``, which those that ``other`` connects share."""
+    count = int(one.max()) + 1
+    nodes = count + int(other.max()) + 1
+    links = sparse.coo_array((np.ones(len(one)), (one, count + other)), (nodes, nodes))
+    return connected_components(links, directed=False)[1][:count]
 
 
 def _solved(matrix: sparse.csr_array, targets: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from smcace.core.fixed_effects import Levels, crossing, is_constant_within
+from smcace.core.fixed_effects import Levels, crossing, is_constant_within, overlap_powers
 from smcace.core.linalg import Array, Index, beside, row_blocks, row_squares, sum_by
 from smcace.core.projection import LinearProjection
 from smcace.core.sampling import Sampling
@@ -69,7 +69,8 @@ class Leverage:
         for factor in self._factors:
             residuals = residuals + factor.excess(self._mass * residuals)
         if self._sampling.clustered:
-            return residuals + self._excess(self._mass * residuals)
+            weighted = self._mass * residuals
+            return residuals + sum(own._excess(weighted) for own in (self, *self._crossed))
         return residuals * self._inflation
 
     def corrected_columns(self, residuals: Array) -> Array:
@@ -83,7 +84,18 @@ class Leverage:
         if not self._sampling.is_corrected:
             return np.full(loadings.shape[1], self._sampling.df)
         kept = self._kept()
-        return np.minimum([self._satterthwaite(own, kept) for own in loadings.T], self._sampling.df)
+        found = np.minimum(
+            [self._satterthwaite(own, kept) for own in loadings.T], self._sampling.df
+        )
+        return reduce(
+            np.minimum, (own.degrees_of_freedom(loadings) for own in self._crossed), found
+        )
+
+    @cached_property
+    def _crossed(self) -> list["Leverage"]:
+        """The leverage of the second dimension of clusters, if there is one."""
+        options = {"levels": self._levels, "as_if_left_out": self._as_if_left_out}
+        return [Leverage(own, *self._parts, **options) for own in self._sampling.crossed[:1]]
 
     def _satterthwaite(self, loadings: Array, kept: Array) -> float:
         if not (size := np.sqrt(loadings @ loadings)) > 0:
@@ -99,12 +111,13 @@ class Leverage:
             inflated = loadings + root * self._excess(root * loadings)
         else:
             inflated = loadings * self._inflation
-        for factor in reversed(self._factors):
+        # Other factors overlap the finest, so their fits cannot be added to its own.
+        for factor in self._factors[:1]:
             inflated += root * factor.excess(root * inflated)
         fitted = np.hstack([part.totals(root * inflated) for part in self._by_unit])
         if self._factors:
-            by_level = (factor.fitted(root * inflated) for factor in self._factors)
-            fitted = sparse.hstack([sparse.coo_array(fitted), *by_level], "csr")
+            by_level = self._factors[0].fitted(root * inflated)
+            fitted = sparse.hstack([sparse.coo_array(fitted), by_level], "csr")
         # If errors are independent, the units' totals have covariance diag(whole) - fitted fitted'.
         whole, lost = self._totals(inflated**2), (fitted**2).sum(axis=1)
         if (expected := (whole - lost).sum()) < 0.5:
@@ -138,8 +151,10 @@ class Leverage:
         if unit is None:
             unit, count = np.arange(len(self._mass)), len(self._mass)
         return [
-            _LevelLeverage(level, unit, self._mass, count)
-            for level in self._levels
+            _LevelLeverage(level, unit, self._mass, count, power)
+            for level, power in zip(
+                self._levels, overlap_powers(self._levels, self._mass), strict=True
+            )
             if not is_constant_within(level, unit)
         ]
 
@@ -259,13 +274,13 @@ def _growth(leverage: Array, *, as_if_left_out: bool) -> Array:
 class _LevelLeverage:
     """The leverage in one factor's effects: each unit's share of the mass of each level."""
 
-    def __init__(self, level: Index, unit: Index, mass: Array, n_units: int) -> None:
+    def __init__(self, level: Index, unit: Index, mass: Array, n_units: int, power: float) -> None:
         self._level, self._unit, self._n_units = level, unit, n_units
         self._cell, self._level_mass = crossing(unit, level), np.bincount(level, mass)[level]
         cell_mass = np.bincount(self._cell, mass)[self._cell].clip(1e-300)
         left = 1 - cell_mass / self._level_mass.clip(1e-300)
         # A unit that holds a whole level has no mean residual there to correct.
-        self.kept = np.where(left > 1e-9, left, 1)
+        self.kept = np.where(left > 1e-9, left, 1) ** power
         self._growth = (self.kept**-0.5 - 1) / cell_mass * (mass > 0)
 
     def excess(self, weighted: Array) -> Array:

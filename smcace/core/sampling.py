@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from smcace.core.fixed_effects import Levels, crossing, is_constant_within
+from smcace.core.fixed_effects import Levels, crossing, is_constant_within, linked
 from smcace.core.linalg import Array, Index, beside, effective_size, row_blocks, sum_by
 from smcace.errors import IdentificationError
 
@@ -69,10 +67,7 @@ class Sampling:
 
     def _merged_by(self, level: Index) -> "Sampling":
         unit = np.arange(self.n_units) if self.unit is None else self.unit
-        nodes = self.n_units + int(level.max()) + 1
-        links = sparse.coo_array((np.ones(len(unit)), (unit, self.n_units + level)), (nodes, nodes))
-        joined = connected_components(links, directed=False)[1][: self.n_units]
-        _, joined, sizes = np.unique(joined, return_inverse=True, return_counts=True)
+        _, joined, sizes = np.unique(linked(unit, level), return_inverse=True, return_counts=True)
         count = effective_size(sizes)
         # A few levels would leave few degrees of freedom, and their leverage is corrected anyway.
         if len(sizes) == self.n_units or self.n_units / count >= min(_SMALL_LEVEL, count / 2):

@@ -49,6 +49,25 @@ class Propensity:
         add_product(total, self._terms * scores[:, None], self._inverse @ slopes)
 
 
+class StratumShares(Propensity):
+    """The same when e is the share assigned in a row's stratum, which the design is taken to fix."""
+
+    def __init__(self, data: ScaledSample) -> None:
+        level, self._z = data.labels["allocation"].astype(np.intp), data.labels["assignment"]
+        totals = (np.bincount(level, data.weights * own)[level] for own in (self._z, 1 - self._z))
+        assigned, others = totals
+        self.chances, self._has_both = assigned / (assigned + others), assigned * others > 0
+
+    @property
+    def weights(self) -> Array:
+        """A stratum with one arm has no comparison, and no weight."""
+        gaps = self.chances + (self._z - 1)
+        return np.divide(1, gaps, out=np.zeros(len(gaps)), where=self._has_both)
+
+    def add_influence(self, total: Array, factors: Array, columns: Array) -> None:
+        """Allowing for the shares' estimation would hide the errors of a stratum's few rows."""
+
+
 class Instrument:
     """
     The residuals A of ``x (Z - e) / (e (1 - e))`` on the adjusters, where e = P(Z=1).
@@ -58,7 +77,8 @@ class Instrument:
     """
 
     def __init__(self, data: ScaledSample, adjusters: Array | None = None) -> None:
-        self.propensity, self._w = data.shared(Propensity), data.weights
+        kind = StratumShares if "allocation" in data.labels else Propensity
+        self.propensity, self._w = data.shared(kind), data.weights
         self._adjustment = Adjustment(data, data.baseline if adjusters is None else adjusters)
         self._vary(data.designs["propensity"][:, :1])
 

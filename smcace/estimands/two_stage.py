@@ -1,8 +1,10 @@
 """Two-stage least squares, with its first stage and its reduced form."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from smcace.core.linalg import Array, beside, gram, inverse_root, times
+from smcace.core.linalg import Array, beside, gram, inverse_root, sum_by, times
 from smcace.errors import IdentificationError
 from smcace.estimands.adjustment import Adjustment
 from smcace.estimands.estimand import Estimand
@@ -33,8 +35,8 @@ class TwoStage(Instrumented):
     """
     The coefficients of the exogenous terms, and then of the treatments.
 
-    The influence treats the first stage as known, as the usual errors do. With as many instruments
-    as treatments that is exact. Absorbed effects leave no intercept.
+    Instruments with different effects make the first stage's error count (Lee 2018). Errors that
+    are not corrected leave that out, as the usual ones do. Absorbed effects leave no intercept.
     """
 
     def __init__(
@@ -44,8 +46,9 @@ class TwoStage(Instrumented):
         data: ScaledSample,
         uptake: Uptake | None = None,
     ) -> None:
-        self.data, self._lead, self._stages = data, lead, _Stages(data)
-        adjustment, z, first = self._stages.adjustment, self._stages.instruments, bool(data.levels)
+        self.data, self._lead, self._stages = data, lead, data.shared(_Stages)
+        taken = treatments_of(data, uptake)
+        adjustment, z, first = self._stages.adjustment, self._instruments(taken), bool(data.levels)
         self.names = data.terms["exogenous"][first:] + treatments
         # Each of these gives one coefficient of the regression on the exogenous terms alone.
         to_raw = data.to_raw["exogenous"][first:]
@@ -53,7 +56,7 @@ class TwoStage(Instrumented):
         self.loadings, self._count = beside(z, own), z.shape[1]
         if self._count < len(treatments):
             raise TooFewInstruments("too few instruments vary among these rows")
-        self.solve(treatments_of(data, uptake))
+        self.solve(taken)
         fitted = self.sums[: self._count]
         directions = (
             np.linalg.qr(fitted)[0] * np.sqrt(data.weights.sum()) if fitted.size else fitted
@@ -66,6 +69,25 @@ class TwoStage(Instrumented):
         self.combination[: len(rows)][np.abs(rows @ kept - rows).max(axis=1, initial=0) > 1e-5] = (
             np.nan
         )
+
+    def _instruments(self, treatments: Sequence[Completed]) -> Array:
+        return self._stages.instruments
+
+    def influence_of(self, variable: Completed) -> Array:
+        total, count = super().influence_of(variable), len(self._treatments)
+        if self._count == count or not self.data.sampling.is_corrected:
+            return total
+        z, fitted, w = self.loadings[:, : self._count], self.sums[: self._count], self.data.weights
+        sums = (w * variable.values) @ self.loadings
+        # This is what the instruments predict of the residuals, which is zero if they agree.
+        misfit = z @ (sums[: self._count] - fitted @ (self._slopes @ sums))
+        on_slopes = []
+        for treatment, slopes in zip(self._treatments, fitted.T, strict=True):
+            errors = self._stages.adjustment.residuals(treatment.values) - z @ slopes
+            own = treatment.influence(misfit[:, None])[:, 0]
+            on_slopes.append(own + w * misfit * self.leverage.corrected(errors))
+        to_estimates = np.vstack([-self.sums[self._count :], np.eye(count)])
+        return total + times(beside(*on_slopes), self._slopes @ self._slopes.T @ to_estimates.T)
 
     @property
     def headline(self) -> str:
@@ -86,6 +108,25 @@ class TwoStage(Instrumented):
         return self.loadings * (self.data.weights * errors)[:, None]
 
 
+class JackknifeTwoStage(TwoStage):
+    """
+    The same with each unit's treatments predicted from the other units (Ackerberg and Devereux).
+
+    With many instruments, a unit's own part in its prediction pulls the usual estimate towards
+    least squares.
+    """
+
+    def _instruments(self, treatments: Sequence[Completed]) -> Array:
+        data, z, adjustment = self.data, self._stages.instruments, self._stages.adjustment
+        unit, predictions = data.sampling.unit, []
+        for treatment in treatments:
+            parts = z * (data.weights * adjustment.residuals(treatment.values))[:, None]
+            own = parts if unit is None else sum_by(unit, parts, data.sampling.n_units)[unit]
+            predictions.append(z @ parts.sum(axis=0) - np.einsum("ij,ij->i", z, own))
+        rest = adjustment.rest(beside(*predictions))
+        return times(rest, inverse_root(gram(rest, data.weights)))
+
+
 class ReducedForm(Estimand):
     """
     The instruments' coefficients in the outcome's regression on them and the exogenous terms.
@@ -96,7 +137,11 @@ class ReducedForm(Estimand):
     def __init__(
         self, treatments: tuple[str, ...], data: ScaledSample, uptake: Uptake | None = None
     ) -> None:
-        self.data, self.stages, self._terms = data, _Stages(data), data.terms["instruments"][1:]
+        self.data, self.stages, self._terms = (
+            data,
+            data.shared(_Stages),
+            data.terms["instruments"][1:],
+        )
         self.names = tuple(f"reduced_form.{name}" for name in self._terms)
         self._treatments = dict(zip(treatments, treatments_of(data, uptake), strict=True))
         self.loadings = z = self.stages.instruments

@@ -9,11 +9,21 @@ import numpy as np
 from smcace.core.linalg import Array
 from smcace.estimands.estimand import Estimand
 from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
-from smcace.findings import BorrowedLevels, Extrapolation, Finding, Imbalance
+from smcace.findings import (
+    BorrowedLevels,
+    Curvature,
+    Extrapolation,
+    Finding,
+    Imbalance,
+    Pairs,
+    SharedSlopes,
+)
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.absorbed.levels import is_paired
 from smcace.missing.alpha import Alpha
 from smcace.missing.batched import ReplicatedOutcome
 from smcace.missing.completion import Completion
@@ -154,8 +164,9 @@ class CompletedOutcomes:
         return alphas, influence
 
     def findings(self) -> tuple[Finding, ...]:
-        """Return where the odds fall short of the response model that was asked for."""
-        return tuple(found for group in self.completion.groups for found in _shortfalls(group))
+        """Return where the completion departs from the model that was asked for."""
+        shortfalls = (found for group in self.completion.groups for found in _shortfalls(group))
+        return *_adaptations(self.data), *shortfalls
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
@@ -237,6 +248,15 @@ def completed_outcomes(completion: Completion, kinds: Sequence[Kind]) -> Complet
     """Return the default estimator that suits a completion."""
     lacks_treatment = isinstance(completion, UptakeCompletion)
     return (CompletedUptake if lacks_treatment else CompletedOutcomes)(completion, kinds)
+
+
+def _adaptations(data: ScaledSample) -> Iterator[Finding]:
+    if data.curvature.size:
+        yield Curvature(data.terms["curvature"][1:])
+    if data.has_few_completers:
+        yield SharedSlopes()
+    if data.levels and not data.seen.all() and is_paired(data.levels[0], data.arms):
+        yield Pairs()
 
 
 def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:

@@ -221,4 +221,12 @@ def _resampled(
     )
     parts = zip(estimates, np.hsplit(draws, ends[:-1]), strict=True)
     clustered = sample.resampled_units.clustered
+    if sample.sampling.crossed:
+        return [own.with_draws(_rescaled(part, own), clustered) for own, part in parts]
     return [own.with_draws(part, clustered) for own, part in parts]
+
+
+def _rescaled(draws: Array, estimates: Inference) -> Array:
+    """Give draws the sandwich's spread. Resampling in two dimensions counts each row three times."""
+    ratios = estimates.se / estimates.with_draws(draws).se.clip(1e-300)
+    return estimates.values + (draws - estimates.values) * np.where(ratios > 0, ratios, 1)

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, gram, pseudo_inverse
+from smcace.core.newton import Failure
 from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Settings, with_alpha_rules, with_covariance
 from smcace.estimators.likelihood import (
@@ -23,6 +24,10 @@ from smcace.inputs.sample import Sample
 from smcace.likelihood.maximum import Maximum
 from smcace.likelihood.mixture import ABSENT, Group
 from smcace.likelihood.strata import Strata, counted_shares
+from smcace.missing.alpha import Alpha
+
+# Where a pure cell with few nonrespondents has no finite maximum, alpha per SD stops here.
+_FARTHEST = 3.0
 
 
 def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
@@ -37,7 +42,10 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
             )
     ranges = [alpha.allowed for alpha in strata.spec.alphas]
     maximum = Maximum.search(first, ranges, settings.maxiter, settings.start)
-    alphas = at_maximum(free_alphas(strata), maximum)
+    capped = list(map(_capped, free := free_alphas(strata)))
+    if maximum.failure == Failure.DIVERGED:
+        maximum = Maximum.search(first, capped, settings.maxiter, settings.start)
+    alphas = at_maximum(free, maximum)
     names, second = listed(strata, alphas), _SecondStep(strata)
     if loose := undetermined(maximum, names):
         raise IdentificationError(
@@ -60,8 +68,11 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
     params = Linearised(layout.names, raw, lambda: influence @ layout.matrix.T).take(*names)
 
     def refit(factors: Array) -> Array:
-        start = layout.natural(maximum.refit(factors))
-        own = second(start, weights * factors, no_influence.copy())[0]
+        try:
+            theta = maximum.refit(factors)
+        except IdentificationError:
+            theta = maximum.refit(factors, capped)
+        own = second(layout.natural(theta), weights * factors, no_influence.copy())[0]
         effects = plug_in.values(own, weights * factors)
         return np.r_[effects, layout.from_natural(own)[np.isin(layout.names, names)]]
 
@@ -77,6 +88,13 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
     )
     default = "bootstrap" if any(alpha.estimated for alpha in alphas) else "sandwich"
     return with_covariance(with_normality(fit, strata, maximum), refit, sample, default)
+
+
+def _capped(alpha: Alpha) -> tuple[float, float]:
+    if not alpha.estimated:
+        return alpha.allowed
+    low, high = np.clip(alpha.allowed, -_FARTHEST / alpha.sd, _FARTHEST / alpha.sd).tolist()
+    return low, high
 
 
 def _first_cell(group: Group) -> Group:

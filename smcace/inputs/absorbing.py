@@ -72,11 +72,15 @@ def _column_name(text: str, frame: pd.DataFrame) -> str:
     return text.strip("`")
 
 
-def with_absorbed(sample: Sample, factors: Factors, assigned: Array | None = None) -> Sample:
+def levels_of(sample: Sample, factors: Factors) -> dict[str, Index]:
+    """Return each row's level of each factor."""
+    return {name: _levels(own, sample) for name, own in factors.items()}
+
+
+def with_absorbed(sample: Sample, levels: Mapping[str, Index], assigned: Array) -> Sample:
     """Return the sample with these factors' levels. ``assigned`` varies as the arms do."""
-    if not factors:
+    if not levels:
         return sample
-    levels = {name: _levels(own, sample) for name, own in factors.items()}
     findings: list[Finding] = [
         _counted(name, own, sample, assigned) for name, own in levels.items()
     ]
@@ -95,7 +99,7 @@ def with_absorbed(sample: Sample, factors: Factors, assigned: Array | None = Non
         sample,
         absorbed=absorbed,
         sampling=sampling,
-        names=sample.names | {"absorb": ", ".join(factors)},
+        names=sample.names | {"absorb": ", ".join(levels)},
         findings=(*sample.findings, *findings),
         is_simple=sample.is_simple and not sampling.clustered,
     )
@@ -125,12 +129,10 @@ def _levels(columns: Sequence[pd.Series], sample: Sample) -> Index:
     return level
 
 
-def _counted(name: str, level: Index, sample: Sample, assigned: Array | None) -> AbsorbedLevels:
+def _counted(name: str, level: Index, sample: Sample, assigned: Array) -> AbsorbedLevels:
     rows, respondents = np.bincount(level), np.bincount(level, sample.seen)
-    one_arm = 0
-    if assigned is not None:
-        values = pd.DataFrame(assigned).groupby(level)
-        one_arm = int(((values.max() == values.min()).all(axis=1) & (rows > 1)).sum())
+    values = pd.DataFrame(assigned).groupby(level)
+    one_arm = int(((values.max() == values.min()).all(axis=1) & (rows > 1)).sum())
     return AbsorbedLevels(
         name, len(rows), int((respondents == 0).sum()), int((rows == 1).sum()), one_arm
     )

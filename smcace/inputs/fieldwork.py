@@ -128,7 +128,12 @@ def _check_visits(sample: Sample, names: Sequence[str], values: Array) -> None:
 
 
 def _gaps_filled(sample: Sample, values: Array, last: Index) -> Array:
-    """Predict a visit that is followed by a return from the nearest seen visit on either side."""
+    """
+    Predict a visit that is followed by a return from the last one that was seen before it.
+
+    A later visit would do better, but only those who stayed have one. Their filled values would
+    then tell of the outcome what no value of those who left can.
+    """
     is_seen, filled, count = ~np.isnan(values), values.copy(), values.shape[1]
     arms, roles = sample.arms[0], ("formula", "controls")
     terms = [own.values for role, own in sample.designs.items() if role in roles]
@@ -136,11 +141,10 @@ def _gaps_filled(sample: Sample, values: Array, last: Index) -> Array:
     for j in range(count - 1):
         gaps = ~is_seen[:, j] & (last > j + 1)
         before = np.where(is_seen[:, :j], np.arange(j), -1).max(axis=1, initial=-1)
-        after = j + 1 + is_seen[:, j + 1 :].argmax(axis=1)
-        for sides in np.unique(np.column_stack([before, after])[gaps], axis=0):
-            near, rows = sides[sides >= 0], gaps & (before == sides[0]) & (after == sides[1])
+        for visit in np.unique(before[gaps]).tolist():
+            near, rows = [visit] if visit >= 0 else [], gaps & (before == visit)
             if not (donors := is_seen[:, [j, *near]].all(axis=1)).any():
-                near, donors = near[:0], is_seen[:, j]
+                near, donors = [], is_seen[:, j]
             used, y = donors | rows, np.nan_to_num(values[:, j])
             design = whitened(beside(*terms, values[:, near])[used], sample.weights[used])
             mass = (sample.weights * donors)[used]

@@ -44,6 +44,9 @@ class ScaledSample:
         The rows' levels of each absorbed factor.
     visits, attended
         A column for each earlier visit, which is zero once a row has left; and how many it has.
+    is_crowded, has_few_completers
+        Whether the respondents are few for the terms, and whether they are for the visits. A
+        replicate keeps its sample's answers.
     """
 
     y: Array
@@ -65,6 +68,8 @@ class ScaledSample:
     levels: Levels
     visits: Array
     attended: Index
+    is_crowded: bool = False
+    has_few_completers: bool = False
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -144,6 +149,11 @@ class ScaledSample:
     def complete(self) -> Mask:
         """Whether a row has both its outcome and its treatment."""
         return self.seen if self.recorded is None else self.seen & self.recorded
+
+    @property
+    def curvature(self) -> Array:
+        """The columns by which predictions bend with some covariates; usually there are none."""
+        return self.designs.get("curvature", self.ones)[:, 1:]
 
     @property
     def baseline(self) -> Array:

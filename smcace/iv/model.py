@@ -253,7 +253,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         model = self._for_covariance(cov_type)
         with one_thread():
             fit = model._default.fit(model._sample, settings.checked(self._sample))
-            fit = model._with_fills_checked(model._with_allowance(fit))
+            fit = model._with_fills_checked(model._with_allowance(model._with_jackknife(fit)))
             fit = fit.finding(*model._first_stages(fit.effects))
         for caution in collapsed_odds(fit):
             warn(str(caution))

@@ -17,12 +17,14 @@ from smcace.core.linalg import Array, Mask, beside
 from smcace.core.threads import one_thread
 from smcace.core.whitening import whitened
 from smcace.errors import IdentificationError
-from smcace.estimands.two_stage import ReducedForm, TwoStage
+from smcace.estimands.two_stage import JackknifeTwoStage, ReducedForm, TooFewInstruments, TwoStage
 from smcace.estimators.allowance import open_rows
-from smcace.estimators.completed import CompletedOutcomes, Kind
+from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
 from smcace.estimators.fit import Fit
+from smcace.findings import Jackknife
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
+from smcace.inference.widening import spanning
 from smcace.iv.groups import Sides, group_signs, sides
 from smcace.missing.alpha import Alpha, Members
 from smcace.missing.completions import completion_of
@@ -32,6 +34,9 @@ from smcace.report.cautions import Caution, WeakInstruments, unreliable
 from smcace.report.comparison import Comparison
 from smcace.report.rivals import Question, comparison
 from smcace.report.sensitivity import Sensitivity
+
+# Jackknife IV counts if there are this many spare instruments, and it is so many errors away.
+_SPARE, _APART = 3, 0.2
 
 
 class Reanalysed(EffectModel):
@@ -83,6 +88,9 @@ class Reanalysed(EffectModel):
         return tuple(first_stages(reduced, self._treatments, own.take(self._first_stage_names())))
 
     def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
+        return self._weak_instruments(fit) + super()._cautions(target, fit)
+
+    def _weak_instruments(self, fit: Fit | None) -> list[Caution]:
         stages = [own for own in fit.findings if isinstance(own, FirstStage)] if fit else None
         return weak_instruments(self._first_stages() if stages is None else stages)
 
@@ -179,6 +187,24 @@ class Reanalysed(EffectModel):
     @property
     def _spans_classes(self) -> bool:
         return len(self._treatments) == 1 and self._has_arms
+
+    def _with_jackknife(self, fit: Fit) -> Fit:
+        """Widen the intervals to jackknife IV's, if many instruments set the two apart."""
+        treatments = self._treatments
+        if not treatments or len(self._spec.names("instruments")) - 1 < len(treatments) + _SPARE:
+            return fit
+        kind = partial(JackknifeTwoStage, treatments, self._lead)
+        rival = completed_outcomes(self._completion_of(fit), [kind])
+        try:
+            found = rival.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
+        except TooFewInstruments:
+            return fit
+        other = rival.inference(found.take(*self._coefficients))
+        usual, jackknifed = fit.effects.take(treatments), other.take(treatments)
+        if not (np.abs(jackknifed.values - usual.values) > _APART * usual.se).any():
+            return fit
+        fit = replace(fit, effects=spanning(fit.effects, other))
+        return fit.finding(Jackknife(float(jackknifed.values[0]), float(jackknifed.se[0])))
 
     def _with_allowance(self, fit: Fit) -> Fit:
         """A gap between the groups hardly moves a covariate's coefficient, so it gets its own."""

@@ -115,7 +115,7 @@ class IVResults(EffectResults, kind="IV results"):
         return found
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        weak: list[Any] = self.model._cautions("", self._fit)
+        weak: list[Any] = self.model._weak_instruments(self._fit)
         with_set = [replace(own, anderson_rubin=self._accepted(level)) for own in weak]
         return with_set + super()._own_cautions()
 

@@ -13,7 +13,7 @@ from smcace.estimands.two_stage import TooFewInstruments
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.findings import ArmsTaken, CovariateGaps
 from smcace.inputs import frames
-from smcace.inputs.absorbing import Factors, with_absorbed
+from smcace.inputs.absorbing import Factors, levels_of, with_absorbed
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.instruments import missing_assignment
@@ -42,7 +42,7 @@ def grouped(sample: Sample, factors: Factors, response_by: Any) -> Sample:
         for name, count in found.gaps:
             if "instruments" not in sample.designs and name in sources(*leading.columns):
                 raise missing_assignment(name, count, sample.nobs + found.dropped, "leading term")
-    sample = with_absorbed(sample, factors, leading.values[:, 1:])
+    sample = with_absorbed(sample, levels_of(sample, factors), leading.values[:, 1:])
     codes, labels, name = groups = response_groups(sample, leading, response_by)
     _check_groups(sample, groups)
     is_guessed = response_by is None and "instruments" not in sample.designs

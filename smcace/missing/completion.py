@@ -27,7 +27,7 @@ from smcace.core.linalg import (
     undetermined,
 )
 from smcace.core.projection import LinearProjection, Projection
-from smcace.core.whitening import new_directions, whitened
+from smcace.core.whitening import new_directions, take_whitened, whitened
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
@@ -220,7 +220,9 @@ class OutcomeRegression:
     @cached_property
     def _held(self) -> Array | None:
         """The design, if the group has it anyway."""
-        return self._group.span_of("outcome", "controls") if len(self._group.cells) == 1 else None
+        group = self._group
+        is_plain = len(group.cells) == 1 and not group.data.curvature.size
+        return group.span_of("outcome", "controls") if is_plain else None
 
     @cached_property
     def _terms(self) -> tuple[Array, Array]:
@@ -231,6 +233,9 @@ class OutcomeRegression:
             # To make up for a wrong, smoothed or unbalanced baseline, P needs all of its terms.
             base = whitened(beside(own, controls, group.cell[:, None]), group.weights)
             own = np.hstack([own, new_directions(group.v[:, 1:], base, group.weights)])
+        if group.data.curvature.size:
+            bends = take_whitened(group.data.curvature, group.rows)
+            own = beside(own, bends)
         return own, controls
 
     @property

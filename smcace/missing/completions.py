@@ -1,24 +1,47 @@
 """Which completion a sample needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from smcace.core.linalg import Array
+from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.completion import AbsorbedCompletion, AbsorbedUptakeCompletion
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
+from smcace.missing.crowded import (
+    CrowdedCompletion,
+    CrowdedSteppedCompletion,
+    CrowdedUptakeCompletion,
+    crowding,
+)
+from smcace.missing.curvature import with_curvature
 from smcace.missing.follow_up import FollowUpCompletion
 from smcace.missing.specification import Specification
 from smcace.missing.stepped import SteppedCompletion
 from smcace.missing.uptake import UptakeCompletion
 
 
+def examined(sample: Sample, spec: Specification, **labels: Array) -> ScaledSample:
+    """Return the scaled sample, with what its rows show that their completion will need."""
+    data = with_curvature(spec.scaled(sample, **labels), sample, spec)
+    is_crowded, has_few_completers = crowding(data, spec)
+    return replace(data, is_crowded=is_crowded, has_few_completers=has_few_completers)
+
+
 def completion_type(data: ScaledSample) -> type[Completion]:
     """Return the class that completes a sample's response groups."""
     if data.recorded is not None:
-        return AbsorbedUptakeCompletion if data.levels else UptakeCompletion
+        if data.levels:
+            return AbsorbedUptakeCompletion
+        # The regression that crowded rows share cannot take both visits and missing treatments.
+        is_crowded = data.is_crowded and not data.visits.size
+        return CrowdedUptakeCompletion if is_crowded else UptakeCompletion
     if data.visits.size:
-        return SteppedCompletion
-    return AbsorbedCompletion if data.levels and not data.seen.all() else Completion
+        return CrowdedSteppedCompletion if data.is_crowded else SteppedCompletion
+    if data.levels and not data.seen.all():
+        return AbsorbedCompletion
+    return CrowdedCompletion if data.is_crowded else Completion
 
 
 def completion_of(

@@ -25,7 +25,7 @@ from smcace.core.linalg import (
 from smcace.core.odds import LogitResponse, Odds, Response, SeparateResponses
 from smcace.core.projection import LinearProjection, Projection
 from smcace.core.sampling import Sampling
-from smcace.core.whitening import take_whitened, whitened_in_turn
+from smcace.core.whitening import new_directions, take_whitened, whitened_in_turn
 from smcace.errors import IdentificationError
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
@@ -147,6 +147,11 @@ class ResponseGroup:
     @property
     def cell(self) -> Array:
         return self.data.labels["cell"][self.rows]
+
+    @property
+    def tilting(self) -> "ResponseGroup":
+        """The group whose odds apply an alpha, and estimate it."""
+        return self
 
     def has_gaps(self, cell: Mask) -> bool:
         """Tell whether some of these rows lack their outcome."""
@@ -276,7 +281,10 @@ class ResponseGroup:
 
     @property
     def _beside_shadows(self) -> Array:
-        return self.v
+        """The shadow terms must tell more of the outcome than any visits do."""
+        if not self.data.visits.size:
+            return self.v
+        return beside(self.v, new_directions(self.data.visits[self.rows], self.v, self.weights))
 
     def _sd(self, design: Array) -> float:
         sd = residual_sd(design, self.tilt, self.weights * self.seen)

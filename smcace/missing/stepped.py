@@ -13,7 +13,7 @@ from smcace.core.linalg import Array, Mask, beside, take_rows
 from smcace.core.odds import Response
 from smcace.core.projection import LinearProjection
 from smcace.core.steps import Chain, Step, SteppedOdds, SteppedResponse
-from smcace.core.whitening import new_directions, take_whitened, whitened
+from smcace.core.whitening import take_whitened, whitened
 from smcace.errors import IdentificationError
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
@@ -44,11 +44,6 @@ class SteppedGroup(ResponseGroup):
     def chain(self, alpha: float) -> Chain:
         return cast(SteppedOdds, self.odds(alpha)).chain
 
-    @property
-    def _beside_shadows(self) -> Array:
-        """The shadow terms must tell more of the outcome than the visits do."""
-        return beside(self.v, new_directions(self.data.visits[self.rows], self.v, self.weights))
-
     @cached_property
     def steps(self) -> list[Step]:
         is_separate = self.members.baseline == "separate"
@@ -63,7 +58,8 @@ class SteppedGroup(ResponseGroup):
         if self.spec.has("response_instrument"):
             least = beside(least, self.design("response_instrument"))
         others = (self.borrowed(role).design for role in ("outcome", "controls"))
-        return least, self.u, beside(self.u, *self.cells, *others, self.augment)
+        bends = self.data.curvature[self.rows]
+        return least, self.u, beside(self.u, *self.cells, *others, self.augment, bends)
 
     def _steps_of(self, cell: Mask) -> Iterator[Step]:
         """Yield the steps from those who lack least to those who lack most."""

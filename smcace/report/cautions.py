@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from smcace.analyses.checks.design import NEAR_CERTAIN
 from smcace.estimators.fit import Fit
 from smcace.findings import Allowance, Finding, Heap, Normality, Overlap, ResidualShape, first
+from smcace.inputs.sample import Sample
 from smcace.mcmc.sace_checks import SkewedStrata
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number, p_value
@@ -18,6 +19,8 @@ from smcace.report.wording import FAILURES, NORMALITY_LEVEL, OVERLAP_ADVICE, not
 Limits = tuple[float, float]
 
 RISK, RISK_DIFFERENCE = (0.0, 1.0), (-1.0, 1.0)
+# A cluster dominates if it holds this share of an arm, and twice as much as the average one.
+_DOMINANT = 1 / 3
 
 
 class Caution(Finding):
@@ -282,6 +285,40 @@ class PoorOverlap(Caution, tag="poor overlap"):
         )
 
 
+class DominantCluster(Caution, tag="dominant cluster"):
+    """One of the ``clusters`` holds this ``share`` of some ``rows``, by weight."""
+
+    label = "one cluster dominates"
+    rows: str
+    share: float
+    clusters: int
+
+    def __str__(self) -> str:
+        return (
+            f"ONE CLUSTER DOMINATES. It holds {self.share:.0%} of {self.rows}, which lie in "
+            f"{self.clusters} clusters. The estimate largely rests on that cluster's own level, "
+            "which the data cannot measure, so the interval may be too short. Weights of one over "
+            "each cluster's size give the effect for the average cluster, with a sound interval."
+        )
+
+
+def dominant_cluster(sample: Sample) -> list[Caution]:
+    """Return a caution if one large cluster outweighs the small ones, in an arm or in all rows."""
+    sampling, found = sample.sampling, []
+    if not sampling.clustered:
+        return []
+    arms, names = np.zeros(sample.nobs, np.intp), ["the rows"]
+    if {"group", "assignment"} & sample.indicators.keys():
+        arms, names = sample.arms[0], [f"the rows with {label}" for label in sample.arms[1]]
+    for unit in (own.unit for own in (sampling, *sampling.crossed[:1]) if own.unit is not None):
+        for k, name in enumerate(names):
+            masses = np.bincount(unit, sample.weights * (arms == k))
+            share, count = float(masses.max() / masses.sum()), int(np.count_nonzero(masses))
+            if share > max(_DOMINANT, 2 / count):
+                found.append(DominantCluster(name, share, count))
+    return [max(found, key=lambda own: own.share)] if found else []
+
+
 class OutOfRange(Caution, tag="out of range"):
     """``value`` is the furthest from the ``limits`` of ``count`` estimates that are beyond them."""
 
@@ -334,6 +371,11 @@ def unreliable(fit: Fit) -> list[Caution]:
     if check and check.pvalue < NORMALITY_LEVEL:
         return [NotNormal(check.pvalue), *collapsed_odds(fit)]
     return collapsed_odds(fit)
+
+
+def of_design(sample: Sample) -> list[Caution]:
+    """Return the cautions that were found when a model was built."""
+    return [found for found in sample.findings if isinstance(found, Caution)]
 
 
 def labels(cautions: Iterable[Caution]) -> str:

@@ -60,7 +60,7 @@ def interval_method(inference: Inference) -> str:
         method = f"Wald, {t}" if counts else "Wald"
     if inference.allowance is not None and inference.allowance.any():
         method += ", plus the allowance"
-    return method + (", widened to cover other models of dropout" if inference.scenarios else "")
+    return method + (", widened to cover other models" if inference.scenarios else "")
 
 
 def _picker(frame: pd.DataFrame, key: Any) -> Any:

@@ -20,17 +20,23 @@ ALLOWING, AT_RANDOM = "Allowing for selective dropout", "If missing at random"
 
 
 class Subject(Finding, tag="subject"):
-    """What an ``effect`` and its outcome are called, and the ``limits`` of the measured values."""
+    """
+    What an ``effect`` and its outcome are called, and the ``limits`` of the measured values.
+
+    Without a few arms, an interval may be widened for other causes than who complies.
+    """
 
     effect: str
     outcome: str
     is_binary: bool
     limits: tuple[float, float] | None
+    has_arms: bool = True
 
     @classmethod
     def of(cls, sample: Sample, spec: Specification, target: str) -> Self:
         effect = titles.effect(sample, target)
-        return cls(effect, sample.outcome, spec.family == "binomial", sample.outcome_range)
+        is_binary, has_arms = spec.family == "binomial", len(spec.names("instruments")) < 5
+        return cls(effect, sample.outcome, is_binary, sample.outcome_range, has_arms)
 
     @property
     def event(self) -> str:
@@ -56,6 +62,9 @@ def table(fit: Fit, found: Verdict, name: str, alpha: float) -> Table:
     elif not is_at_random:
         rows["Selection model"] = fitted
     rows[AT_RANDOM] = fitted.by_sampling_alone() if is_at_random else plain["MAR"].inference()
+    if len(rows) == 1:
+        # The fit's own row keeps any widening.
+        rows[AT_RANDOM] = fitted
     if "complete cases" in plain:
         rows["Complete cases"] = plain["complete cases"].inference()
     cells = [
@@ -88,7 +97,7 @@ def overturning(found: Verdict, subject: Subject, follows_allowance: bool) -> st
     if math.isnan(tip.multiple):
         return ""
     if not tip.multiple:
-        return _without_allowance(found)
+        return _without_allowance(found, subject)
     if not tip.is_possible and tip.multiple > 1:
         return f"No values of the missing outcomes would {goal}."
     usual = "is usual in 48 real trials" if found.allowance == USUAL_ALLOWANCE else "you allowed"
@@ -117,14 +126,14 @@ def multiple(value: float) -> str:
     return f"{value:,.{2 if 0.95 <= value < 1.05 else 1 if value < 100 else 0}f}"
 
 
-def _without_allowance(found: Verdict) -> str:
+def _without_allowance(found: Verdict, subject: Subject) -> str:
     """Describe an interval that includes the threshold before any allowance is added."""
     included, excluded = "The effect is not significant", "The effect is significant"
     if found.threshold:
         included, excluded = (
             f"The interval {verb}cludes {found.threshold:g}" for verb in ("in", "ex")
         )
-    if not found.starts_at_random:
+    if not found.starts_at_random or (found.is_significant and not subject.has_arms):
         return f"{included} even without the allowance."
     if not found.is_significant:
         return f"{included} even if outcomes are missing at random."

@@ -8,7 +8,7 @@ from smcace.inputs.gaps import WEIGHT_ADVICE
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, STRONG_SHADOW, WEAK_SHADOW, Alpha
 from smcace.missing.specification import Specification
-from smcace.report.summary import p_value
+from smcace.report.summary import number, p_value
 
 NORMALITY_LEVEL = 0.01
 FAILURES = {
@@ -105,7 +105,39 @@ def note(finding: f.Finding) -> str:
             )
         case f.Visits(gaps=gaps) if gaps:
             subject = "1 missed visit was" if gaps == 1 else f"{gaps:,} missed visits were"
-            return f"{subject} followed by a return, and filled in from the visits on either side."
+            return f"{subject} followed by a return, and filled in from the other visits."
+        case f.UnequalAllocation(factors, least, most, is_averaged):
+            remedy = "Each level is weighted to make up for that, so the effect is the average one."
+            if not is_averaged:
+                remedy = (
+                    "A regression gives more weight to the levels with even shares. If the effect "
+                    "differs between them, nonignorable_cace gives its average."
+                )
+            where = " and ".join(factors)
+            return (
+                f"The share assigned differs by {where}, from {least:.0%} to {most:.0%}. {remedy}"
+            )
+        case f.Curvature(covariates):
+            return (
+                f"The outcome and dropout are both curved in {', '.join(covariates)}, so the "
+                "missing outcomes are predicted from a curve."
+            )
+        case f.SharedSlopes():
+            return (
+                "Few people completed the visits, so the arms share their slopes on earlier "
+                "visits, as in a mixed model."
+            )
+        case f.Pairs():
+            return (
+                "Most absorbed levels have one person in each arm. The estimate then also assumes "
+                "that the effect is the same in the levels that lost someone as in the others."
+            )
+        case f.Jackknife(value, se):
+            return (
+                "With this many instruments, two-stage least squares leans towards least squares. "
+                f"The intervals also cover those of jackknife IV, which gives {number(value, se)} "
+                f"(std err {number(se)}) for the first treatment."
+            )
         case f.LevelsAsUnits(count):
             return (
                 "The absorbed levels are small, so the errors treat the rows that they link as one "

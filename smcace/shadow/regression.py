@@ -1,5 +1,6 @@
 """A regression whose outcome goes missing in any way that the shadow variable does not affect."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.findings import ShadowStrength, first
 from smcace.inference.bootstrap import Seed
 from smcace.inference.estimates import Inference
+from smcace.inference.widening import spanning
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
@@ -25,7 +27,7 @@ from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
 from smcace.report import regressions as report
 from smcace.report import titles
 from smcace.report.alarms import warn_if_complete
-from smcace.report.cautions import Caution, WeakShadow, WrongLaw
+from smcace.report.cautions import Caution, WeakShadow, WrongLaw, of_design
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts, warn_of_fit
 from smcace.shadow.regression_checks import checked
@@ -224,6 +226,10 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
             maximum = PseudoMaximum(model._sample, self._spec, maxiter)
             fit = maximum.fit(model._sample, settings)
             fit, moments = checked(fit, maximum, model._sample, self._spec)
+        # The checks seldom see that counts are overdispersed.
+        is_count = self._spec.family == "poisson"
+        if moments and (is_count or report.contradictions(fit, self._spec, moments)):
+            fit = replace(fit, effects=spanning(fit.effects, moments))
         for alarm in report.shadow_alarms(fit, self._spec):
             warn(alarm)
         for caution in report.contradictions(fit, self._spec, moments):
@@ -283,7 +289,11 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
 
     @property
     def mean(self) -> Estimates:
-        """The fitted mean, averaged over respondents and nonrespondents."""
+        """
+        The fitted mean, averaged over respondents and nonrespondents.
+
+        For counts, or if a check fails, its interval also covers that of `by_moments`.
+        """
         return self._estimates(self._effects, titles.MEAN, self.notes, self._own_cautions())
 
     @property
@@ -294,6 +304,7 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
         is_weak = self.model._spec.missing and self.strength < WEAK_SHADOW
         cautions = report.contradictions(self._fit, self.model._spec, self._moments)
+        cautions += of_design(self.model._sample)
         return [*cautions, WeakShadow(self.strength)] if is_weak else cautions
 
     def _terms(self) -> list[str]:

@@ -23,7 +23,7 @@ from smcace.inputs.syntax import caller_scope
 from smcace.report import bounds as report
 from smcace.report import fits
 from smcace.report.alarms import warn_if_all_survived, warn_if_survivors_complete, warn_of
-from smcace.report.cautions import Caution
+from smcace.report.cautions import Caution, of_design
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -259,7 +259,7 @@ class BoundsResults(Results, kind="bounds results"):
         return imbens_manski(self._effects.take(OWN), alpha)
 
     def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        return report.cautions(self._fit)
+        return report.cautions(self._fit) + of_design(self.model._sample)
 
     def _own_notes(self) -> list[str]:
         return report.notes(self._fit, self.model._spec)

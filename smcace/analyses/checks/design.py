@@ -6,6 +6,7 @@ from scipy import special
 
 from smcace.analyses.checks.check import Bins, Check
 from smcace.analyses.derived import WEAK_FIRST_STAGE, first_stage_f
+from smcace.core.fixed_effects import is_constant_within
 from smcace.core.linalg import Array, add_to_rows, column_blocks, effective_size, sums_of_squares
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.instrument import Instrument
@@ -38,9 +39,13 @@ def first_stage(effects: Inference) -> Check:
 def poor_overlap(effects: ComplierEffects, spec: Specification) -> list[Overlap]:
     """Find the rows whose assignment the propensity terms make nearly certain."""
     e, z = effects.instrument.propensity.chances, effects.data.labels["assignment"]
-    if not (spec.has("propensity") and (rows := np.minimum(e, 1 - e) < NEAR_CERTAIN).any()):
+    if not (spec.has("propensity") or "allocation" in effects.data.labels):
         return []
-    sizes = (effective_size(effects.data.weights * own) for own in ((1 - z) / (1 - e), z / e))
+    mass = effects.data.weights * np.abs(effects.instrument.propensity.weights)
+    e = e[mass > 0]
+    if not (rows := np.minimum(e, 1 - e) < NEAR_CERTAIN).any():
+        return []
+    sizes = (effective_size(mass * own) for own in (1 - z, z))
     return [Overlap(float(e.min()), float(e.max()), int(rows.sum()), tuple(sizes))]
 
 
@@ -62,6 +67,9 @@ class Arms:
 
     def balance(self, table: pd.DataFrame) -> tuple[Check, pd.DataFrame]:
         table, w = table.drop(columns=list(self._spec.names("propensity")[1:])), self._data.weights
+        if (strata := self._data.labels.get("allocation")) is not None:
+            # The weights balance the strata by design.
+            table = table[[k for k in table if not is_constant_within(strata, table[k].to_numpy())]]
         if table.empty:
             return Check("not run", "no covariates"), pd.DataFrame()
         centred = np.array(table, float, order="F")

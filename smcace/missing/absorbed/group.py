@@ -18,15 +18,25 @@ from smcace.core.linalg import (
     take_rows,
     times,
 )
-from smcace.core.odds import Odds
+from smcace.core.odds import LogitResponse, Odds, Response
 from smcace.core.whitening import whitened
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.absorbed.prediction import Prediction, Predictor, Tilt, UptakePredictor
+from smcace.missing.absorbed.levels import SmallLevels, level_odds
+from smcace.missing.absorbed.prediction import (
+    Prediction,
+    Predictor,
+    Tilt,
+    UptakePredictor,
+    VisitPredictor,
+)
 from smcace.missing.absorbed.regression import cells_of
 from smcace.missing.alpha import Alpha
 from smcace.missing.group import Kernel, ResponseGroup
 from smcace.missing.specification import Specification
 from smcace.missing.variable import Completed
+
+# Odds that balance many terms fall on a few rows, so this share of their mean is added to each.
+_EVEN = 0.25
 
 
 class Residuals:
@@ -48,11 +58,13 @@ class Residuals:
         self.on_response_terms = self.on_all_terms = self._predictor()
         others = "outcome", "controls", "augment"
         roles = {spec.response_role(k) for k, _ in cells_of(data)}
-        if any({*spec.names(own)} - {*spec.names(role)} for own in others for role in roles):
+        if data.curvature.size:
+            self.on_all_terms = self._predictor(*others, "curvature")
+        elif any({*spec.names(own)} - {*spec.names(role)} for own in others for role in roles):
             self.on_all_terms = self._predictor(*others)
         self.tilt = self.on_response_terms.split(Completed(data.tilt)).residuals
         y = self.on_response_terms.split(Completed(data.y)).residuals.values
-        is_lone = data.seen & (self.on_response_terms.regression.effects.studentising == 0)
+        is_lone = data.seen & (self.on_response_terms.regression.studentising == 0)
         for _, rows in cells_of(data):
             # A cell needs some respondents to have odds, even if those then shift nothing.
             is_lone[rows] &= (data.seen & ~is_lone)[rows].any()
@@ -67,18 +79,24 @@ class Residuals:
             more = [data.designs[role][:, 1:] for role in others]
             designs = {k: whitened(beside(own, *more), data.weights) for k, own in designs.items()}
         terms = {k: designs[spec.names(role)][:, 1:] for k, role in roles.items()}
-        return (Predictor if data.recorded is None else UptakePredictor)(data, terms.__getitem__)
+        kind = VisitPredictor if data.visits.size else Predictor
+        return (kind if data.recorded is None else UptakePredictor)(data, terms.__getitem__)
 
     @cached_property
-    def spread(self) -> Array:
+    def spread(self) -> Completed:
         """The studentised residuals of what alpha multiplies, on all the terms."""
-        return self.on_all_terms.split(Completed(self.data.tilt)).residuals.values
+        return self.on_all_terms.split(Completed(self.data.tilt)).residuals
+
+    @cached_property
+    def with_levels(self) -> Array:
+        """What the terms leave of what alpha multiplies."""
+        return self.on_all_terms.regression.beyond_terms(self.data.tilt)
 
     @cached_property
     def shadows(self) -> Array:
         """The respondents' studentised residuals of the shadow terms, on the response terms."""
         regression, h = self.on_response_terms.regression, self.data.designs["shadow"][:, 1:]
-        rest = (h - regression.predicted(h)) * regression.effects.studentising[:, None]
+        rest = (h - regression.predicted(h)) * regression.studentising[:, None]
         return np.where(np.abs(rest) > 1e-7, rest, 0)
 
 
@@ -95,8 +113,38 @@ class AbsorbedGroup(ResponseGroup):
         return AbsorbedGroup(self.residuals, stated)
 
     @cached_property
+    def response(self) -> Response:
+        """Crowded odds balance only the cells, and any instrument for response."""
+        if not self.data.is_crowded:
+            return ResponseGroup.response.func(self)
+        terms = beside(np.ones(len(self.rows)), *self.cells)
+        if self.spec.has("response_instrument"):
+            terms = beside(terms, self.design("response_instrument"))
+        return LogitResponse(self.tilt, self.seen, self.weights, whitened(terms, self.weights))
+
+    @cached_property
+    def imbalance(self) -> dict[str, float]:
+        return {} if self.data.is_crowded else ResponseGroup.imbalance.func(self)
+
+    @cached_property
+    def likeness(self) -> Array:
+        """How far each residual stands for the nonrespondents', beyond what the odds say."""
+        factors = level_odds(self.residuals.data, self.is_member)[self.rows]
+        if self.data.is_crowded:
+            odds = ResponseGroup(self.data, self.spec, self.stated).odds(0.0).values
+            factors *= odds + odds[self.seen].mean() * _EVEN
+        return factors
+
+    @cached_property
+    def _small_levels(self) -> SmallLevels | None:
+        shared = self.residuals
+        if not SmallLevels.matter(shared.data):
+            return None
+        return SmallLevels(shared.data, self.is_member, shared.spread, shared.with_levels)
+
+    @cached_property
     def sd(self) -> float:
-        mass, rest = self.weights * self.seen, self.residuals.spread[self.rows]
+        mass, rest = self.weights * self.seen, self.residuals.spread.values[self.rows]
         sd = float(np.sqrt(mass @ rest**2 / mass.sum()))
         return (
             sd if self.data.is_continuous and sd > 1e-8 * self.data.tilt_sd else self.data.tilt_sd
@@ -141,7 +189,13 @@ class AbsorbedGroup(ResponseGroup):
             return [self.placed(on_residual - at_zero[1]), self.placed(on_tilt)]
 
         values = self.placed(~self.seen * (tilted.means - plain.means))
-        return Completed.of(values, [residuals, self.residuals.tilt], derivative)
+        shift = Completed.of(values, [residuals, self.residuals.tilt], derivative)
+        if self._small_levels is None:
+            return shift
+        alpha = Completed(np.full(len(values), odds.alpha))
+        if on_alpha is not None:
+            alpha = Completed.constant(odds.alpha, on_alpha, self.data.weights)
+        return shift.times(self._small_levels.factor(alpha))
 
 
 class _CellMeans:
@@ -149,14 +203,16 @@ class _CellMeans:
 
     def __init__(self, group: AbsorbedGroup, odds: Odds, residuals: Completed) -> None:
         self._odds, self._residuals = odds, residuals.values[group.rows]
-        self._cells = beside(*group.cells) * 1.0
-        self._masses = (odds.mass @ self._cells).clip(1e-300)
-        self.means = self._cells @ ((odds.mass * self._residuals) @ self._cells / self._masses)
+        self._cells, self._likeness = beside(*group.cells) * 1.0, group.likeness
+        mass = odds.mass * self._likeness
+        self._masses = (mass @ self._cells).clip(1e-300)
+        self.means = self._cells @ ((mass * self._residuals) @ self._cells / self._masses)
 
     def derivatives(self, load: Array) -> tuple[Array, Array, Array]:
         """Differentiate the nonrespondents' loaded sum in weights, residuals and alpha."""
         odds, cells = self._odds, self._cells
         per_mass = cells @ ((cells.T * (odds.weights * ~odds.seen)) @ load / self._masses[:, None])
+        per_mass *= self._likeness[:, None]
         target = per_mass * (self._residuals - self.means)[:, None]
         by_weight, slope = odds.weight_derivative(target)
         return by_weight + odds.values[:, None] * target, odds.values[:, None] * per_mass, slope

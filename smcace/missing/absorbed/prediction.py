@@ -1,7 +1,7 @@
 """The nonrespondents' values of a variable, from regressions that absorb the levels."""
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,47 @@ class Predictor:
         """Prepare to predict a variable that the respondents have."""
         split = self.split(variable)
         return lambda tilt: tilt.predicted(split)
+
+
+class VisitPredictor(Predictor):
+    """
+    Predicts for those who left after each visit, from all who stayed longer.
+
+    It works backwards from the completers. With shared slopes, that is the mixed model's estimate.
+    """
+
+    def __init__(self, data: ScaledSample, terms: Callable[[int], Array]) -> None:
+        super().__init__(data, terms)
+        has = data.attended[:, None] > np.arange(data.visits.shape[1])
+        visits = has * (data.visits - np.average(data.visits, 0, has))
+        visits /= np.sqrt(np.average(visits**2, 0, has)).clip(1e-300)
+        self._steps: list[tuple[Mask, CellRegression]] = []
+        for count in range(visits.shape[1], -1, -1):
+            if (lost := ~data.seen & (data.attended == count)).any():
+                own = partial(self._with, visits[:, :count])
+                stayed = data.seen | (data.attended > count)
+                self._steps.append((lost, CellRegression(data, stayed, own)))
+
+    def _with(self, visits: Array, group: int) -> Array:
+        return beside(self.terms(group), visits)
+
+    def of(self, variable: Completed) -> Prediction:
+        splits, filled = [], variable.scaled(self.data.seen)
+        for lost, regression in self._steps:
+            splits.append(split := Split(regression, filled))
+            filled = filled.plus(split.fitted.scaled(lost))
+
+        def predicted(tilt: Tilt) -> Completed:
+            shifts = Completed(np.zeros(len(tilt.rows)))
+            for (lost, regression), split in zip(self._steps, splits, strict=True):
+                # Those who stayed longer pass on their own shifts.
+                later = shifts.mean(self.data.weights, tilt.rows & regression.donors)
+                shifts = shifts.plus(
+                    tilt.shift(split.residuals).plus(later).scaled(lost & tilt.rows)
+                )
+            return filled.scaled(tilt.absent).plus(shifts)
+
+        return predicted
 
 
 class UptakePredictor(Predictor):
@@ -108,7 +149,7 @@ class UptakePredictor(Predictor):
     def _takers_shift(self, j: int, takers: float, cell: Mask) -> Completed:
         """Return how far odds of ``exp(-takers * treatment)`` move its residuals' mean."""
         residuals = Split(self._complete, Completed(self.data.treatments[:, j])).residuals
-        among = cell & (self._complete.effects.studentising > 0)
+        among = cell & (self._complete.studentising > 0)
         if not among.any():
             return Completed(np.zeros(len(cell)))
         values = np.exp(-takers * residuals.values)

@@ -10,12 +10,11 @@ from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Mask, beside, cross, gram, pseudo_inverse, row_blocks, times
 from smcace.core.projection import LinearProjection
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.absorbed.levels import PRIOR_ROWS, response_shares
 from smcace.missing.variable import Completed
 
 # A cell needs this many residuals for each slope of its own.
 _PER_TERM = 10
-# A level's own difference between the arms is shrunk as if by so many rows without one.
-_PRIOR_ROWS = 2
 
 
 def cells_of(data: ScaledSample) -> list[tuple[int, Mask]]:
@@ -24,15 +23,17 @@ def cells_of(data: ScaledSample) -> list[tuple[int, Mask]]:
     members = (
         (int(k), (group == k) & (cell == j)) for k in np.unique(group) for j in np.unique(cell)
     )
-    return [(k, rows) for k, rows in members if rows.any()]
+    # The rows that a follow-up sets aside are in no group.
+    return [(k, rows) for k, rows in members if k >= 0 and rows.any()]
 
 
 class CellRegression:
     """The regression among the ``donors``; ``terms`` gives a group's, less the intercept."""
 
     def __init__(self, data: ScaledSample, donors: Mask, terms: Callable[[int], Array]) -> None:
+        donors = donors & (data.labels["group"] >= 0)
         self.data, self.donors, self.mass = data, donors, data.weights * donors
-        self.effects = FixedEffects(data.levels, self.mass)
+        self.effects, self._terms = FixedEffects(data.levels, self.mass), terms
         design = self.effects.within(_by_cell(data, donors, terms), overwrite=True)
         self._fit = LinearProjection(design, self.mass)
         self.leverage = Leverage(data.sampling, self._fit, levels=self.effects.levels)
@@ -40,6 +41,28 @@ class CellRegression:
     def predicted(self, target: Array) -> Array:
         """Return every row's prediction; the target need be known for the donors alone."""
         return self.effects.fitted(target) + self._fit.fitted(target)
+
+    def beyond_terms(self, target: Array) -> Array:
+        """Return what the terms leave of a target: its levels' effects and its errors."""
+        design = _by_cell(self.data, self.donors, self._terms)
+        return self.donors * (target - design @ self._fit.coefficients(target))
+
+    @cached_property
+    def for_terms(self) -> Array | float:
+        """What restores the spread that many terms take from the residuals."""
+        if not self.data.is_crowded:
+            return 1.0
+        fit = self._fit
+        lever = times(fit.design, fit.inverse)
+        taken = 2 * self.mass * fit.squares()
+        taken -= np.einsum("ij,ij->i", lever @ gram(fit.design, self.mass**2), lever)
+        kept = 1 - taken * self.effects.studentising**2
+        return np.divide(1, np.sqrt(kept.clip(0)), out=np.zeros(len(kept)), where=kept > 1e-6)
+
+    @cached_property
+    def studentising(self) -> Array:
+        """What gives a residual its error's variance; 0 for a row that is fitted exactly."""
+        return self.effects.studentising * self.for_terms
 
     def lever(self, load: Array) -> Array:
         """Return the derivative of ``sum(load * predicted)`` in each target, over its mass."""
@@ -50,7 +73,7 @@ class CellRegression:
         """The effects of each arm of each level, and how far each row's is trusted."""
         levels = tuple(crossing(level, self.data.arms) for level in self.data.levels)
         count = np.min([np.bincount(level, self.donors)[level] for level in levels], axis=0)
-        return FixedEffects(levels, self.mass), count / (count + _PRIOR_ROWS)
+        return FixedEffects(levels, self.mass), count / (count + PRIOR_ROWS)
 
     def slopes(self, columns: Array, target: Array) -> list[Completed]:
         """Return the coefficients that further columns would have in this regression."""
@@ -78,6 +101,8 @@ def _by_cell(data: ScaledSample, donors: Mask, terms: Callable[[int], Array]) ->
         sharing[host] = sharing.get(host, rows) | rows
     blocks = [(rows, np.ones((len(rows), 1))) for _, rows in cells]
     blocks += [(rows, terms(cells[host][0])) for host, rows in sharing.items()]
+    for _, rows in cells:
+        blocks.append((rows, response_shares(data, donors, rows, has_residual)))
     # This is a fit's largest array, so it is filled in place, and row by row for sums by level.
     design = np.empty((len(donors), sum(own.shape[1] for _, own in blocks)))
     for some in row_blocks(len(design)):
@@ -107,6 +132,8 @@ class Split:
         self._rest = target.minus(self._additive)
         scale = Completed(effects.studentising, lambda own: effects.on_studentising(weights * own))
         self.residuals = self._rest.times(scale)
+        if regression.data.is_crowded:
+            self.residuals = self.residuals.scaled(regression.for_terms)
 
     @cached_property
     def fitted(self) -> Completed:
@@ -117,6 +144,8 @@ class Split:
         the donors are few.
         """
         regression, rest, errors = self._regression, self._rest.values, self._errors
+        if not regression.data.levels:
+            return self._additive
         (effects, trust), data = regression.by_arm, regression.data
         means = effects.fitted(rest)
 

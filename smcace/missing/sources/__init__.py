@@ -20,6 +20,7 @@ def described(group: ResponseGroup) -> Alpha:
     alpha = replace(group.stated, sd=group.sd)
     if not alpha.is_open:
         return alpha
+    group = group.tilting if group.spec.has_evidence else group
     if group.spec.has("response_instrument"):
         alpha = replace(alpha, instrument_strength=instrument_evidence(group).strength())
     return replace(alpha, strength=group.strength, moments=group.shadows.shape[1])
@@ -27,7 +28,7 @@ def described(group: ResponseGroup) -> Alpha:
 
 def best_evidence(group: ResponseGroup) -> Evidence:
     """Return a strong instrument for response, or else the stronger of it and the shadow terms."""
-    shadow = shadow_evidence(group)
+    shadow = shadow_evidence(group := group.tilting)
     if not group.spec.has("response_instrument"):
         return shadow
     instrument = instrument_evidence(group)
@@ -44,7 +45,7 @@ def estimate_alpha(
     The influence is that of the rows in ``group.reach``.
     """
     stated, limits = replace(described(group), search=search), search or group.stated.allowed
-    estimate = AlphaEstimate(stated)
+    estimate, group = AlphaEstimate(stated), group.tilting if group.spec.has_evidence else group
     for source in SOURCES:
         if estimate.alpha.is_open:
             estimate = _checked(

@@ -86,6 +86,7 @@ def _refit(
     evidence_of: Callable[[ResponseGroup], Evidence], grid: list[float], group: ResponseGroup
 ) -> float:
     """A replicate searches the same range as the fit."""
+    group = group.tilting
     if not (evidence := evidence_of(group)).moments:
         raise IdentificationError("The terms that identify alpha are constant.")
     return evidence.criterion(gmm.odds_at(group.response, grid)).estimate().alpha

@@ -15,6 +15,8 @@ from smcace.core.fixed_effects import FixedEffects
 from smcace.core.linalg import Array, beside, gram, inverse_root, times
 from smcace.core.odds import Odds
 from smcace.core.projection import LinearProjection
+from smcace.missing.absorbed.completion import AbsorbedCompletion
+from smcace.missing.absorbed.group import AbsorbedGroup
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, WEAK_SHADOW, Alpha
 from smcace.missing.completions import completion_type
 from smcace.missing.group import ResponseGroup
@@ -26,7 +28,10 @@ class _Moments(gmm.ShadowMoments):
     """The sums of the completed outcome times the instruments' residuals, which are ``h``."""
 
     def __init__(self, group: ResponseGroup) -> None:
-        self._completion, self._reach = completion_type(group.data)([group]), group.reach
+        kind = (
+            AbsorbedCompletion if isinstance(group, AbsorbedGroup) else completion_type(group.data)
+        )
+        self._completion, self._reach = kind([group]), group.reach
         self._data = data = self._completion.data
         self._mass = mass = data.weights * group.members.among(data.labels)
         self._effects, cell = FixedEffects(data.levels, mass), data.labels["cell"]

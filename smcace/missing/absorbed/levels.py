@@ -1,0 +1,135 @@
+"""What a level's own response, and its size, mean for the predictions in it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from smcace.core.fixed_effects import crossing
+from smcace.core.linalg import Array, Index, Mask, beside
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.variable import Completed
+
+# A factor needs this many levels, and a cell this many residuals, for slopes on response shares.
+_LEVELS, _RESIDUALS = 20, 40
+# A level's own figures are shrunk as if by so many average rows.
+PRIOR_ROWS = 2
+# Residuals that keep more than this share of their errors' skew need no correction.
+_SKEW_KEPT = 0.75
+# The correction for skew multiplies a shift by no more than the inverse of this.
+_LEAST = 0.4
+
+
+def response_shares(data: ScaledSample, donors: Mask, cell: Mask, has_residual: Mask) -> Array:
+    """
+    Return the share of donors in each arm of each row's level, as terms for one cell.
+
+    The effect may differ where more people leave. A share is left out if it varies too little among
+    the cell's residuals to say anything of its other rows, as in pairs.
+    """
+    columns, known, lacking = [np.empty((len(cell), 0))], cell & has_residual, cell & ~donors
+    if known.sum() < _RESIDUALS or donors.all():
+        return columns[0]
+    arms = data.arms
+    for level in (own for own in data.levels if own.max() + 1 >= _LEVELS):
+        for arm in range(arms.max() + 1):
+            rows, measured = (np.bincount(level, own * (arms == arm)) for own in (1, donors))
+            share = np.where(rows > 0, measured / rows.clip(1), measured.sum() / max(rows.sum(), 1))
+            share = share[level] - share[level[known]].mean()
+            if (spread := share[known].std()) > max(abs(share @ lacking) / cell.sum() / 1.5, 1e-9):
+                columns.append(share / spread)
+    return beside(*columns)
+
+
+def level_odds(data: ScaledSample, rows: Mask) -> Array:
+    """Return the odds of nonresponse among some rows in each one's level, over their overall odds."""
+    odds, rate = np.ones(len(rows)), data.seen[rows].mean()
+    for level in data.levels:
+        missing, measured = (
+            np.bincount(level, rows & own)[level] for own in (~data.seen, data.seen)
+        )
+        odds *= (missing / (1 - rate) + PRIOR_ROWS) / (measured / rate + PRIOR_ROWS)
+    return odds
+
+
+def is_paired(level: Index, arms: Index) -> bool:
+    """Tell whether most rows are the only ones of their arm in their level."""
+    cell = crossing(level, arms)
+    return bool((np.bincount(cell)[cell] == 1).mean() > 0.8)
+
+
+class SmallLevels:
+    """
+    The factor by which a tilt of residuals in small levels misses the nonrespondents' shift.
+
+    ``residuals`` are studentised, and ``whole`` also holds the levels' effects.
+    """
+
+    def __init__(self, data: ScaledSample, rows: Mask, residuals: Completed, whole: Array) -> None:
+        self._data, self._rows, self._level = data, rows, data.levels[0]
+        self._residuals, self._count = residuals, np.bincount(self._level, data.seen)[self._level]
+        self._among, cells = rows & data.seen & (self._count > 1), data.cells
+        mass = data.weights * data.seen
+        means = np.bincount(cells, mass * whole) / np.bincount(cells, mass).clip(1e-300)
+        self._whole = data.seen * (whole - means[cells])
+        self._total = np.bincount(self._level, self._whole)[self._level]
+
+    @staticmethod
+    def skew_kept(data: ScaledSample) -> Array:
+        """Return the share of its error's third moment that each studentised residual has."""
+        count = np.bincount(data.levels[0], data.seen)[data.levels[0]].clip(2)
+        return (count - 2) / np.sqrt(count * (count - 1))
+
+    @classmethod
+    def matter(cls, data: ScaledSample) -> bool:
+        """Tell whether a sample's finest levels are so small."""
+        return bool(data.levels) and cls.skew_kept(data)[data.seen].mean() < _SKEW_KEPT
+
+    def factor(self, alpha: Completed) -> Completed:
+        """A gamma law's mean moves by ``-alpha k2 / (1 + alpha k3 / (2 k2))``, for cumulants k."""
+        one = Completed(np.ones(len(self._rows)))
+        if not (self._among.any() and self._residuals.values[self._among].any()):
+            return one
+        shown, true = (_floored(one.plus(alpha.times(own).scaled(0.5))) for own in self._skews)
+        return shown.over(true).scaled(self._among_pairs)
+
+    def _mean(self, variable: Completed) -> Completed:
+        return variable.mean(self._data.weights, self._among)
+
+    @cached_property
+    def _skews(self) -> tuple[Completed, Completed]:
+        """The third cumulant over the second: of the residuals, and of the errors."""
+        squares, data = self._residuals.times(self._residuals), self._data
+        second, third = map(self._mean, (squares, squares.times(self._residuals)))
+        if (kept := self.skew_kept(data)[self._among].mean()) > 0.25:
+            errors = third.scaled(1 / kept)
+        else:
+            # Pairs' residuals are symmetric, but skewed errors make the large ones' levels high.
+            errors = self._mean(squares.minus(second).scaled(self._total))
+        errors = errors.over(second)
+        # The levels' effects add noise. An exponential law, or a rare event, is as skewed as this.
+        most = 2 * np.sqrt(second.values) if data.is_continuous else 1.0
+        is_free = np.abs(errors.values) < most
+        return third.over(second), errors.mapped(errors.values.clip(-most, most), 1.0 * is_free)
+
+    @cached_property
+    def _among_pairs(self) -> float:
+        """
+        The chance of nonresponse in complete pairs, over that in all.
+
+        The respondents' errors are selected as far as their own chance was high, and only complete
+        pairs inform the regression. A partner's outcome shows how that chance varies between pairs.
+        """
+        data, others = self._data, self._count - self._data.seen
+        rows = self._rows & (others > 0)
+        if not is_paired(self._level, data.arms) or rows.sum() < _RESIDUALS:
+            return 1.0
+        partner = ((self._total - self._whole) / others.clip(1))[rows]
+        errors = np.mean(self._residuals.values[self._among] ** 2)
+        between = max(np.mean(self._whole[data.seen] ** 2) - errors, errors / 10)
+        spread = np.cov(data.seen[rows], partner)[0, 1] ** 2 / between
+        rate, overall = data.seen[rows].mean(), data.seen[self._rows].mean()
+        return float(np.clip((1 - rate - spread / rate) / (1 - overall), 0, 1 / _LEAST))
+
+
+def _floored(variable: Completed) -> Completed:
+    return variable.mapped(variable.values.clip(_LEAST), 1.0 * (variable.values > _LEAST))

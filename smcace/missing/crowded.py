@@ -1,0 +1,165 @@
+"""
+The completion when the respondents are few for the terms, or for the visits.
+
+Odds that balance many terms use up alpha's tilt, so that a given alpha would move the missing
+outcomes too little. Alpha therefore tilts the residuals of one regression, as with absorbed effects.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+
+from smcace.core.linalg import Array
+from smcace.inputs.scaling import ScaledSample
+from smcace.missing.absorbed.completion import AbsorbedCompletion, AbsorbedUptakeCompletion
+from smcace.missing.absorbed.group import AbsorbedGroup, Residuals
+from smcace.missing.alpha import Alpha
+from smcace.missing.completion import Completion
+from smcace.missing.group import Kernel, OddsDiagnostics, ResponseGroup
+from smcace.missing.specification import Specification
+from smcace.missing.stepped import SteppedCompletion, SteppedGroup
+from smcace.missing.uptake import UptakeCompletion
+from smcace.missing.variable import Completed
+
+# With fewer slopes than this, little of the tilt is lost however small the sample.
+_SLOPES = 5
+# The loss, over the estimate's error, grows as the slopes in all cells over the root of the
+# respondents. At this ratio, opposite alphas of 0.8 per SD would lose about half an error.
+_RATIO = 1.5
+# A group needs this many completers for each term and visit, to have slopes of its own.
+_PER_TERM = 5
+
+
+def crowding(data: ScaledSample, spec: Specification) -> tuple[bool, bool]:
+    """Return a sample's `is_crowded` and `has_few_completers`."""
+    if data.seen.all() or spec.cell_is_shadow:
+        return False, False
+    roles = "outcome", "controls", *map(spec.response_role, spec.incomplete)
+    slopes = len({name for role in roles for name in spec.names(role)}) - 1 + len(spec.history)
+    concerned = data.pursued if spec.pursued is not None else np.ones(len(data.y), bool)
+    measured, missing = concerned & data.complete, concerned & ~data.seen
+    cells = np.count_nonzero(np.bincount(data.cells[missing]))
+    has_few_completers = False
+    if spec.history and data.recorded is None:
+        groups = data.arms, data.labels["group"]
+        counts = (measured[own == k].sum() for own in groups for k in np.unique(own[missing]))
+        has_few_completers = bool(min(counts, default=np.inf) < _PER_TERM * (slopes + 1))
+    is_crowded = slopes >= _SLOPES and slopes * cells > _RATIO * np.sqrt(measured.sum())
+    return bool(is_crowded) or has_few_completers, has_few_completers
+
+
+def _residuals_by_terms(data: ScaledSample) -> dict[object, Residuals]:
+    """Return the place where a sample's groups keep the regressions that they share."""
+    return {}
+
+
+class CrowdedGroup(ResponseGroup):
+    """A response group whose own odds serve at alpha = 0, and as weights."""
+
+    def __init__(self, data: ScaledSample, spec: Specification, stated: Alpha) -> None:
+        super().__init__(data, spec, stated)
+        # The groups share slopes, so every row can move alpha.
+        self.reach = slice(None)
+
+    def _of(self, stated: Alpha, kernel: Kernel | None) -> ResponseGroup:
+        return type(self)(self.data, self.spec, stated)
+
+    def restated(self, stated: Alpha) -> Self:
+        other = super().restated(stated)
+        vars(other).pop("tilting", None)
+        return other
+
+    @cached_property
+    def tilting(self) -> AbsorbedGroup:
+        known, terms = self.data.shared(_residuals_by_terms), (*self.spec.terms.items(),)
+        if terms not in known:
+            known[terms] = Residuals(self.data, self.spec)
+        return AbsorbedGroup(known[terms], self.stated)
+
+    @cached_property
+    def sd(self) -> float:
+        return self.tilting.sd
+
+    def calibrate(self, alphas: Sequence[float]) -> None:
+        self.tilting.calibrate(alphas)
+
+    def odds_diagnostics(self, alpha: float) -> OddsDiagnostics:
+        return (self.tilting if alpha else super()).odds_diagnostics(alpha)
+
+
+class CrowdedSteppedGroup(CrowdedGroup, SteppedGroup):
+    """The same if rows left after different visits, or may lack their treatment."""
+
+
+class CrowdedCompletion(Completion):
+    """Adds what alpha does to the residuals to the usual predictions under missing at random."""
+
+    @staticmethod
+    def _group(
+        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
+    ) -> ResponseGroup:
+        return CrowdedGroup(data, spec, stated)
+
+    def of_rows(
+        self, data: ScaledSample, stated: Sequence[Alpha], kernels: Sequence[Kernel | None] = ()
+    ) -> Self:
+        # Kernel odds balance no terms.
+        return cast(
+            Self, (Completion if any(kernels) else self).of(data, self.spec, stated, kernels)
+        )
+
+    @cached_property
+    def _tilted(self) -> AbsorbedCompletion:
+        kind = AbsorbedCompletion if self.data.recorded is None else AbsorbedUptakeCompletion
+        return kind([group.tilting for group in self.groups])
+
+    def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
+        if self.data.has_few_completers:
+            return self._tilted.part(k, alpha, alpha_influence)
+        at_random = super().part(k, 0.0)
+        if _is_known_zero(k, alpha, alpha_influence):
+            return at_random
+        moved = self._tilted.part(k, alpha, alpha_influence)
+        return at_random.plus(moved).minus(self._tilted.part(k, 0.0))
+
+
+class CrowdedSteppedCompletion(CrowdedCompletion, SteppedCompletion):
+    """The same with earlier visits. If few complete them, the groups share one regression."""
+
+    @staticmethod
+    def _group(
+        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
+    ) -> ResponseGroup:
+        return CrowdedSteppedGroup(data, spec, stated)
+
+
+class CrowdedUptakeCompletion(CrowdedSteppedCompletion, UptakeCompletion):
+    """The same when some rows lack their treatment."""
+
+    def parts(
+        self, k: int, alpha: float, alpha_influence: Array | None = None, takers: float = 0.0
+    ) -> list[Completed]:
+        at_random = super().parts(k, 0.0)
+        if _is_known_zero(k, alpha, alpha_influence) and not takers:
+            return at_random
+        tilted = cast(AbsorbedUptakeCompletion, self._tilted)
+        moves = zip(
+            tilted.parts(k, alpha, alpha_influence, takers), tilted.parts(k, 0.0), strict=True
+        )
+        return [
+            own.plus(to).minus(start) for own, (to, start) in zip(at_random, moves, strict=True)
+        ]
+
+    def _treated_outcome(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
+        at_random = super()._treated_outcome(k, 0.0, None)
+        if _is_known_zero(k, alpha, alpha_influence):
+            return at_random
+        tilted = cast(AbsorbedUptakeCompletion, self._tilted)
+        moved = tilted._treated_outcome(k, alpha, alpha_influence)
+        return at_random.plus(moved).minus(tilted._treated_outcome(k, 0.0, None))
+
+
+def _is_known_zero(k: int, alpha: float, influence: Array | None) -> bool:
+    return not alpha and (influence is None or not influence[:, k].any())
