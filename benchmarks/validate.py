@@ -64,9 +64,9 @@ def replicate(
     design = {k: v for k, v in options.items() if k in ("weights", "cluster", "propensity")}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
-            res = build(frame, **options).fit(
-                **settings, n_boot=N_BOOT["sign"], rng=seed, progress=False
-            )
+            if settings.get("estimator") == "ml":
+                settings["n_boot"] = N_BOOT["sign"]
+            res = build(frame, **options).fit(**settings, rng=seed, progress=False)
             row |= res.cace.summary_frame().loc["CACE"].to_dict()
             if check := first(Normality, res._fit.findings):
                 row["not normal"] = check.pvalue < NORMALITY_LEVEL
@@ -186,7 +186,8 @@ def shape(jobs: int) -> None:
 def paper_replicate(estimator: str, seed: int) -> pd.DataFrame:
     model = build(smcace.datasets.simulate_paper(rng=seed), **SHADOW)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        res = model.fit(estimator=estimator, n_boot=N_BOOT["paper"], rng=seed, progress=False)
+        n_boot = None if estimator == "robust" else N_BOOT["paper"]
+        res = model.fit(estimator=estimator, n_boot=n_boot, rng=seed, progress=False)
     if not res.identified:
         return pd.DataFrame()
     return pd.concat([res.cace.summary_frame(), res.summary_frame()])

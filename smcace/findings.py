@@ -151,7 +151,7 @@ class Curvature(Finding, tag="curvature"):
 
 
 class SharedSlopes(Finding, tag="shared slopes"):
-    """So few rows complete the visits that the arms share their slopes."""
+    """Some arm has so few respondents for its terms and visits that the arms share slopes."""
 
 
 class Pairs(Finding, tag="pairs"):
@@ -169,13 +169,15 @@ class Visits(Finding, tag="visits"):
     """
     The earlier visits. ``last_seen`` counts each of the ``arms``' rows by the last that they have.
 
-    Those counts start with no visit and end with the outcome. So many ``gaps`` were filled in.
+    Those counts start with no visit and end with the outcome. So many ``gaps`` were filled in,
+    either ``from_earlier`` visits or from those on both sides.
     """
 
     names: tuple[str, ...]
     arms: tuple[str, ...]
     last_seen: tuple[tuple[int, ...], ...]
     gaps: int
+    from_earlier: bool = False
 
 
 class LevelsAsUnits(Finding, tag="levels as units"):

@@ -32,7 +32,8 @@ def row(data=F, formula="seen ~ x | site", fit=None, **options):
 
 @pytest.mark.parametrize(("factors", "options", "estimate", "se"), PYFIXEST)
 def test_with_nothing_missing_both_models_equal_pyfixest(factors, options, estimate, se):
-    own = row(F, f"y ~ x | {factors}", {"cov_type": "HC0"}, **options)
+    # The share assigned differs by site. One stated chance for all gives the regression's weights.
+    own = row(F, f"y ~ x | {factors}", {"cov_type": "HC0"}, propensity="1", **options)
     close(own[["estimate", "se"]], [estimate, se])
     res = smcace.nonignorable_iv(f"y ~ x + [d ~ z] | {factors}", F, **options).fit(cov_type="HC0")
     close([res.params["d"], res.bse["d"]], [estimate, se])
@@ -60,25 +61,23 @@ def test_pairs_give_the_paired_t_test():
     close([res.tvalues.item(), res.df.item()], [paired.statistic, paired.df], 1e-7)
 
 
-@pytest.mark.parametrize("alpha", [0, 0.7])
-def test_pairs_with_dropout_by_hand(alpha):
+def test_pairs_with_dropout_at_random_give_the_complete_pairs_mean():
     data = fields.levels(0, 300, 2, (0.8, 0.8))
     pairs = data.pivot(index="level", columns="z", values="y")
-    gaps = (pairs[1] - pairs[0]).dropna()
-    residuals = (gaps - gaps.mean()) / np.sqrt(2)
-    shifts = [np.average(own, weights=np.exp(-alpha * own)) for own in (-residuals, residuals)]
-    expected = gaps.mean() + np.diff(shifts * pairs.isna().mean()).item()
-    res = cace(data, "y ~ 1 | level", treatment=None, fixed_alpha=alpha).fit()
-    close(res.itt.params, expected)
+    res = cace(data, "y ~ 1 | level", treatment=None, fixed_alpha=0).fit()
+    close(res.itt.params, (pairs[1] - pairs[0]).mean())
     assert "one cluster, of which there are 300" in text(res)
-    assert ("acts only roughly" in text(res)) == bool(alpha)
+    assert "also assumes that the effect is the same in the levels that lost someone" in text(res)
 
 
 def test_at_random_each_levels_arm_adds_its_own_shrunken_residual():
-    additive = smf.ols("seen ~ z + C(site)", F).fit().predict(F)
+    shares = F.seen.notna().groupby([F.site, F.z]).mean().unstack().add_prefix("share")
+    data = F.join(shares, on="site")
+    additive = smf.ols("seen ~ z + z:share0 + z:share1 + C(site)", data).fit().predict(data)
     rest = (F.seen - additive).groupby([F.site, F.z])
     filled = F.seen.fillna(additive + rest.transform("sum") / (rest.transform("count") + 2))
-    expected = smf.ols("y ~ z + C(site)", F.assign(y=filled)).fit().params["z"]
+    by_site = filled.groupby([F.site, F.z]).mean().unstack()
+    expected = np.average(by_site[1] - by_site[0], weights=F.groupby("site").size())
     close(cace(F, "seen ~ 1 | site", treatment=None, fixed_alpha=0).fit().itt.params, expected)
 
 
@@ -119,7 +118,9 @@ def test_idle_levels_are_counted_and_leave_the_effect_of_assignment_alone():
     res = cace(data, "y ~ 1 | site", treatment=None, fixed_alpha=0).fit()
     assert "27 levels: 1 with no respondent, 1 with one row, 1 with one arm" in text(res)
     assert res.nobs == len(data)
-    close(res.itt.params, cace(F, "y ~ 1 | site", treatment=None).fit().itt.params)
+    without = cace(data[data.site != 90], "y ~ 1 | site", treatment=None).fit()
+    close(without.itt.params, cace(F, "y ~ 1 | site", treatment=None).fit().itt.params)
+    close(res.itt.params, without.itt.params, 1e-3)
 
 
 def test_memory_grows_with_the_rows_and_not_with_the_levels():

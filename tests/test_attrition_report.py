@@ -50,12 +50,12 @@ def test_p_values_are_adjusted_by_holms_rule():
 def test_the_tests_of_attrition_are_regressions():
     frame = TRIAL.assign(r=TRIAL.y.notna() * 1)
     tests = smcace.attrition_report(
-        "y", frame, assignment="z", baseline="x2", controls="C(site)"
+        "y", frame, assignment="z", baseline="x2", controls="C(site)", propensity="1"
     ).tests
     response = smf.ols("r ~ z + C(site) + x2", frame).fit(cov_type="HC2")
     close(tests.iloc[0][["estimate", "se"]], [response.params["z"], response.bse["z"]])
-    selective = smf.ols("x2 ~ r * z + C(site)", frame).fit(cov_type="HC2")
-    for row, hypothesis in ((1, "z, r:z"), (2, "z, r:z, r")):
+    for row, strata, hypothesis in (1, "r * C(site)", "z, r:z"), (2, "C(site)", "z, r:z, r"):
+        selective = smf.ols(f"x2 ~ r * z + {strata}", frame).fit(cov_type="HC2")
         close(tests.pvalue.iloc[row], selective.wald_test(hypothesis, scalar=True).pvalue, 1e-8)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 
 import smcace
 from benchmarks import trials
@@ -53,11 +54,9 @@ def test_borrowing_for_many_nonrespondents_warns():
 def test_a_factor_as_fine_as_the_rows_leaves_alpha_its_effect():
     frame = trials.pairs(0, 1, 150)
     frame = frame.assign(y=frame.y.mask(frame.index % 5 == 0), d=frame.z)
-    moves = [
-        np.ptp(cace(frame, "y ~ 1", controls=own).sensitivity(0, [0, 0.5], scale="raw").estimates)
-        for own in ("x", "x + C(pair)")
-    ]
-    close(moves[1], moves[0], 0, 0.1)
+    grid = cace(frame, "y ~ 1", controls="x + C(pair)").sensitivity(0, [0, 0.5], scale="raw")
+    variance = smf.ols("y ~ z + x + C(pair)", frame).fit().scale
+    close(np.ptp(grid.estimates), 0.5 * variance * frame.y[frame.z == 1].isna().mean(), 0, 0.1)
 
 
 def test_many_sites_are_identified_and_named_once():

@@ -79,7 +79,9 @@ def test_job_corps():
 
 
 def test_oregon():
-    frame, design = public("oregon").query("numhh_list < 3"), {"cluster": "household_id"}
+    # The published figures are those of a regression on the households' sizes.
+    frame = public("oregon").query("numhh_list < 3")
+    design = {"cluster": "household_id", "propensity": "1"}
     report = smcace.attrition_report(
         "y_doc_survey", frame, assignment="z", treatment="d", controls="C(numhh_list)", **design
     )

@@ -19,7 +19,8 @@ RES = cace(TRIAL, shadow="x2").fit()
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cluster", [None, "cluster"])
 def test_with_nothing_missing_it_is_two_stage_least_squares(weights, cluster):
-    model = cace(COMPLETE, "y ~ x1", controls="x2 + C(site)", weights=weights, cluster=cluster)
+    design = {"weights": weights, "cluster": cluster, "propensity": "1"}
+    model = cace(COMPLETE, "y ~ x1", controls="x2 + C(site)", **design)
     res = model.fit(cov_type="HC0")
     iv = IV2SLS.from_formula(
         "y ~ 1 + x1 + x2 + C(site) + [d ~ z]", COMPLETE, weights=weights and COMPLETE[weights]

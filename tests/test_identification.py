@@ -31,7 +31,7 @@ def test_leaving_a_term_out_of_selection_gives_no_alpha_but_the_upgrade_step():
 
 
 def test_other_omitted_terms_do_not_dilute_a_named_shadow_variable():
-    frame, options = TRIAL.assign(site=TRIAL.index % 40), {"shadow": "x2", "selection": "x1"}
+    frame, options = TRIAL.assign(site=TRIAL.index % 10), {"shadow": "x2", "selection": "x1"}
     with_sites = cace(frame, controls="C(site)", **options).fit()
     close(with_sites.alpha.params, cace(frame, **options).fit().alpha.params, 1e-6)
 

@@ -114,7 +114,7 @@ def test_the_analyses_agree_with_refits(formula):
 
 @pytest.mark.parametrize("absorb", [None, "site"])
 def test_the_iv_model_gives_the_same_effect(absorb):
-    own = fit(F, "seen ~ 1", controls="x", fixed_alpha=0.5, absorb=absorb).cace
+    own = fit(F, "seen ~ 1", controls="x", fixed_alpha=0.5, absorb=absorb, propensity="1").cace
     iv = smcace.nonignorable_iv("seen ~ x + [taken ~ z]", F, fixed_alpha=0.5, absorb=absorb).fit()
     close(iv.summary_frame().loc["taken"], own.summary_frame().iloc[0], 1e-6)
 

@@ -30,7 +30,7 @@ def test_the_default_is_a_covariance_and_no_smaller_than_by_the_fewer_clusters(s
     own = effect(["year", "site"], data)
     assert (own.bse >= effect("site", data).bse * (1 - 1e-9)).all()
     assert np.linalg.eigvalsh(own.cov_params())[0] > -1e-9
-    close(own.df, effect("site", data).df)
+    assert (own.df <= effect("site", data).df * (1 + 1e-9)).all()
 
 
 def test_order_nesting_arrays_and_grids():

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from smcace.core.fixed_effects import FixedEffects
+from smcace.core.fixed_effects import FixedEffects, Levels, crossing
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     Array,
@@ -16,7 +16,7 @@ from smcace.core.projection import LinearProjection
 from smcace.core.whitening import new_directions, whitened
 from smcace.errors import DataError
 from smcace.estimands.compliers import ComplierEffects
-from smcace.findings import Finding
+from smcace.findings import Finding, UnequalAllocation, first
 from smcace.inference.linearised import Linearised
 from smcace.inference.wald import zero_test
 from smcace.inputs import coding, frames
@@ -24,6 +24,7 @@ from smcace.inputs.design import Column
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
 from smcace.missing.variable import Completed
 
@@ -38,12 +39,14 @@ class Attrition(Finding, tag="attrition"):
     labels: tuple[str, ...] = ()  # These name the two groups, if they are not a trial's arms.
 
 
-def differential_attrition(effects: ComplierEffects) -> Attrition:
+def differential_attrition(effects: ComplierEffects, completion: Completion) -> Attrition:
     """Compare the arms' response as the fit compares their outcomes."""
     data, z = effects.data, effects.data.labels["assignment"]
-    df = effects.degrees_of_freedom()[effects.names.index("ITT")]
-    found = effects(Completed(data.seen * 1.0)).take("ITT").inference(data.sampling, df)
-    low, high = (float(np.average(data.seen, weights=data.weights * (z == k))) for k in (0, 1))
+    df = effects.degrees_of_freedom(completion.sampling_factors)[effects.names.index("ITT")]
+    tracked = completion.for_everyone(Completed(data.seen * 1.0))
+    found = effects(tracked).take("ITT").inference(data.sampling, df)
+    mass = data.weights * completion.sampling_factors
+    low, high = (float(np.average(data.seen, weights=mass * (z == k))) for k in (0, 1))
     return Attrition((low, high), found.values.item(), found.bse.item(), found.pvalues().item())
 
 
@@ -98,48 +101,57 @@ def benchmark(
 
 
 class Baseline:
-    """A variable from before assignment, beside the model's other terms, where it is known."""
+    """A variable from before assignment, beside the design's strata, where it is known."""
 
-    def __init__(self, name: str, sample: Sample, spec: Specification, data: ScaledSample) -> None:
-        columns = {c.name: c for role in spec.terms for c in spec.columns(role)}
-        self.values = baseline_values(name, sample, spec)
-        self._data, self._known = data, ~np.isnan(self.values)
-        others = [c.name for c in spec.baseline_columns if name not in (c.name, *c.sources)]
-        self._others = sample.matrix(None, tuple(others))
+    def __init__(self, name: str, sample: Sample, completion: Completion) -> None:
+        self._data, spec = completion.data, completion.spec
+        values = baseline_values(name, sample, spec)
+        self._values = np.nan_to_num(values - np.nanmean(values))
+        self._weights = self._data.weights * ~np.isnan(values) * completion.sampling_factors
         # The design's strata are its propensity terms, and any factors among the controls.
         terms = [c.term for role in ("outcome", "controls") for c in spec.columns(role)]
         factors = {term for term in terms if terms.count(term) > 1 or term.startswith("C(")}
-        strata = spec.names("propensity")
-        self._is_stratum = np.array([n in strata or columns[n].term in factors for n in others])
-        self._effects = FixedEffects(data.levels, data.weights * self._known)
-        centred = np.nan_to_num(self.values - np.nanmean(self.values))
-        self._within = self._effects.within(centred[:, None])[:, 0] * self._known
+        if unequal := first(UnequalAllocation, sample.findings):
+            factors |= {*unequal.factors}
+        strata = [
+            c.name
+            for c in spec.baseline_columns
+            if name not in (c.name, *c.sources)
+            and c not in spec.columns("leading")[1:]
+            and (c.name in spec.names("propensity") or c.term in factors)
+        ]
+        self._strata = sample.matrix(None, tuple(strata))
 
     def selective_attrition(self, z: Array) -> tuple[float, float]:
         """
         Return the p-values of Ghanem, Hirshleifer and Ortiz-Becerra's tests.
 
-        They regress the variable on R, Z and RZ. If Z and RZ have no effect, the arms are alike
-        among respondents and among the rest; if R has none either, the respondents are like all.
+        The first asks if the arms are alike among each stratum's respondents, and among its
+        others. The second asks if all four groups are alike within the strata.
         """
-        data, x, others = self._data, self._within, self._others
-        weights = data.weights * self._known
-        seen, within = data.seen * 1.0, self._effects.within
-        strata = whitened(beside(others[:, 0], within(others[:, self._is_stratum])), weights)
-        with_response = whitened(beside(strata, within(seen[:, None])), weights)
-        by_arm = new_directions(within(np.array([z, z * seen]).T), with_response, weights)
-        design = beside(with_response, by_arm)
+        data, strata, seen = self._data, self._strata, self._data.seen
+        by_arm = beside(1.0 * z, 1.0 * z * seen)
+        by_response = tuple(crossing(level, seen.astype(np.intp)) for level in data.levels)
+        return (
+            self._pvalue(by_arm, beside(strata, strata * seen[:, None]), by_response),
+            self._pvalue(beside(1.0 * seen, by_arm), strata, data.levels),
+        )
+
+    def _pvalue(self, tested: Array, given: Array, levels: Levels) -> float:
+        """Test some columns in the variable's regression on them, on others and on any levels."""
+        weights, sampling = self._weights, self._data.sampling
+        within = FixedEffects(levels, weights).within
+        x = within(self._values[:, None])[:, 0] * (weights > 0)
+        given = whitened(beside(given[:, 0], within(given[:, 1:])), weights)
+        design = beside(given, new_directions(within(tested), given, weights))
         # Absorbed levels hold the intercept.
-        fit = LinearProjection(design[:, bool(data.levels) :], weights)
-        leverage = Leverage(data.sampling, fit, levels=data.levels)
+        leverage = Leverage(
+            sampling, LinearProjection(design[:, bool(levels) :], weights), levels=levels
+        )
         errors = leverage.corrected(residuals(design, x, weights))
         # The columns are orthogonal, so each one's sum is its coefficient, up to a factor.
-        totals, influence = (weights * x) @ design, (weights * errors)[:, None] * design
-        one, other = (
-            zero_test(totals[first:], influence[:, first:], data.sampling)
-            for first in (with_response.shape[1], strata.shape[1])
-        )
-        return one, other
+        own = design[:, given.shape[1] :]
+        return zero_test((weights * x) @ own, (weights * errors)[:, None] * own, sampling)
 
 
 def single_terms(spec: Specification, *roles: str) -> Sequence[str]:

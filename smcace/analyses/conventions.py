@@ -20,14 +20,20 @@ def _arms(data: ScaledSample) -> list[Mask]:
 
 
 class ResponseLogits:
-    """A logit of being complete in each arm, on the model's terms; ``chances`` are its fit."""
+    """
+    A logit of being complete in each arm, on the model's terms; ``chances`` are its fit.
+
+    After a follow-up it concerns the pursued alone.
+    """
 
     def __init__(self, data: ScaledSample, complete: Mask) -> None:
         self._complete = complete
         roles = (own[:, 1:] for role, own in data.designs.items() if role.startswith("selection"))
         terms, self._data, self._arms = beside(data.adjusters, *roles), data, []
         self.chances = np.ones(len(data.y))
-        for rows in map(np.flatnonzero, _arms(data)):
+        concerned = data.pursued if "follow_up" in data.labels else True
+        arms = (np.flatnonzero(own & concerned) for own in _arms(data))
+        for rows in filter(len, arms):
             weights = data.weights[rows]
             design = whitened(take_whitened(terms, rows), weights)
             self.chances[rows] = fitted_probabilities(design, self._complete[rows] * 1.0, weights)
@@ -48,8 +54,9 @@ class ResponseLogits:
         return total
 
 
-def kling_liebman(data: ScaledSample, k: float) -> Completed:
+def kling_liebman(completion: Completion, k: float) -> Completed:
     """Fill in each arm's respondents' mean: k of their SDs above if assigned, and below if not."""
+    data = completion.data
     y, parts, shift = data.y.copy(), [], k * (2 * data.labels["assignment"] - 1)
     # A coefficient other than the arms' has two sides that cut across them.
     sides, arms = data.labels["assignment"], _arms(data)
@@ -57,7 +64,7 @@ def kling_liebman(data: ScaledSample, k: float) -> Completed:
         arms = [sides == 0, sides == 1]
     for rows in arms:
         absent = rows & ~data.seen
-        share = data.weights * (rows & data.seen)
+        share = data.weights * completion.sampling_factors * (rows & data.seen)
         share /= share.sum()
         errors = data.y - share @ data.y
         sd = np.sqrt(share @ errors**2)

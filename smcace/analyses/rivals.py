@@ -17,6 +17,7 @@ from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.completion import Completion
 from smcace.missing.variable import Completed
 
 
@@ -40,7 +41,7 @@ class Rivals:
         return self._estimand(completion.outcome([0.0] * len(completion.groups)))
 
     def _among_respondents(self, factors: Array) -> tuple[Estimand, Linearised]:
-        respondents = self._data.resampled(factors)
+        respondents = self._data.resampled(factors * self._default.completion.sampling_factors)
         estimands = (kind(respondents) for kind in self._default.kinds)
         try:
             estimand = next(own for own in estimands if self._target in own.names)
@@ -88,9 +89,9 @@ class Rivals:
         return self.filled(Completed(np.where(data.seen, data.y + data.centre, fill)))
 
 
-def regression_on_treatment(data: ScaledSample, rows: Mask) -> Inference:
+def regression_on_treatment(completion: Completion, rows: Mask) -> Inference:
     """Return the coefficient of treatment received among these respondents."""
-    data = data.resampled(rows * 1.0)
+    data = completion.data.resampled(rows * completion.sampling_factors)
     return adjusted_gap(data, data.baseline, data.treatments[:, 0], data.y)
 
 
@@ -106,9 +107,11 @@ def require_treatments(data: ScaledSample) -> None:
         raise NoRival("missing treatment")
 
 
-def latent_ignorability(data: ScaledSample) -> Inference:
+def latent_ignorability(completion: Completion) -> Inference:
     """Regress among the responding compliers, treated and not, and predict for all compliers."""
-    require_treatments(data)
+    require_treatments(data := completion.data)
+    if "follow_up" in data.labels:
+        data = data.resampled(completion.sampling_factors)
     x, d = data.baseline, data.labels["treatment"]
     instrument = data.shared(Instrument).along(x)
     takers = instrument.total(d)[0]

@@ -126,7 +126,7 @@ class Shifts:
         self._values = np.concatenate([part.values for part in parts])
         self._totals = self._sampling.totals(beside(*(part.influence for part in parts)))
         self._cov = self._sampling.covariance_of(self._totals)
-        self._is_binary, self.sd = not default.data.is_continuous, default.data.shared(shift_unit)
+        self._ceiling, self.sd = completion.spec.ceiling, default.data.shared(shift_unit)
         predictions = completion.predictions.values
         self._predictions = [predictions[rows] for rows in self._members]
 
@@ -196,8 +196,10 @@ class Shifts:
             return np.nan
         # Here the estimate is at the threshold, or else every shifted risk is 0 or 1.
         end = -distance / slope
-        if self._is_binary:
-            farthest = 1 + max(np.abs(risks).max(initial=0) for risks in self._predictions)
+        if self._ceiling:
+            farthest = self._ceiling + max(
+                np.abs(risks).max(initial=0) for risks in self._predictions
+            )
             end = np.sign(end) * farthest / np.abs(direction).max()
         elif not critical:
             return float(end)
@@ -216,7 +218,8 @@ class Shifts:
         moved = (
             risks + shift for risks, shift in zip(self._predictions, shifts, strict=True) if shift
         )
-        if not (self._is_binary and any(((risks < 0) | (risks > 1)).any() for risks in moved)):
+        most = self._ceiling
+        if not (most and any(((risks < 0) | (risks > most)).any() for risks in moved)):
             factors = np.r_[1, shifts]
             return self._values @ factors, lambda: self._se(self._totals @ factors)
         part = self._estimand(self._completion.shift(shifts @ self._members)).take(self._target)
@@ -230,10 +233,10 @@ class Shifts:
         return float(np.sqrt(self._sampling.covariance_of(totals[:, None]).item()))
 
     def _mean(self, side: int, shift: float) -> float:
-        """Return the mean of one side's missing outcomes, after a shift."""
+        """Return the mean of one side's missing outcomes after a shift; for an event, its risk."""
         if not len(outcomes := self._predictions[side] + shift):
             return np.nan
-        outcomes = outcomes.clip(0, 1) if self._is_binary else outcomes
+        outcomes = (outcomes / self._ceiling).clip(0, 1) if self._ceiling else outcomes
         return float(np.average(outcomes, weights=self._weights[self._members[side]]))
 
 

@@ -1,24 +1,32 @@
 """One call from a study's frame to its attrition report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from smcace.analyses.shifts import check_threshold
+from smcace.attrition import contrasts
+from smcace.attrition.contrasts import Contrast
 from smcace.attrition.outcome import Given, Model, analysed
 from smcace.cace.model import NonignorableCACE
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
 from smcace.inference.estimates import critical_value
 from smcace.inputs import frames
+from smcace.inputs.frames import text_name
+from smcace.inputs.rows import subset_mask
 from smcace.inputs.syntax import caller_scope, quote, split_outside_brackets
 from smcace.iv.model import NonignorableIV
+from smcace.report.attrition.analysis import OutcomeAnalysis
 from smcace.report.attrition.flow import Flow
 from smcace.report.attrition.report import AttritionReport
 from smcace.report.attrition.study import Study
 
+# An outcome, and the arm that is compared if there are several.
+Key = tuple[str, str | None]
 _OF_ALPHA = "shadow", "response_instrument", "fixed_alpha", "alpha_sign", "transform", "follow_up"
 
 
@@ -28,9 +36,10 @@ def attrition_report(
     *,
     assignment: str | None = None,
     treatment: str | None = None,
+    reference: Any = None,
     terms: str | None = None,
     target: str | None = None,
-    baseline: str | Mapping[str, str] | None = None,
+    baseline: str | Sequence[str] | Mapping[str, str] | None = None,
     reasons: str | None = None,
     threshold: float | Mapping[str, float] = 0.0,
     level: float = 0.95,
@@ -49,14 +58,18 @@ def attrition_report(
     data : DataFrame
         Everyone who was assigned, nonrespondents included.
     assignment, treatment : str, optional
-        With both the effect is the CACE; without a treatment, that of assignment.
+        With both the effect is the CACE; without a treatment, that of assignment. If there are
+        more than two arms, each is compared with the reference alone.
+    reference : optional
+        The control arm's label. It is needed unless a label such as "placebo" or 0 leaves no doubt.
     terms : str, optional
         In their place, the right side of a formula for `nonignorable_iv`, such as ``"C(arm)"`` or
         ``"age + [dose ~ z]"``.
     target : str, optional
-        With ``terms``, the coefficient to report; by default the first treatment's or arm's.
-    baseline : str or dict, optional
-        The column that holds each outcome before assignment, by outcome or for all. It joins the
+        With ``terms``, the coefficient to report; by default the first treatment's or arm's. An
+        arm's comes from the rows of the two arms that it compares.
+    baseline : str, list or dict, optional
+        The column that holds each outcome before assignment: for all, or one for each. It joins the
         controls, is tested for selective attrition, and describes who left.
     reasons : str, optional
         A column that says why a row's outcomes are missing, for the flow diagram.
@@ -92,7 +105,7 @@ def attrition_report(
     >>> report.frame.loc[("y", "MAR"), ["respondents", "rows"]].tolist()
     [2178, 3000]
     """
-    names = [outcomes] if isinstance(outcomes, str) else list(outcomes)
+    names = list(map(text_name, outcomes if is_list_like(outcomes) else [outcomes]))
     if not names or len(set(names)) < len(names):
         raise ValueError(f"outcomes must name each outcome once; got {outcomes!r}.")
     if (terms is None) == (assignment is None) or (treatment if terms else target):
@@ -104,44 +117,101 @@ def attrition_report(
             "errors. Otherwise build one outcome's model, and pass that option to its fit()."
         )
     frame, scope = frames.as_frame(data), caller_scope(options.pop("eval_env", None))
-    by_outcome = _by_outcome(options | {"baseline": baseline, "threshold": threshold}, names)
-    given: list[Given] = []
+    by_outcome = _by_outcome(
+        options | {"baseline": _baselines(baseline, names), "threshold": threshold}, names
+    )
+    roles = (
+        {"reference": reference} if terms else {"assignment": assignment, "treatment": treatment}
+    )
+    given: dict[Key, Given] = {}
     for name, own in by_outcome.items():
         before, margin = own.pop("baseline", None), own.pop("threshold", 0.0)
         check_threshold(margin)
-        own |= {} if terms else {"assignment": assignment, "treatment": treatment}
-        own["eval_env"] = scope
-        model = _model(name, frame, terms, before, dict(own))
-        visits = () if isinstance(model, str) else model._sample.history
-        # Each visit is an outcome in turn, for which no alpha need be named.
-        own = {key: value for key, value in own.items() if key not in _OF_ALPHA}
-        earlier = [
-            _model(visit, frame, terms, before, own | {"history": visits[:k]})
-            for k, visit in enumerate(visits)
-        ]
-        given.append(Given(model, before, earlier, margin))
-    found = run_tasks(
-        partial(analysed, level, target), given, label="outcomes", n_jobs=n_jobs, progress=progress
+        own |= roles | {"eval_env": scope}
+        build = partial(_model, frame=frame, terms=terms, baseline=before)
+        rows = subset_mask(frame, own.get("subset"))
+        if terms is None:
+            found = contrasts.by_assignment(frame, assignment, reference, rows)
+        else:
+            whole = build(name, options=own)
+            found = [
+                contrasts.by_target(whole, target, rows)
+                if isinstance(whole, NonignorableIV)
+                else Contrast({})
+            ]
+        for narrowed, arm in found:
+            model, visits = _with_visits(build, name, own | narrowed)
+            if isinstance(model, NonignorableIV):
+                contrasts.require_reference(model, model._effect(target))
+            given[name, arm] = Given(model, before, visits, margin)
+    analyse = partial(analysed, level, target)
+    results = run_tasks(
+        analyse, list(given.values()), label="outcomes", n_jobs=n_jobs, progress=progress
     )
-    analyses = dict(zip(names, found, strict=True))
-    fitted = {
-        k: model for k, (model, *_) in zip(names, given, strict=True) if not analyses[k].failure
-    }
-    if not fitted:
-        raise DataError(f"No outcome can be fitted. {names[0]!r}: {found[0].failure}")
-    models = {name: model for name, model in fitted.items() if not isinstance(model, str)}
     why = None if reasons is None else frames.column(frame, reasons, "reasons")
-    flow = Flow.of([model._sample for model in models.values()], analyses, why)
-    designs = {name: (model._sample, model._spec) for name, model in models.items()}
+    return _report(given, dict(zip(given, results, strict=True)), why, target, level)
+
+
+def _report(
+    given: Mapping[Key, Given],
+    analyses: Mapping[Key, OutcomeAnalysis],
+    reasons: pd.Series | None,
+    target: str | None,
+    level: float,
+) -> AttritionReport:
+    models = {
+        key: model
+        for key, (model, *_) in given.items()
+        if not (isinstance(model, str) or analyses[key].failure)
+    }
+    titles = {key: ", ".join(filter(None, key)) for key in given}
+    if not models:
+        key, own = next(iter(analyses.items()))
+        raise DataError(f"No outcome can be fitted. {titles[key]!r}: {own.failure}")
+    flows = []
+    for arm in dict.fromkeys(arm for _, arm in models):
+        keys = [key for key in models if key[1] == arm]
+        samples = [models[key]._sample for key in keys]
+        flows.append(Flow.of(samples, {key[0]: analyses[key] for key in keys}, reasons))
+    designs = {titles[key]: (model._sample, model._spec) for key, model in models.items()}
     study = Study.of(designs, next(iter(models.values()))._effect(target))
-    return AttritionReport(analyses, flow, study, level)
+    by_arm = {titles[name, arm]: (name, arm) for name, arm in given if arm}
+    named = {titles[key]: own for key, own in analyses.items()}
+    return AttritionReport(named, Flow.joined(flows), study, level, by_arm)
+
+
+def _with_visits(
+    build: Callable[..., Model | str], outcome: str, options: dict[str, Any]
+) -> tuple[Model | str, list[Model | str]]:
+    """Return an outcome's model, and one for each earlier visit, for which no alpha is needed."""
+    model = build(outcome, options=options)
+    visits = () if isinstance(model, str) else model._sample.history
+    options = {key: value for key, value in options.items() if key not in _OF_ALPHA}
+    return model, [
+        build(own, options=options | {"history": visits[:k]}) for k, own in enumerate(visits)
+    ]
+
+
+def _baselines(baseline: Any, names: Sequence[str]) -> dict[str, str]:
+    """Return each outcome's baseline, from one for all, a list in their order, or a dict."""
+    if isinstance(baseline, Mapping):
+        return {text_name(k): text_name(own) for k, own in baseline.items() if own is not None}
+    listed = list(baseline) if is_list_like(baseline) else [baseline] * len(names)
+    if len(listed) != len(names):
+        raise ValueError(
+            f"baseline must name one column for each of the {len(names)} outcomes; got "
+            f"{len(listed)}. Pass further covariates as controls=."
+        )
+    return _baselines(dict(zip(names, listed, strict=True)), names)
 
 
 def _by_outcome(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Return each outcome's options."""
     found: dict[str, dict[str, Any]] = {name: {} for name in names}
     for key, value in options.items():
-        values = value if isinstance(value, Mapping) else dict.fromkeys(names, value)
+        values = dict.fromkeys(names, value)
+        if isinstance(value, Mapping):
+            values = {text_name(name): own for name, own in value.items()}
         if strays := [name for name in values if name not in found]:
             raise ValueError(
                 f"{key} names {frames.listing(strays)}, which is not among the outcomes."
@@ -159,8 +229,10 @@ def _model(
     options: dict[str, Any],
 ) -> Model | str:
     """Return an outcome's model, or the reason why there is none."""
-    controls = options.pop("controls", None) or []
-    controls = [controls] if isinstance(controls, str) else list(controls)
+    options = dict(options)
+    controls = options.pop("controls", None)
+    controls = [] if controls is None else controls if is_list_like(controls) else [controls]
+    controls = list(map(text_name, controls))
     if baseline and baseline not in controls:
         controls.append(baseline)
     left, *controls = (quote(name) if name in frame else name for name in (outcome, *controls))
@@ -169,7 +241,7 @@ def _model(
             return NonignorableCACE.from_formula(
                 f"{left} ~ 1", frame, controls=controls or None, **options
             )
-        # The terms stay first, since a regression's first term leads it.
+        # The terms stay first, since by default a regression's first term leads it.
         own, *absorbed = split_outside_brackets(terms, "|")
         formula = "|".join([" + ".join([f"{left} ~ {own}", *controls]), *absorbed])
         return NonignorableIV.from_formula(formula, frame, **options)

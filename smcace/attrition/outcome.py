@@ -67,8 +67,9 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
     by = next(iter(model._groupings(target).values()))
     sides, selective = model._sides(by), (np.nan, np.nan)
     if baseline and spec.missing:
-        selective = Baseline(baseline, sample, spec, model._default.data).selective_attrition(sides)
+        selective = Baseline(baseline, sample, model._default.completion).selective_attrition(sides)
     controls, (arms, labels) = sample.seen & model._controls(target), sample.arms
+    mass = sample.weights * model._default.completion.sampling_factors
     options: dict[str, Any] = {"benchmark": baseline or [], "target": target, "level": level}
     is_allowed_for = bool(fit.allowance) and not fit.is_selective
     # The robustness paragraph describes the allowance.
@@ -80,7 +81,7 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
         robustness=res.robustness(given.threshold, **options) if spec.incomplete else None,
         attrition=model._attrition(target) if spec.missing else None,
         selective=selective,
-        control_mean=float(np.average(sample.y[controls], weights=sample.weights[controls])),
+        control_mean=float(np.average(sample.y[controls], weights=mass[controls])),
         first_stage=res._first_stage_figures(),
         counts=np.bincount(2 * arms + ~sample.seen, minlength=2 * len(labels)).reshape(-1, 2),
         missing_rows=tuple(sample.rows[~sample.seen & (arms == k)] for k in range(len(labels))),

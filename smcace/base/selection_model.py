@@ -14,6 +14,7 @@ from smcace.base.model import Model
 from smcace.base.options import check_together
 from smcace.core.linalg import Array, residual_sd
 from smcace.core.links import LOG_ODDS
+from smcace.core.threads import one_thread
 from smcace.errors import check_choice
 from smcace.estimators.allowance import with_allowance
 from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
@@ -22,9 +23,10 @@ from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.response import pursued_counts, with_response_instrument
 from smcace.inputs.sample import Sample, transform_name
+from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of, examined
+from smcace.missing.completions import completion_of, examined, prepared
 from smcace.missing.group import OddsDiagnostics, ResponseGroup
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification, checked_allowance
 from smcace.missing.uptake import UptakeCompletion
@@ -60,15 +62,21 @@ class SelectionModel(Model[Specification]):
         super()._start(sample.with_transform(transform), *others, transform_name(transform))
         self._spec = replace(self._spec, allowance=checked_allowance(allowance))
         check_together(self._spec)
+        with one_thread():
+            self._spec = examined(self._spec, self._sample, self._scaled)
 
     def _row_labels(self) -> dict[str, Array]:
         """Return each row's response "group" and "cell". By default there is one of each."""
         return {}
 
     @cached_property
+    def _scaled(self) -> ScaledSample:
+        return self._spec.scaled(self._sample, **self._row_labels())
+
+    @cached_property
     def _common(self) -> Completion:
         """The completion with the likelihood's response groups."""
-        return completion_of(examined(self._sample, self._spec, **self._row_labels()), self._spec)
+        return completion_of(prepared(self._scaled, self._sample, self._spec), self._spec)
 
     def _grouped(self) -> Completion:
         """Return the completion with the default estimator's response groups."""
@@ -99,6 +107,10 @@ class SelectionModel(Model[Specification]):
     def _is_own(self, by: str) -> bool:
         """Tell whether they are the groups of the model's own alphas."""
         return by == ("assignment" if self._spec.arm_alphas else "treatment")
+
+    def _axes_of_groups(self, by: str | None) -> Sequence[int]:
+        """Return which of the two each of the model's own groups is in, if not in their order."""
+        return ()
 
     def _at_random(self, bandwidth: float | None) -> CompletedOutcomes:
         """Return the estimator whose outcomes at alpha = 0 are the ones that a delta shifts."""
@@ -186,10 +198,12 @@ class SelectionModel(Model[Specification]):
             _axis(kind, group, titles[k], scale, k in estimated if is_same else bool(estimated))
             for k, group in enumerate(completion.groups)
         ]
-        held = self._held(fit, is_same) if scale == "takers" else ()
+        held, on_held = self._held(fit, is_same) if scale == "takers" else ((), None)
         if scale == "delta":
             default = self._at_random(bandwidth)
-        surface = likelihood or _surface(default, completion, target, scale, held, direct_effect)
+        surface = likelihood or _surface(
+            default, completion, target, scale, held, on_held, direct_effect
+        )
         if scale == "delta" and any(grid is None for grid in grids):
             ends = _delta_ends(surface, self._sample, completion.data.is_continuous)
             axes = [replace(cast(Shift, axis), ends=ends[k]) for k, axis in enumerate(axes)]
@@ -206,6 +220,7 @@ class SelectionModel(Model[Specification]):
             data_notes(self._sample),
             suggested_transform(self._sample, self._spec) if transform is None else "",
             held,
+            self._axes_of_groups(by),
         )
         return Sensitivity(setting, surface, axes, grids, scale, self._HEADLINE.lower(), level)
 
@@ -218,10 +233,14 @@ class SelectionModel(Model[Specification]):
         if scale == "takers" and self._sample.require_data().treatments.shape[1] > 1:
             raise ValueError('scale="takers" needs a model with a single treatment.')
 
-    def _held(self, fit: Fit | None, is_same: bool) -> tuple[float, ...]:
-        """Return two groups' alphas as they were fitted or stated; one that is unknown is 0."""
+    def _held(self, fit: Fit | None, is_same: bool) -> tuple[tuple[float, ...], Array | None]:
+        """Return two groups' alphas as fitted or stated, and the rows' influence on them."""
         alphas = fit.alphas if fit else self._spec.alphas
-        return tuple(_mean_alpha(alphas, k if is_same else None) for k in (0, 1))
+        shares = np.array([_shares(alphas, k if is_same else None) for k in (0, 1)])
+        values = tuple((shares @ [alpha.value for alpha in alphas]).tolist())
+        if fit is None or fit.alpha_influence is None:
+            return values, None
+        return values, fit.alpha_influence @ shares.T
 
 
 def _fitted(fit: Fit, target: str) -> Fitted | None:
@@ -231,14 +250,19 @@ def _fitted(fit: Fit, target: str) -> Fitted | None:
     estimates = fit.effects if target in fit.effects.names else fit.params
     value = estimates.take([target]).values.item() if estimates else None
     groups = sorted({alpha.members.group for alpha in fit.alphas})
-    return Fitted([_mean_alpha(fit.alphas, k) for k in groups], value)
+    values = [alpha.value for alpha in fit.alphas]
+    return Fitted([float(_shares(fit.alphas, k) @ values) for k in groups], value)
 
 
-def _mean_alpha(alphas: Sequence[Alpha], group: int | None) -> float:
-    own = [a for a in alphas if group in (None, a.members.group) and a.source != "complete"]
-    return (
-        float(np.average([a.value for a in own], weights=[a.ess or 1 for a in own])) if own else 0.0
+def _shares(alphas: Sequence[Alpha], group: int | None) -> Array:
+    """Return each alpha's weight in the mean of a group's, or of all."""
+    sizes = np.array(
+        [
+            (a.ess or 1) * (group in (None, a.members.group) and a.source != "complete")
+            for a in alphas
+        ]
     )
+    return sizes / (sizes.sum() or 1)
 
 
 def _axis(
@@ -287,6 +311,7 @@ def _surface(
     target: str,
     scale: str,
     held: Sequence[float],
+    on_held: Array | None,
     direct_effect: float,
 ) -> Callable[[Sequence[Array]], Points]:
     """Return a target as a function of each group's alpha, delta or takers' log odds."""
@@ -303,8 +328,10 @@ def _surface(
     if not isinstance(completion, UptakeCompletion):
         return CompletedSurface(default, target, base, completion.part, completion)
     if scale == "takers":
+        taken = completion.data.treatments[completion.data.recorded, 0]
+        unit = np.ptp(taken) if len(np.unique(taken)) == 2 else taken.std()
         return uptake_surface(
-            default, target, base, lambda k, by: completion.parts(k, held[k], None, by)
+            default, target, base, lambda k, by: completion.parts(k, held[k], on_held, by / unit)
         )
     return uptake_surface(default, target, base, completion.parts)
 

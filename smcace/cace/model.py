@@ -16,7 +16,7 @@ from smcace.cace.results import CACEResults
 from smcace.cace.specification import check_first_stage, no_comparison, specify
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
-from smcace.errors import IdentificationError, check_choice, warn
+from smcace.errors import DataError, IdentificationError, check_choice, warn
 from smcace.estimands.compliers import ComplierEffects, EffectModifiers, UptakeEffects
 from smcace.estimands.instrument import OverlapError
 from smcace.estimators.by_cell import by_class
@@ -154,6 +154,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         *,
         assignment: str,
         treatment: str | None = None,
+        reference: Any = None,
         selection: str | tuple[str | None, str | None] | None = None,
         shadow: str | list[str] | None = None,
         alpha_sign: Sign | tuple[Sign, Sign] = None,
@@ -195,6 +196,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             Columns coded 0/1, True/False, yes/no or treated/control. Without a ``treatment``, the
             effect is that of assignment. If some rows lack their treatment, it is completed too,
             and response goes by assignment.
+        reference : optional
+            The control arm's label, if the two labels of ``assignment`` do not say which that is.
         selection : str or pair, optional
             The terms that response depends on besides the outcome. By default the outcome's
             terms and the controls, less ``shadow``. A term that is left out does not thereby
@@ -274,6 +277,11 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         """
         if isinstance(selection, list):
             raise ValueError('selection is text, as "x1 + x2", or a tuple (for D=0, for D=1).')
+        if isinstance(assignment, list | tuple) or isinstance(treatment, list | tuple):
+            raise DataError(
+                "assignment and treatment each name one column. For several treatments or "
+                'instruments, use nonignorable_iv("y ~ [d1 + d2 ~ z1 + z2]", data).'
+            )
         terms, factors = split_absorbed(formula, absorb)
         sample = read_frame(
             terms,
@@ -291,7 +299,11 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             subset=subset,
             engine=engine,
             may_lack=["treatment"],
+            reference=reference,
         )
+        if reference is not None:
+            levels = sample.levels | {"reference": sample.levels["assignment"][:1]}
+            sample = replace(sample, levels=levels)
         sample = _with_strata(replace(sample, formula=formula), factors_in(sample.frame, factors))
         sample = fieldwork.from_frame(sample, history, follow_up)
         return cls._started(
@@ -351,7 +363,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         *,
         estimator: Literal["robust", "ml", "two-step"] = "robust",
         cov_type: Literal["nonrobust", "sandwich", "bootstrap", "HC0", "cluster"] | None = None,
-        n_boot: int = 999,
+        n_boot: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -375,8 +387,9 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             By default the bootstrap if the likelihood estimates an alpha, and otherwise the
             sandwich, which "cluster" also means. It corrects each unit for its leverage, and has
             its own degrees of freedom; "HC0" does neither. "nonrobust" is for unweighted "ml".
-        n_boot : int
-            Bootstrap replicates, up to 1,000,000.
+        n_boot : int, optional
+            Bootstrap replicates: 999 by default, and up to 1,000,000. Without a ``cov_type``,
+            giving it asks for the bootstrap.
         rng : int or Generator, optional
             The draws depend on this alone, not on ``n_jobs`` or the order of the rows.
         n_jobs : int, optional

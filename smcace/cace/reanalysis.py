@@ -18,7 +18,7 @@ from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.inference.estimates import Inference
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of, examined
+from smcace.missing.completions import completion_of, prepared
 from smcace.missing.grouping import by_cell, with_intercepts
 from smcace.report import cace as report
 from smcace.report import cace_cautions as cautions
@@ -53,7 +53,7 @@ class Reanalysed(EffectModel, LikelihoodModel):
         if spec.terms == self._spec.terms:
             data = replace(self._common.data, labels=labels)
         else:
-            data = examined(self._sample, spec, **labels)
+            data = prepared(spec.scaled(self._sample, **labels), self._sample, spec)
         completion = completion_of(data, spec, spec.arm_alphas)
         return with_intercepts(completion) if by == "assignment" else by_cell(completion)
 
@@ -141,4 +141,4 @@ class Reanalysed(EffectModel, LikelihoodModel):
         return self._sample.indicators["assignment"] == 0
 
     def _attrition(self, target: str) -> Attrition:
-        return differential_attrition(self._compliers)
+        return differential_attrition(self._compliers, self._default.completion)

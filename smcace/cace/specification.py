@@ -27,6 +27,7 @@ from smcace.inputs.response import (
     with_response_instrument,
 )
 from smcace.inputs.sample import Sample
+from smcace.inputs.tick_box import refuse_tick_box
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import PURE, Specification
 from smcace.report.alarms import warn_if_complete
@@ -178,6 +179,7 @@ def _counts(sample: Sample) -> Array:
     """Count the seen and the missing outcomes, by treatment (0, 1, missing) and assignment."""
     z, d = sample.indicators["assignment"], np.nan_to_num(sample.indicators["treatment"], nan=2)
     counts = np.bincount((4 * d + 2 * z + ~sample.seen).astype(int), minlength=12).reshape(3, 2, 2)
+    refuse_tick_box(sample.names["treatment"], sample.indicators["treatment"], *sample.arms)
     for arm in (arm for arm in (0, 1) if counts[2, arm].any() and not counts[:2, arm].any()):
         name, label = sample.names["treatment"], sample.group_labels("assignment")[arm]
         raise DataError(

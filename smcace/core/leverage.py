@@ -69,8 +69,7 @@ class Leverage:
         for factor in self._factors:
             residuals = residuals + factor.excess(self._mass * residuals)
         if self._sampling.clustered:
-            weighted = self._mass * residuals
-            return residuals + sum(own._excess(weighted) for own in (self, *self._crossed))
+            return residuals + self._heavier._excess(self._mass * residuals)
         return residuals * self._inflation
 
     def corrected_columns(self, residuals: Array) -> Array:
@@ -94,8 +93,18 @@ class Leverage:
     @cached_property
     def _crossed(self) -> list["Leverage"]:
         """The leverage of the second dimension of clusters, if there is one."""
-        options = {"levels": self._levels, "as_if_left_out": self._as_if_left_out}
-        return [Leverage(own, *self._parts, **options) for own in self._sampling.crossed[:1]]
+        return [
+            Leverage(own, *self._parts, levels=self._levels, as_if_left_out=self._as_if_left_out)
+            for own in self._sampling.crossed[:1]
+        ]
+
+    @cached_property
+    def _heavier(self) -> "Leverage":
+        """The leverage to correct for: the second dimension's, if it has a far heavier cluster."""
+        for other in self._crossed:
+            if 1 - other._kept().min() > 2 * (1 - self._kept().min()):
+                return other
+        return self
 
     def _satterthwaite(self, loadings: Array, kept: Array) -> float:
         if not (size := np.sqrt(loadings @ loadings)) > 0:

@@ -6,6 +6,7 @@ MAX_GRID_POINTS = 100_000
 MAX_IMPUTATIONS = 10_000
 MAX_REPLICATES = 1_000_000
 MAX_CHAINS = 1_000
+MAX_VISITS, MAX_ARMS = 100, 200
 # Draws are counted over all chains, with the warm-up.
 MAX_DRAWS = 10_000_000
 

@@ -6,12 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask, add_product, cross, gram, pseudo_inverse
+from smcace.core.fixed_effects import crossing
+from smcace.core.linalg import Array, Mask, add_product, cross, gram, pseudo_inverse, sum_by
 from smcace.core.logistic import fitted_probabilities
 from smcace.errors import IdentificationError
 from smcace.estimands.adjustment import Adjustment
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.variable import Completed
+
+# A stratum's share counts as estimated if each arm has this many sampling units in it.
+_UNITS = 10
 
 
 class OverlapError(IdentificationError):
@@ -50,13 +54,17 @@ class Propensity:
 
 
 class StratumShares(Propensity):
-    """The same when e is the share assigned in a row's stratum, which the design is taken to fix."""
+    """The same when e is the share assigned in a row's stratum."""
 
     def __init__(self, data: ScaledSample) -> None:
-        level, self._z = data.labels["allocation"].astype(np.intp), data.labels["assignment"]
-        totals = (np.bincount(level, data.weights * own)[level] for own in (self._z, 1 - self._z))
-        assigned, others = totals
-        self.chances, self._has_both = assigned / (assigned + others), assigned * others > 0
+        self._level = level = data.labels["allocation"].astype(np.intp)
+        self._z, self._w, self._sampling = data.labels["assignment"], data.weights, data.sampling
+        assigned, others = (np.bincount(level, self._w * own) for own in (self._z, 1 - self._z))
+        self._masses = (assigned + others)[level]
+        self.chances, self._has_both = (
+            assigned[level] / self._masses,
+            (assigned * others)[level] > 0,
+        )
 
     @property
     def weights(self) -> Array:
@@ -64,8 +72,22 @@ class StratumShares(Propensity):
         gaps = self.chances + (self._z - 1)
         return np.divide(1, gaps, out=np.zeros(len(gaps)), where=self._has_both)
 
+    @cached_property
+    def _is_estimated(self) -> Mask | bool:
+        """Allowing for a small stratum's estimated share would hide its rows' own errors."""
+        if not self._sampling.is_corrected:
+            return True
+        cell, unit = 2 * self._level + self._z.astype(np.intp), self._sampling.unit
+        if unit is not None:
+            cell = cell[np.unique(crossing(cell, unit), return_index=True)[1]]
+        units = np.bincount(cell, minlength=2 * self._level.max() + 2).reshape(-1, 2)
+        return units.min(axis=1)[self._level] >= _UNITS
+
     def add_influence(self, total: Array, factors: Array, columns: Array) -> None:
-        """Allowing for the shares' estimation would hide the errors of a stratum's few rows."""
+        weights = self.weights
+        moved = self._w * (self._z - self.chances) * weights * factors
+        slopes = sum_by(self._level, columns, int(self._level.max()) + 1, moved)[self._level]
+        total -= slopes * (self._is_estimated * self._w * weights / self._masses)[:, None]
 
 
 class Instrument:

@@ -22,7 +22,6 @@ from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
-from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import is_paired
 from smcace.missing.alpha import Alpha
 from smcace.missing.batched import ReplicatedOutcome
@@ -166,7 +165,7 @@ class CompletedOutcomes:
     def findings(self) -> tuple[Finding, ...]:
         """Return where the completion departs from the model that was asked for."""
         shortfalls = (found for group in self.completion.groups for found in _shortfalls(group))
-        return *_adaptations(self.data), *shortfalls
+        return *_adaptations(self.completion), *shortfalls
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
@@ -250,17 +249,19 @@ def completed_outcomes(completion: Completion, kinds: Sequence[Kind]) -> Complet
     return (CompletedUptake if lacks_treatment else CompletedOutcomes)(completion, kinds)
 
 
-def _adaptations(data: ScaledSample) -> Iterator[Finding]:
-    if data.curvature.size:
-        yield Curvature(data.terms["curvature"][1:])
-    if data.has_few_completers:
+def _adaptations(completion: Completion) -> Iterator[Finding]:
+    data, spec = completion.data, completion.spec
+    if spec.curved:
+        yield Curvature(spec.curved)
+    if spec.shares_slopes:
         yield SharedSlopes()
     if data.levels and not data.seen.all() and is_paired(data.levels[0], data.arms):
         yield Pairs()
 
 
 def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:
-    if not group.is_incomplete:
+    # Where the arms share one regression, the estimate uses no odds at alpha = 0.
+    if not group.is_incomplete or group.spec.shares_slopes:
         return
     label, absent = group.stated.label, ~group.seen
     roles = "outcome", "controls", group.role

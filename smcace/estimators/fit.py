@@ -26,7 +26,7 @@ class Settings:
 
     estimator: str
     cov_type: str | None = None
-    n_boot: int = 999
+    n_boot: Any = None
     rng: Seed = None
     n_jobs: int | None = None
     progress: bool | None = None
@@ -39,7 +39,8 @@ class Settings:
     def checked(self, sample: Sample) -> "Settings":
         """Refuse options that do not go with the sample or the estimator."""
         check_choice("cov_type", self.cov_type, (None, "nonrobust", *_SANDWICH, "HC0", "bootstrap"))
-        check_count("n_boot", self.n_boot, 2, MAX_REPLICATES)
+        if self.n_boot is not None:
+            check_count("n_boot", self.n_boot, 2, MAX_REPLICATES)
         check_count("maxiter", self.maxiter, 0)
         if self.cov_type == "cluster" and not sample.sampling.clustered:
             raise ValueError('cov_type="cluster" needs cluster= where the model is built.')
@@ -48,7 +49,10 @@ class Settings:
                 'cov_type="nonrobust" holds only for estimator="ml" without weights, clusters or '
                 'sampling strata. Use "sandwich" or "bootstrap".'
             )
-        return replace(self, cov_type="sandwich") if self.cov_type in _SANDWICH else self
+        # Whoever asks for replicates wants the bootstrap.
+        cov_type = self.cov_type or (None if self.n_boot is None else "bootstrap")
+        cov_type = "sandwich" if cov_type in _SANDWICH else cov_type
+        return replace(self, cov_type=cov_type, n_boot=self.n_boot or 999)
 
 
 @dataclass(frozen=True)
@@ -227,6 +231,6 @@ def _resampled(
 
 
 def _rescaled(draws: Array, estimates: Inference) -> Array:
-    """Give draws the sandwich's spread. Resampling in two dimensions counts each row three times."""
+    """Give draws the sandwich's spread, since two-way resampling counts each row three times."""
     ratios = estimates.se / estimates.with_draws(draws).se.clip(1e-300)
     return estimates.values + (draws - estimates.values) * np.where(ratios > 0, ratios, 1)

@@ -39,7 +39,7 @@ def unequal_allocation(
 
 
 def with_allocation(sample: Sample, factors: dict[str, Index]) -> Sample:
-    """Give a trial that names no propensity terms the strata that stand for them, if it needs any."""
+    """Give a trial without propensity terms the strata that stand for them, if it needs any."""
     if "propensity" in sample.designs:
         return sample
     if found := unequal_allocation(sample, sample.indicators["assignment"], factors):

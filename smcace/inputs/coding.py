@@ -7,11 +7,13 @@ import pandas as pd
 
 from smcace.core.linalg import Array, Index, Mask
 from smcace.errors import DataError, check_choice
+from smcace.inputs.arms import stated_reference
 from smcace.inputs.foreign import EXACT_INTEGERS
 from smcace.inputs.frames import (
     is_factor,
     levels,
     listing,
+    refuse_bytes,
     refuse_near_duplicates,
     refuse_numbers_as_text,
 )
@@ -25,10 +27,15 @@ _ONE = {
     "outcome": "the event",
     "follow_up": "pursued",
 }
+# A numeric column with more values than this is taken for a measurement.
+_FEW_ARMS = 12
 
 
-def indicator(values: pd.Series, role: str, may_lack: bool = False) -> Array:
-    """Return a 0/1 column from any coding that leaves no doubt which value is 1."""
+def indicator(values: pd.Series, role: str, may_lack: bool = False, zero: Any = None) -> Array:
+    """Return a 0/1 column from any coding that leaves no doubt which value is 1, or is ``zero``."""
+    if zero is not None and values.notna().all() and values.nunique() <= 2:
+        refuse_near_duplicates(values)
+        return (values != stated_reference(values, zero)).to_numpy(float)
     if may_lack and not (known := values.notna().to_numpy()).all():
         coded = np.full(len(values), np.nan)
         if known.any():
@@ -38,6 +45,7 @@ def indicator(values: pd.Series, role: str, may_lack: bool = False) -> Array:
         coded = values.to_numpy(float, na_value=np.nan)
         if ((coded == 0) | (coded == 1)).all():
             return coded
+    refuse_bytes(values)
     where = f"{role} column {values.name!r}"
     column = f"data[{values.name!r}]"
     # Rows may be left out by their assignment, but never by what happened after it.
@@ -63,8 +71,14 @@ def indicator(values: pd.Series, role: str, may_lack: bool = False) -> Array:
     if role == "assignment":
         remedy = (
             f"Choose the two `arms` to compare, and pass `subset={column}.isin(arms)`. For all the "
-            f'arms at once, use nonignorable_iv("y ~ C({quote(str(values.name))})", data).'
+            f'arms at once, use nonignorable_iv("y ~ C({quote(str(values.name))})", data), or '
+            "attrition_report."
         )
+        if values.dtype.kind in "fi" and count > _FEW_ARMS:
+            remedy = (
+                "For a continuous instrument, use "
+                f'nonignorable_iv("y ~ [d ~ {quote(str(values.name))}]", data).'
+            )
     if role == "treatment":
         remedy = (
             "Set any code for a missing value to NaN. For the effect of a dose, use "
@@ -104,6 +118,7 @@ def numbers(values: pd.Series, role: str) -> Array:
     """Return a numeric column as floats, with NaN where it is missing."""
     if is_factor(values):
         if not all(isinstance(label, int | float) for label in levels(values)):
+            refuse_bytes(values)
             refuse_numbers_as_text(values)
             found, remedy = levels(values), "Recode it as numbers, with NaN where it is missing."
             if role == "outcome" and len(found) == 2:
@@ -135,7 +150,8 @@ def family_of(y: Array, name: str, family: str | None) -> str:
     seen = y[~np.isnan(y)]
     low, high = seen.min(), seen.max()
     two_valued = bool(((seen == low) | (seen == high)).all())
-    family = family or ("binomial" if two_valued else "normal")
+    # An event that is coded 0/100 keeps its units, so that effects are in percentage points.
+    family = family or ("binomial" if two_valued and (low, high) != (0, 100) else "normal")
     check_choice("family", family, ("normal", "binomial"))
     if family == "binomial" and not (two_valued and (low, high) == (0, 1)):
         found = np.unique(seen).tolist()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smcace.core.linalg import Array, Index, beside, least_squares
+from smcace.core.limits import MAX_VISITS
+from smcace.core.linalg import Array, Index, Mask, beside, least_squares
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
 from smcace.findings import AllPursuedAnswered, Finding, Visits
@@ -32,8 +33,9 @@ def from_frame(sample: Sample, history: Any, follow_up: Any) -> Sample:
     names = [] if history is None else history
     if isinstance(names, str):
         names = [names] if names in sample.frame else [name.strip() for name in names.split("+")]
-    if not isinstance(names, list | tuple | pd.Index):
+    if not isinstance(names, list | tuple | range | pd.Index):
         raise DataError(f"history must be a list of columns, in order; got {type(names).__name__}.")
+    _check_count(len(names))
     visits = [frames.column(sample.frame, name, "history") for name in names]
     pursued = None if follow_up is None else frames.column(sample.frame, follow_up, "follow_up")
     return _with_follow_up(_with_history(sample, visits), pursued)
@@ -42,8 +44,17 @@ def from_frame(sample: Sample, history: Any, follow_up: Any) -> Sample:
 def from_arrays(sample: Sample, history: Any, follow_up: Any, endog: Any) -> Sample:
     """Do the same for arrays whose rows pair up with the outcome's."""
     visits = [] if history is None else columns_of(history, "history", endog)
+    _check_count(len(visits))
     pursued = None if follow_up is None else columns_of(follow_up, "follow_up", endog)[0]
     return _with_follow_up(_with_history(sample, visits), pursued)
+
+
+def _check_count(visits: int) -> None:
+    if visits > MAX_VISITS:
+        raise DataError(
+            f"history has {visits:,} visits, and the limit is {MAX_VISITS}. Average them within "
+            "longer periods, or keep the last few."
+        )
 
 
 def _with_follow_up(sample: Sample, column: pd.Series | None) -> Sample:
@@ -89,7 +100,7 @@ def _with_history(sample: Sample, columns: Sequence[pd.Series]) -> Sample:
     return replace(
         sample,
         designs=sample.designs | {"history": design},
-        findings=(*sample.findings, *findings, Visits(names, tuple(labels), by_arm, gaps)),
+        findings=(*sample.findings, *findings, Visits(names, tuple(labels), by_arm, gaps, True)),
     )
 
 
@@ -124,6 +135,24 @@ def _check_visits(sample: Sample, names: Sequence[str], values: Array) -> None:
         raise DataError(
             f"history: from {frames.listing(names)}, {returns} rows return and only {departures} "
             "leave, as if the visits ran backwards. List the earliest first."
+        )
+    _check_order(names, seen, sample.seen)
+
+
+def _check_order(names: Sequence[str], seen: Mask, has_outcome: Mask) -> None:
+    """A visit that is listed too early shows as returns by people who have in fact left."""
+    # These count the rows that lack one visit and have another: of leavers, and of completers.
+    leavers, completers = (1.0 * ~own.T @ own for own in (seen[~has_outcome], seen[has_outcome]))
+    rate = np.count_nonzero(~has_outcome) / np.count_nonzero(has_outcome)
+    # Completers show how often a visit is merely skipped.
+    excess = np.triu(leavers - 5 - 4 * (leavers.T + rate * completers), 1)
+    if excess.max() > 0:
+        early, late = np.unravel_index(excess.argmax(), excess.shape)
+        raise DataError(
+            f"history: {names[early]!r} is listed before {names[late]!r}, but of those who left, "
+            f"{leavers[early, late]:.0f} have only the second and {leavers[late, early]:.0f} only "
+            "the first. List the visits in the order of time; as text, 'week12' sorts before "
+            "'week2'."
         )
 
 

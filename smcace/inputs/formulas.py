@@ -16,6 +16,7 @@ from smcace.inputs.design import INTERCEPT, Column, Design
 from smcace.inputs.engines import ENGINES, Term
 
 MAX_COLUMNS = 300
+_GAP_AWARE = re.compile(r"\b(fillna|nan_to_num|isna|notna|isnull|notnull|isnan|combine_first)\(")
 
 
 @contextmanager
@@ -40,7 +41,9 @@ class Side:
     def __init__(
         self, role: str, text: Any, frame: pd.DataFrame, scope: Mapping[str, Any], engine: str
     ) -> None:
-        if isinstance(text, list | tuple) and all(isinstance(term, str) for term in text):
+        is_list = isinstance(text, list | tuple)
+        text = list(map(frames.text_name, text)) if is_list else frames.text_name(text)
+        if is_list and all(isinstance(term, str) for term in text):
             text = " + ".join(syntax.quote(term) if term in frame else term for term in text) or "1"
         if not isinstance(text, str):
             raise DataError(f"{role} must be a formula's terms as text; got {type(text).__name__}.")
@@ -167,6 +170,12 @@ class Side:
         return {name for f in self.factors.values() if f.categorical for name in f.variables}
 
     @property
+    def gap_aware(self) -> set[str]:
+        """The columns whose gaps every term that uses them fills or tests, as ``d.fillna(0)``."""
+        plain = self.sources(tuple(code for code in self.factors if not _GAP_AWARE.search(code)))
+        return self.columns.keys() - {*plain}
+
+    @property
     def quantities(self) -> list[str]:
         """The columns that some term uses outside C()."""
         return list(self.sources(tuple(c for c, f in self.factors.items() if not f.categorical)))
@@ -244,11 +253,13 @@ def stacked(columns: Sequence[pd.Series]) -> Array:
 
 
 def engine_frame(columns: Mapping[str, pd.Series], labels: set[str], nobs: int) -> pd.DataFrame:
-    """Return complete columns in the numpy dtypes that both engines read alike."""
+    """Return columns in the numpy dtypes that both engines read alike."""
     ready = {}
     for name, values in columns.items():
         ready[name] = values.array
-        if values.dtype == "boolean":
+        if values.dtype in ("boolean", "Int64") and values.hasnans:
+            ready[name] = values.to_numpy(float, na_value=np.nan)
+        elif values.dtype == "boolean":
             ready[name] = values.to_numpy(bool)
         elif values.dtype == "Int64":
             # Labels stay integers, for their names' sake; a large integer's powers would overflow.

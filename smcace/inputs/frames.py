@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +15,8 @@ from smcace.errors import DataError, did_you_mean
 from smcace.inputs import foreign
 
 _NUMBER = re.compile(r"[\s$€£¥(<>+\-\u2212]*[.,]?\d[\d.,\s']*([eE][+-]?\d+)?[\s%$€£¥)]*")
+# pandas.read_sas gives this for a zero in a transport file.
+_SAS_ZERO = 5.397605346934028e-79
 _NUMERIC_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
@@ -21,13 +24,13 @@ def as_frame(data: Any) -> pd.DataFrame:
     """Return a private pandas copy of a pandas, polars or Arrow frame, or of a dict of columns."""
     if isinstance(data, pd.DataFrame):
         # From pandas 3 on, this shares the columns until either frame is written to.
-        return data.assign()
+        return _with_text_names(data.assign())
     if isinstance(data, pd.Series):
         return pd.DataFrame([dict(data)])
     if isinstance(data, dict):
         if not any(map(is_list_like, data.values())):
             return pd.DataFrame([data])
-        return pd.DataFrame({name: _values(values) for name, values in data.items()})
+        return _with_text_names(pd.DataFrame({k: _values(values) for k, values in data.items()}))
     if nw.dependencies.is_pyarrow_table(data):
         # Columns are taken by position, because Arrow lets names repeat.
         columns = dict(enumerate(map(foreign.from_arrow, data.columns)))
@@ -38,6 +41,19 @@ def as_frame(data: Any) -> pd.DataFrame:
         kind = type(data).__name__
         raise DataError(f"data must be a data frame or a dict of columns; got {kind}.") from None
     return pd.DataFrame({name: foreign.from_narwhals(v) for name, v in frame.to_dict().items()})
+
+
+def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """A pivot names columns by numbers, which formulas and messages know by their text."""
+    if frame.columns.inferred_type == "string" or frame.columns.nlevels > 1:
+        return frame
+    return frame.rename(columns=text_name)
+
+
+def text_name(name: Any) -> Any:
+    """Return a column's name as text if it is a number, with 4.0 as "4"."""
+    is_number = isinstance(name, Real) and not isinstance(name, bool)
+    return f"{name:.15g}" if is_number else name
 
 
 def as_series(values: Any) -> pd.Series:
@@ -74,10 +90,8 @@ def no_column(frame: pd.DataFrame, name: str, role: str) -> DataError:
 
 def column(frame: pd.DataFrame, name: Any, role: str) -> pd.Series:
     """Return the named column in a plain dtype, on a range index."""
-    if not isinstance(name, str):
+    if not isinstance(name := text_name(name), str):
         remedy = "Put the values in the frame, so that they stay with their rows."
-        if np.isscalar(name) and name in frame.columns:
-            remedy = "Give the columns text for names, as with data.rename(columns=str)."
         raise DataError(f"{role} must be the name of a column; got {type(name).__name__}. {remedy}")
     if name not in frame.columns:
         raise no_column(frame, name, role)
@@ -94,7 +108,8 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         cells = foreign.from_arrow(cells.__arrow_array__(), used=True)
     values = pd.Series(cells, name=name, copy=False)
     if values.dtype == np.float64:
-        return values
+        is_zero = values.to_numpy() == _SAS_ZERO
+        return values.mask(is_zero, 0.0) if is_zero.any() else values
     if values.dtype == np.int64:
         integers = pd.arrays.IntegerArray(values.to_numpy(), np.zeros(len(values), bool), copy=True)
         return pd.Series(integers, name=name, copy=False)
@@ -170,6 +185,15 @@ def refuse_numbers_as_text(values: pd.Series, *, is_term: bool = False) -> None:
             "pandas.to_numeric, or read the file with its own decimal= and thousands=, and with "
             "na_values= for the words that mean missing. A value such as '<5' is not missing: "
             f"give it a number.{labels}"
+        )
+
+
+def refuse_bytes(values: pd.Series) -> None:
+    """Stop at labels that were never decoded, whose words cannot be read."""
+    if is_factor(values) and any(re.fullmatch(r"b(['\"]).*\1", str(k)) for k in levels(values)):
+        raise DataError(
+            f"Column {values.name!r} holds bytes, as pandas.read_sas gives for text. Read the file "
+            'again with `encoding="utf-8"`, or with the encoding that it was written in.'
         )
 
 

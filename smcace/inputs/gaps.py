@@ -182,7 +182,10 @@ def _is_stratum(rows: Rows, name: str) -> bool:
     weights = rows.weights * ~gap
     rest = residuals(rows.terms(), np.column_stack([z, columns]), weights)
     z_rest, rest = rest[:, 0], rest[:, 1:]
-    scores = (weights * z_rest)[:, None] * rest / (weights @ z_rest**2)
+    # A covariate that only one arm has shows no difference between the arms.
+    if not (variation := weights @ z_rest**2) > 1e-12 * weights.sum():
+        return False
+    scores = (weights * z_rest)[:, None] * rest / variation
     errors = np.linalg.norm([np.bincount(rows.unit, own) for own in scores.T], axis=1)
     # Gaps that fall on one arm can move its mean by about twice their share of an SD.
     shares = [np.average(gap, weights=rows.weights * (z == k)) for k in (0, 1)]

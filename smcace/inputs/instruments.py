@@ -62,7 +62,8 @@ def with_brackets(
             columns[name] = columns[name].fillna(gaps.typical(columns[name], name in side.labels))
         for name in (columns.keys() & side.quantities) - covariates:
             columns[name] = _as_indicator(columns[name], side)
-        known = _known(role, columns)
+        known = _known(role, {k: own for k, own in columns.items() if k not in side.gap_aware})
+        known = np.broadcast_to(known, sample.nobs)
         for name in set(side.quantities) - covariates:
             if columns[name].dtype.kind in "fi":
                 values = columns[name].to_numpy(float, na_value=np.nan)

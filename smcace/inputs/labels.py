@@ -32,6 +32,12 @@ def _parts(label: Any) -> tuple[int | None, str]:
     return number, found[1] if (found := _GROUP.fullmatch(word)) else word
 
 
+def is_control(label: Any) -> bool:
+    """Tell whether a label names the controls. Among several arms, "C" is just a letter."""
+    word = _parts(label)[1]
+    return (len(word) > 1 or word == "0") and (_WORDS | _ARMS).get(word) == 0
+
+
 def meanings(labels: Sequence[Any]) -> dict[Any, float] | None:
     """Return 0 or 1 for each label, or None unless all of them plainly say yes or no."""
     parts = {label: _parts(label) for label in labels}

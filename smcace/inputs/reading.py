@@ -11,6 +11,7 @@ from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError, check_choice
 from smcace.findings import Finding
 from smcace.inputs import coding, frames, gaps, rows, syntax
+from smcace.inputs.arms import spelt
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Builder, with_flags
 from smcace.inputs.engines import ENGINES
@@ -39,6 +40,7 @@ def read_frame(
     engine: str = "patsy",
     must_vary: bool = True,
     may_lack: Collection[str] = (),
+    reference: Any = None,
 ) -> Sample:
     """
     Check a frame and build its designs; rows with a missing outcome are kept.
@@ -47,7 +49,7 @@ def read_frame(
     0/1 columns. Only the ``"shadow"`` side may use an indicator, and then only assignment.
     A constant outcome is refused if it ``must_vary``. ``exact`` maps the roles whose covariates
     ``missing="auto"`` may not fill in to a sentence that says why, and what to do instead.
-    The indicators that rows ``may_lack`` are NaN there.
+    The indicators that rows ``may_lack`` are NaN there. A ``reference`` is the assignment's 0.
     """
     check_choice("missing", missing, get_args(gaps.Missing))
     check_choice("engine", engine, ENGINES)
@@ -76,7 +78,8 @@ def read_frame(
     findings += weightless + _missing_codes(left, right, keep, seen)
     coded = {role: np.zeros(len(frame)) for role in indicators or {}}
     for role, values in coded.items():
-        values[keep] = coding.indicator(roles[role][keep], role, role in may_lack)
+        zero = reference if role == "assignment" else None
+        values[keep] = coding.indicator(roles[role][keep], role, role in may_lack, zero)
     covariates |= {
         names[r]: pd.Series(v, name=names[r]) for r, v in coded.items() if r not in may_lack
     }
@@ -184,9 +187,11 @@ def assemble(
 
 def _labels(values: pd.Series, coded: Array) -> tuple[str, str]:
     """Return the words for 0 and 1; of several spellings, the first in the alphabet."""
-    if values.dtype.kind in "fiu":
+    if values.dtype.kind in "fiu" and np.array_equal(
+        values.to_numpy(float, na_value=np.nan), coded, True
+    ):
         return "0", "1"
-    zero, one = (min(map(str, values[coded == k].unique()), default=str(k)) for k in (0, 1))
+    zero, one = (min(map(spelt, values[coded == k].unique()), default=str(k)) for k in (0, 1))
     return zero.strip(), one.strip()
 
 
@@ -213,6 +218,12 @@ def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
 def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
     if not left.columns:
         raise DataError(f"outcome: {left.text!r} must be a column or an expression of columns.")
+    if left.gap_aware:
+        raise DataError(
+            f"outcome: {left.text!r} fills in or tests missing values, but the model treats every "
+            "row that lacks them as a nonrespondent. If a blank is a real value, make that column "
+            "in the data first."
+        )
     for role, side in right.items():
         if () not in side.terms:
             raise DataError(

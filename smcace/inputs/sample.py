@@ -13,6 +13,7 @@ from smcace.core.sampling import Resampler, Sampling
 from smcace.errors import DataError
 from smcace.findings import CovariateGaps, Finding, first
 from smcace.inputs import coding, frames
+from smcace.inputs.arms import spelt
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import Encoder, pooled
 from smcace.inputs.rows import blank_rows
@@ -235,7 +236,12 @@ class Sample:
             return self.require_data().indicators[role]
         values = frames.column(data, self.names[role], "new data")
         filled, coded = ~blank_rows(data, values.isna().to_numpy()), np.full(len(data), np.nan)
-        coded[filled] = coding.indicator(values[filled], role, may_lack)
+        if role == "assignment" and "reference" in self.levels:
+            coded[filled] = (
+                values[filled].map(spelt).astype(str).str.strip() != self.levels[role][0]
+            )
+        else:
+            coded[filled] = coding.indicator(values[filled], role, may_lack)
         return coded
 
     def outcomes(self, data: pd.DataFrame | None) -> Array:

@@ -44,9 +44,8 @@ class ScaledSample:
         The rows' levels of each absorbed factor.
     visits, attended
         A column for each earlier visit, which is zero once a row has left; and how many it has.
-    is_crowded, has_few_completers
-        Whether the respondents are few for the terms, and whether they are for the visits. A
-        replicate keeps its sample's answers.
+    is_crowded, by_level
+        As in the model's specification. A replicate keeps its sample's.
     """
 
     y: Array
@@ -69,7 +68,7 @@ class ScaledSample:
     visits: Array
     attended: Index
     is_crowded: bool = False
-    has_few_completers: bool = False
+    by_level: bool = False
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod

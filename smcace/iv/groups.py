@@ -4,18 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smcace.core.fixed_effects import FixedEffects
+from smcace.core.fixed_effects import FixedEffects, crossing
+from smcace.core.limits import MAX_ARMS
 from smcace.core.linalg import Array, Index, beside, least_squares
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
 from smcace.inputs import frames, syntax
+from smcace.inputs.arms import spelt
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import is_flag
+from smcace.inputs.labels import is_control, meanings
 from smcace.inputs.sample import Sample
 from smcace.report import titles
 
+# A term with this few values may be the arms, if none are named.
 MAX_GROUPS = 6
-# A level with fewer respondents makes no group of its own, unless there are only two.
+# Instruments with more values than this, such as judges, are no arms.
+_MOST_OFFERS = 12
+# Other factors make up to so many cells with the arms, each with this many respondents a term.
+_MOST_CELLS, _PER_TERM = 16, 5
+# A measurement's value with fewer rows makes no group, unless there are only two.
 _FEWEST = 10
 # A group counts for a coefficient if it holds this share of the heaviest group's net loading.
 _COUNTS = 0.2
@@ -31,11 +39,11 @@ class Groups(NamedTuple):
     name: str
 
 
-def leading_terms(sample: Sample, response_by: Any) -> Design:
+def leading_terms(sample: Sample, assignment: Any) -> Design:
     """
     Return what stands for assignment: the instruments, or else a regression's arms.
 
-    Those are the term in ``response_by``, or else its first with few values, with any later dummies
+    Those are the term in ``assignment``, or else its first with few values, with any later dummies
     that exclude it.
     """
     if "instruments" in sample.designs:
@@ -51,8 +59,8 @@ def leading_terms(sample: Sample, response_by: Any) -> Design:
     typed = [_compact(term) for term in syntax.split_outside_brackets(text, "+*|")]
     order = sorted(terms, key=lambda term: [*typed, _compact(term)].index(_compact(term)))
     few = [term for term in order if _patterns(design.values[:, terms[term]]) is not None]
-    if isinstance(response_by, str):
-        few.sort(key=lambda term: design.columns[terms[term][0]].sources != (response_by,))
+    named = [term for term in order if design.columns[terms[term][0]].sources == (assignment,)]
+    few = list(dict.fromkeys(named[:1] + few))
     chosen = list(terms[(few or order)[0]])
     for term in few[1:]:
         both = design.values[:, chosen + terms[term]]
@@ -71,50 +79,86 @@ def other_factors(sample: Sample, leading: Design) -> tuple[str, ...]:
     return tuple(term for term, values in own.items() if _patterns(values) is not None)
 
 
+def factor_cells(sample: Sample, groups: Index, terms: tuple[str, ...]) -> Index:
+    """
+    Return the cells that some other factors make within the groups, as far as the rows suffice.
+
+    Any of them might be the arms, so its levels need slopes of their own.
+    """
+    design, cells = sample.designs["formula"], np.zeros(len(groups), np.intp)
+    factors = [_patterns(design.values[:, [c.term == t for c in design.columns]]) for t in terms]
+    gaps = 1.0 * sample.seen - sample.seen.mean()
+
+    def spread(codes: Index) -> float:
+        return float((np.bincount(codes, gaps) ** 2 / np.bincount(codes)).sum())
+
+    # The factors that move response most come first, whatever their order in the formula.
+    for codes in sorted((own for own in factors if own is not None), key=spread, reverse=True):
+        both = crossing(groups, finer := crossing(cells, codes))
+        fewest = np.bincount(both, sample.seen).min()
+        if both.max() < _MOST_CELLS and fewest >= _PER_TERM * len(design.columns):
+            cells = finer
+    return cells
+
+
 def _compact(term: str) -> str:
     return "".join(term.split()).replace('"', "'")
 
 
-def _patterns(columns: Array) -> Index | None:
+def _patterns(columns: Array, most: int = MAX_GROUPS) -> Index | None:
     """Number the distinct rows in the order of a factor's levels, if they are few."""
     codes = np.zeros(len(columns), np.intp)
     for column in columns.T[::-1]:
         values, own = np.unique(column, return_inverse=True)
         codes = np.unique(codes * len(values) + own, return_inverse=True)[1]
-        if codes.max() >= MAX_GROUPS:
+        if codes.max() >= most:
             return None
     return codes
 
 
-def response_groups(sample: Sample, leading: Design, response_by: Any) -> Groups:
+def response_groups(sample: Sample, leading: Design, response_by: Any, role: str) -> Groups:
     """Return the levels of a named column, or else of the leading terms, or else two halves."""
     if response_by is not None:
-        return _named(sample, response_by)
+        return _named(sample, response_by, role)
     # An instrument's interactions with covariates make no further groups.
     plain = [j for j, c in enumerate(leading.columns) if ":" not in syntax.outline(c.term)]
     own = leading.take(plain) if len(plain) > 1 else leading
-    codes = _patterns(own.values[:, 1:])
-    if codes is not None and (codes.max() == 1 or np.bincount(codes, sample.seen).min() >= _FEWEST):
+    is_factor = "instruments" not in sample.designs and np.isin(own.values, (0, 1)).all()
+    codes = _patterns(own.values[:, 1:], len(own.columns) if is_factor else _MOST_OFFERS)
+    if codes is not None and codes.max() >= MAX_ARMS:
+        raise DataError(
+            f"formula: {own.columns[1].term} has {codes.max() + 1} levels, and a study may have "
+            f"at most {MAX_ARMS} arms. If it is a covariate, pass it as absorb=."
+        )
+    if codes is not None and (codes.max() == 1 or _are_arms(own, codes)):
         return _levels(sample, own, codes)
     if len(leading.columns) == 2:
         return halves(leading.values[:, 1], sample.weights, leading.names[1])
     return halves(_index(sample, leading), sample.weights, titles.FIRST_STAGE_INDEX)
 
 
-def _named(sample: Sample, column: Any) -> Groups:
+def _are_arms(design: Design, codes: Index) -> bool:
+    """A factor's level is an arm, however thin. A measurement's rare value is none."""
+    if np.isin(design.values, (0, 1)).all():
+        return True
+    return bool(np.bincount(codes).min() >= _FEWEST and codes.max() < MAX_GROUPS)
+
+
+def _named(sample: Sample, column: Any, role: str) -> Groups:
     if (
         isinstance(column, str)
         and column not in sample.frame
         and column in ("cell", "assignment", "treatment", "class")
     ):
         raise DataError(f"response_by: in this model it names a column, and {column!r} is none.")
-    codes, labels, name = sample.groups(column, "response_by")
-    if name == sample.outcome or not 2 <= len(labels) <= MAX_GROUPS:
+    codes, labels, name = sample.groups(column, role)
+    most = MAX_ARMS if role == "assignment" else MAX_GROUPS
+    if name == sample.outcome or not 2 <= len(labels) <= most:
         raise DataError(
-            f"response_by: {name!r} has {len(labels)} levels. It must be a column other than the "
-            f"outcome, with 2 to {MAX_GROUPS}."
+            f"{role}: {name!r} has {len(labels)} levels. It must be a column other than the "
+            f"outcome, with 2 to {most}."
         )
-    return Groups(codes, [f"{name}={_value(label)}" for label in labels], name)
+    return Groups(codes, [f"{name}={spelt(label)}" for label in labels], name)
 
 
 def _levels(sample: Sample, design: Design, codes: Index) -> Groups:
@@ -127,14 +171,23 @@ def _levels(sample: Sample, design: Design, codes: Index) -> Groups:
         if all(own.groupby(codes).nunique().max() == 1 for own in columns.values()):
             found = {name: own.iloc[firsts].tolist() for name, own in columns.items()}
     labels = [
-        ", ".join(f"{name}={_value(values[k])}" for name, values in found.items())
+        ", ".join(f"{name}={spelt(values[k])}" for name, values in found.items())
         for k in range(len(firsts))
     ]
     return Groups(codes, labels, ", ".join(found))
 
 
-def _value(label: Any) -> str:
-    return f"{label:zg}" if isinstance(label, float) else str(label)
+def reference_group(sample: Sample) -> int | None:
+    """Return the group that the user named as the reference, or that its label shows to be."""
+    labels = sample.levels["group"]
+    if stated := sample.levels.get("reference"):
+        return labels.index(stated[0])
+    # Separate dummies label their reference "a=0, b=0".
+    parts = [[part.rpartition("=")[2] for part in label.split(", ")] for label in labels]
+    found = [k for k, values in enumerate(parts) if all(map(is_control, values))]
+    if len(labels) == 2 and (meaning := meanings([values[-1] for values in parts])):
+        found = [k for k, values in enumerate(parts) if not meaning[values[-1]]]
+    return found[0] if len(found) == 1 else None
 
 
 def _index(sample: Sample, instruments: Design) -> Array:

@@ -11,6 +11,7 @@ from smcace.estimators.fit import Settings
 from smcace.inference.bootstrap import Seed
 from smcace.inputs import fieldwork
 from smcace.inputs.absorbing import Factors, factors_in, factors_of, split_absorbed
+from smcace.inputs.arms import reference_first
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.gaps import Missing
 from smcace.inputs.instruments import split_instruments, with_bracket_arrays, with_brackets
@@ -19,7 +20,7 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.iv.reanalysis import Reanalysed
 from smcace.iv.results import IVResults
-from smcace.iv.specification import check_estimable, grouped, specify
+from smcace.iv.specification import check_estimable, grouped, specify, with_cells, with_reference
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification
 from smcace.report.cautions import collapsed_odds
 from smcace.report.comparison import Comparison
@@ -114,6 +115,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         formula: str,
         data: Any,
         *,
+        assignment: str | None = None,
+        reference: Any = None,
         selection: str | list[str] | None = None,
         shadow: str | list[str] | None = None,
         alpha_sign: Sign | Sequence[Sign] = None,
@@ -145,6 +148,13 @@ class NonignorableIV(Reanalysed, kind="IV model"):
             ``"y ~ C(arm) + x"``. Factors to absorb may follow a bar. There is always an intercept.
         data : DataFrame
             A pandas or polars frame, or a dict of columns.
+        assignment : str, optional
+            The column of arms, each of which has its own model of response and its own slopes. By
+            default they are the instruments' levels or, if those are many, the two halves of the
+            first stage's index. In a regression they are the first term with few values.
+        reference : optional
+            The control arm's label. The arms' coefficients are then contrasts with it. Jump to
+            reference needs it, unless a label such as "placebo" or 0 leaves no doubt.
         selection : str, optional
             The covariates that response depends on; by default the exogenous terms, less
             ``shadow``. The instruments and the treatments are always added.
@@ -154,9 +164,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
             As in `NonignorableCACE.from_formula`: one value, or one for each response group in
             the order in which the summary lists them.
         response_by : str, optional
-            A column with up to six levels, each with its own model of response. By default they
-            are the instruments' levels or, if those are many, the two halves of the first stage's
-            index. In a regression, the first term with few values stands for the instruments.
+            A column with up to six levels, which take the arms' place in the model of response.
         allowance, transform, family, response_instrument, history, follow_up, absorb
             As in `NonignorableCACE.from_formula`.
         weights, cluster, sampling_strata, subset, eval_env, engine
@@ -188,6 +196,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         scope = caller_scope(eval_env)
         terms, absorbed = split_absorbed(formula, absorb)
         exogenous, bracketed = split_instruments(terms)
+        if reference is not None:
+            data, assignment, reference = reference_first(data, terms, assignment, reference)
         sample = read_frame(
             exogenous,
             data,
@@ -209,11 +219,12 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         factors = factors_in(sample.frame, absorbed)
         if terms != formula and not bracketed:
             _refuse_instruments_after_bar(sample, factors_in(sample.frame, absorbed[:1]))
-        sample = fieldwork.from_frame(grouped(sample, factors, response_by), history, follow_up)
+        sample = with_reference(grouped(sample, factors, response_by, assignment), reference)
+        sample = fieldwork.from_frame(sample, history, follow_up)
         return cls._started(sample, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
 
     def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
-        super()._start(sample, *options, allowance=allowance)
+        super()._start(with_cells(sample), *options, allowance=allowance)
         with one_thread():
             check_estimable(sample, self._default)
 
@@ -225,7 +236,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         self,
         *,
         cov_type: Literal["sandwich", "bootstrap", "HC0", "cluster"] | None = None,
-        n_boot: int = 999,
+        n_boot: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,

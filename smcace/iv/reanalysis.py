@@ -17,6 +17,7 @@ from smcace.core.linalg import Array, Mask, beside
 from smcace.core.threads import one_thread
 from smcace.core.whitening import whitened
 from smcace.errors import IdentificationError
+from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.two_stage import JackknifeTwoStage, ReducedForm, TooFewInstruments, TwoStage
 from smcace.estimators.allowance import open_rows
 from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
@@ -25,9 +26,12 @@ from smcace.findings import Jackknife
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inference.widening import spanning
-from smcace.iv.groups import Sides, group_signs, sides
+from smcace.inputs.scaling import ScaledSample
+from smcace.iv.groups import Sides, group_signs, reference_group, sides
 from smcace.missing.alpha import Alpha, Members
+from smcace.missing.completion import Completion
 from smcace.missing.completions import completion_of
+from smcace.missing.grouping import by_cell
 from smcace.report import cace as report
 from smcace.report import titles
 from smcace.report.cautions import Caution, WeakInstruments, unreliable
@@ -67,6 +71,9 @@ class Reanalysed(EffectModel):
 
     def _row_labels(self) -> dict[str, Array]:
         return {"arm": self._sample.require_data().indicators["group"]}
+
+    def _grouped(self) -> Completion:
+        return by_cell(self._common) if "cell" in self._sample.indicators else self._common
 
     def _estimands(self) -> Sequence[Kind]:
         kinds: list[Kind] = [partial(TwoStage, self._treatments, self._lead)]
@@ -118,12 +125,15 @@ class Reanalysed(EffectModel):
     def _is_own(self, by: str) -> bool:
         return self._sides_of(by).of_groups == (0, 1)
 
+    def _axes_of_groups(self, by: str | None) -> Sequence[int]:
+        return self._sides_of(by or self._lead).of_groups
+
     def _with_alphas_by(self, by: str) -> CompletedOutcomes:
         if self._is_own(by):
             return self._default
         own, data = self._sides_of(by), self._default.data
         # Whole groups keep their own odds, so that the grid's points are those of refits.
-        cells = data.labels["group"] if own.of_groups else data.labels["cell"]
+        cells = data.cells if own.of_groups else np.zeros(len(data.y))
         data = replace(data, labels=data.labels | {"group": own.codes, "cell": cells})
         signs = {alpha.sign for alpha in self._spec.alphas}
         sign, alphas = signs.pop() if len(signs) == 1 else 0, []
@@ -141,7 +151,11 @@ class Reanalysed(EffectModel):
         return [name for name in single_terms(self._spec, "exogenous") if name not in own]
 
     def _controls(self, target: str) -> Mask:
-        return self._sides_of(target).named & (self._sides(target) == 0)
+        own, reference = self._sides_of(target), reference_group(self._sample)
+        is_reference = self._default.data.arms == reference
+        if own.of_groups and (is_reference & own.named).any():
+            return is_reference
+        return own.named & (own.codes == 0)
 
     def _attrition(self, target: str) -> Attrition:
         own, data, spec = self._sides_of(target), self._default.data, self._spec
@@ -151,11 +165,13 @@ class Reanalysed(EffectModel):
         )
         idle = (1.0 * (data.arms == k) for k in np.unique(data.arms[~own.named]))
         adjusters = whitened(beside(terms, *idle), data.weights)
-        found = adjusted_gap(data, adjusters, own.codes, data.seen)
-        low, high = (
-            float(np.average(data.seen, weights=data.weights * own.named * (own.codes == k)))
-            for k in (0, 1)
+        drawn = self._default.completion.sampling_factors
+        found = adjusted_gap(
+            data.resampled(drawn),
+            *(values[drawn > 0] for values in (adjusters, own.codes, data.seen)),
         )
+        mass = data.weights * drawn * own.named
+        low, high = (float(np.average(data.seen, weights=mass * (own.codes == k))) for k in (0, 1))
         figures = found.values.item(), found.bse.item(), found.pvalues().item()
         return Attrition((low, high), *figures, tuple(own.labels))
 
@@ -171,10 +187,12 @@ class Reanalysed(EffectModel):
         target = self._effect(target)
         return self._sensitivity(grids, fit, scale, target, level, by=target, transform=transform)
 
-    def _reference(self, target: str) -> int | None:
-        """Return the control arm of a coefficient, if the response groups are arms."""
-        controls = self._default.data.arms[self._controls(target)]
-        return int(controls.min()) if self._has_arms and self._sides_of(target).of_groups else None
+    def _reference(self, target: str) -> int | str:
+        """Return the arm that serves as the control for a coefficient, or else why none does."""
+        if not (self._has_arms and self._sides_of(target).of_groups):
+            return f"{target} compares no arm with a reference arm"
+        found = reference_group(self._sample)
+        return "say which arm is the control, with reference=" if found is None else found
 
     @property
     def _has_arms(self) -> bool:
@@ -183,6 +201,11 @@ class Reanalysed(EffectModel):
         return all(
             is_constant_within(data.arms, term.round(9)) for term in data.designs["leading"].T
         )
+
+    @property
+    def _is_two_arm_trial(self) -> bool:
+        values = self._sample.designs["leading"].values
+        return not self._treatments and bool(np.isin(values, (0, 1)).all())
 
     @property
     def _spans_classes(self) -> bool:
@@ -237,7 +260,16 @@ class Reanalysed(EffectModel):
                 question, target=target, titles=sides.labels, reference=self._reference(target)
             )
             default = default.on(default.completion.on(data))
+            if self._spec.names("leading")[1:] == (target,) and self._is_two_arm_trial:
+                question = replace(question, trial=_as_trial(data))
             return comparison(self._sample, default, question, own, None, found, None)
+
+
+def _as_trial(data: ScaledSample) -> ComplierEffects:
+    """Return the effect of the label "assignment", for the rivals that only a trial has."""
+    z = 1.0 * data.labels["assignment"]
+    designs, labels = data.designs | {"propensity": data.ones}, data.labels | {"assignment": z}
+    return ComplierEffects(replace(data, designs=designs, labels=labels, treatments=z[:, None]))
 
 
 def weak_instruments(stages: Sequence[FirstStage]) -> list[Caution]:

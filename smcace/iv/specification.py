@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask
+from smcace.core.linalg import Array, Index, Mask, beside
 from smcace.core.whitening import independent_columns
 from smcace.errors import DataError, IdentificationError
+from smcace.estimands.adjustment import Adjustment
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.two_stage import TooFewInstruments
 from smcace.estimators.completed import CompletedOutcomes
-from smcace.findings import ArmsTaken, CovariateGaps
+from smcace.findings import ArmsTaken, CovariateGaps, first
 from smcace.inputs import frames
 from smcace.inputs.absorbing import Factors, levels_of, with_absorbed
+from smcace.inputs.allocation import unequal_allocation
+from smcace.inputs.arms import spelt
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.instruments import missing_assignment
@@ -28,33 +31,75 @@ from smcace.inputs.response import (
 )
 from smcace.inputs.sample import Sample
 from smcace.inputs.terms import free_of, sources
-from smcace.iv.groups import Groups, leading_terms, other_factors, response_groups
+from smcace.inputs.tick_box import refuse_tick_box
+from smcace.iv.groups import Groups, factor_cells, leading_terms, other_factors, response_groups
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import Specification
 from smcace.report.alarms import warn_if_complete
 
 
-def grouped(sample: Sample, factors: Factors, response_by: Any) -> Sample:
+def grouped(
+    sample: Sample, factors: Factors, response_by: Any, assignment: str | None = None
+) -> Sample:
     """Return the sample with its absorbed factors, its leading terms and its response groups."""
-    leading = leading_terms(sample, response_by)
+    leading = leading_terms(
+        sample, assignment or (response_by if isinstance(response_by, str) else None)
+    )
+    if assignment and assignment not in sources(*leading.columns):
+        raise DataError(
+            f"assignment: {assignment!r} must be one of the instruments or, if there are none, a "
+            "term of its own in the formula."
+        )
     _check_brackets(sample)
     for found in (own for own in sample.findings if isinstance(own, CovariateGaps)):
         for name, count in found.gaps:
             if "instruments" not in sample.designs and name in sources(*leading.columns):
                 raise missing_assignment(name, count, sample.nobs + found.dropped, "leading term")
-    sample = with_absorbed(sample, levels_of(sample, factors), leading.values[:, 1:])
-    codes, labels, name = groups = response_groups(sample, leading, response_by)
+    levels = levels_of(sample, factors)
+    sample = replace(sample, designs=sample.designs | {"leading": leading})
+    sample = with_absorbed(_with_shares_noted(sample, levels), levels, leading.values[:, 1:])
+    named = (assignment, "assignment") if response_by is None else (response_by, "response_by")
+    codes, labels, name = groups = response_groups(sample, leading, *named)
     _check_groups(sample, groups)
-    is_guessed = response_by is None and "instruments" not in sample.designs
+    is_guessed = named[0] is None and "instruments" not in sample.designs
     if is_guessed and (others := other_factors(sample, leading)):
         sample = replace(sample, findings=(*sample.findings, ArmsTaken(name, others)))
     return replace(
         sample,
-        designs=sample.designs | {"leading": leading},
         indicators={"group": codes},
         levels={"group": tuple(labels)},
         names=sample.names | {"group": name},
     )
+
+
+def with_cells(sample: Sample) -> Sample:
+    """Give other factors cells of their own, if the arms were not named and might be theirs."""
+    found, codes = first(ArmsTaken, sample.findings), sample.indicators["group"]
+    # Alpha is estimated, and a follow-up is drawn, within whole groups.
+    by_group = {"shadow", "response_instrument"} & {*sample.designs} or "follow_up" in sample.names
+    if not found or by_group or not (cells := factor_cells(sample, codes, found.others)).any():
+        return sample
+    return replace(sample, indicators=sample.indicators | {"cell": cells})
+
+
+def with_reference(sample: Sample, reference: Any) -> Sample:
+    """Record the reference arm, if it was named here or in the formula's coding of the arms."""
+    labels, leading = sample.levels["group"], sample.designs["leading"]
+    stated = []
+    if reference is not None:
+        stated = [label for label in labels if label.endswith(f"={spelt(reference)}")]
+    elif len({column.term for column in leading.columns}) == 2 and "Treatment(" in leading.names[1]:
+        stated = [labels[sample.indicators["group"][leading.values.sum(axis=1).argmin()]]]
+    return replace(sample, levels=sample.levels | {"reference": (*stated,)}) if stated else sample
+
+
+def _with_shares_noted(sample: Sample, levels: dict[str, Index]) -> Sample:
+    z = sample.designs["leading"].values[:, 1:]
+    if z.shape[1] > 1 or not np.isin(z, (0, 1)).all():
+        return sample
+    if (found := unequal_allocation(sample, z[:, 0], levels)) is None:
+        return sample
+    return replace(sample, findings=(*sample.findings, replace(found[0], is_averaged=False)))
 
 
 def _check_brackets(sample: Sample) -> None:
@@ -81,6 +126,11 @@ def _check_brackets(sample: Sample) -> None:
 
 
 def _check_groups(sample: Sample, groups: Groups) -> None:
+    if "treatments" in sample.designs:
+        for name, taken in zip(
+            sample.designs["treatments"].names[1:], sample.treatments.T, strict=True
+        ):
+            refuse_tick_box(name, taken, groups.codes, groups.labels)
     complete = np.bincount(groups.codes, sample.seen & sample.recorded, len(groups.labels))
     for label in np.compress(complete == 0, groups.labels):
         lacking = "the outcome" if sample.recorded.all() else "both the outcome and the treatment"
@@ -185,6 +235,7 @@ def check_estimable(sample: Sample, default: CompletedOutcomes) -> None:
     except TooFewInstruments:
         estimands = []
     if not estimands or any(len(undefined(own)) for own in estimands[1:]):
+        _refuse_idle_instruments(default, within)
         raise IdentificationError(
             f"Given the other terms, some instrument does not vary{within}. If whole levels were "
             "assigned, pass that column as cluster=, and absorb only the strata within which they "
@@ -200,4 +251,18 @@ def check_estimable(sample: Sample, default: CompletedOutcomes) -> None:
             f"formula: given the other terms, {frames.listing(names.tolist())} does not vary"
             f"{within}, so its coefficient cannot be estimated. If it is a covariate, remove it. "
             "If whole levels were assigned to it, pass that column as cluster= instead."
+        )
+
+
+def _refuse_idle_instruments(default: CompletedOutcomes, within: str) -> None:
+    """Name the instruments that add nothing, if others do."""
+    data = default.data
+    names = data.terms["instruments"][1:]
+    raw = (data.designs["instruments"] @ np.linalg.inv(data.to_raw["instruments"]))[:, 1:]
+    rest = Adjustment(data, data.designs["exogenous"]).rest(raw - raw.mean(axis=0))
+    kept = set(independent_columns(beside(data.ones, rest)))
+    if 0 < len(idle := [name for j, name in enumerate(names, 1) if j not in kept]) < len(names):
+        raise IdentificationError(
+            f"instruments: given the other terms, {frames.listing(idle)} does not vary{within}, as "
+            "when everyone in a lottery won. Remove it, or leave out the rows that it concerns."
         )

@@ -180,12 +180,12 @@ class Completion:
         """
         Return what moves each nonrespondent by its delta from its MAR prediction.
 
-        A binary outcome's predictions are risks, and are cut to [0, 1].
+        A binary outcome's predictions are risks, and are cut to its two values.
         """
-        if self.data.is_continuous:
+        if (ceiling := self.spec.ceiling) is None:
             return self.linear_shift(deltas)
         risk, deltas = self.predictions, deltas * self.unknown
-        moved = np.where(deltas, (risk.values + deltas).clip(0, 1), risk.values)
+        moved = np.where(deltas, (risk.values + deltas).clip(0, ceiling), risk.values)
         # Where a risk was cut, the shift falls as the prediction rises.
         cut = risk.mapped(moved - risk.values, -1.0 * (moved != risk.values + deltas))
         return self.for_everyone(cut)

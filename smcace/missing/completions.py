@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from smcace.core.linalg import Array
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.completion import AbsorbedCompletion, AbsorbedUptakeCompletion
@@ -15,18 +14,34 @@ from smcace.missing.crowded import (
     CrowdedUptakeCompletion,
     crowding,
 )
-from smcace.missing.curvature import with_curvature
+from smcace.missing.curvature import curved_covariates, with_curvature
 from smcace.missing.follow_up import FollowUpCompletion
 from smcace.missing.specification import Specification
 from smcace.missing.stepped import SteppedCompletion
 from smcace.missing.uptake import UptakeCompletion
 
 
-def examined(sample: Sample, spec: Specification, **labels: Array) -> ScaledSample:
-    """Return the scaled sample, with what its rows show that their completion will need."""
-    data = with_curvature(spec.scaled(sample, **labels), sample, spec)
-    is_crowded, has_few_completers = crowding(data, spec)
-    return replace(data, is_crowded=is_crowded, has_few_completers=has_few_completers)
+def examined(spec: Specification, sample: Sample, data: ScaledSample) -> Specification:
+    """Return the specification with what the rows show that their completion will need."""
+    is_crowded, shares_slopes = crowding(data, spec)
+    is_percentage = sample.outcome_range == (0, 100) and not (sample.y[sample.seen] % 100).any()
+    return replace(
+        spec,
+        curved=curved_covariates(data, sample, spec),
+        is_crowded=is_crowded,
+        shares_slopes=shares_slopes,
+        is_percentage=is_percentage,
+        by_level=True,
+    )
+
+
+def prepared(data: ScaledSample, sample: Sample, spec: Specification) -> ScaledSample:
+    """Return the scaled sample with what that specification asks for."""
+    return replace(
+        with_curvature(data, sample, spec.curved),
+        is_crowded=spec.is_crowded,
+        by_level=spec.by_level,
+    )
 
 
 def completion_type(data: ScaledSample) -> type[Completion]:

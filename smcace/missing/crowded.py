@@ -2,7 +2,7 @@
 The completion when the respondents are few for the terms, or for the visits.
 
 Odds that balance many terms use up alpha's tilt, so that a given alpha would move the missing
-outcomes too little. Alpha therefore tilts the residuals of one regression, as with absorbed effects.
+outcomes too little. Alpha therefore tilts one regression's residuals, as with absorbed effects.
 """
 
 from collections.abc import Sequence
@@ -28,26 +28,28 @@ _SLOPES = 5
 # The loss, over the estimate's error, grows as the slopes in all cells over the root of the
 # respondents. At this ratio, opposite alphas of 0.8 per SD would lose about half an error.
 _RATIO = 1.5
-# A group needs this many completers for each term and visit, to have slopes of its own.
+# With many terms, visits or arms, an arm needs this many respondents a slope to have its own.
 _PER_TERM = 5
 
 
 def crowding(data: ScaledSample, spec: Specification) -> tuple[bool, bool]:
-    """Return a sample's `is_crowded` and `has_few_completers`."""
+    """Return a specification's `is_crowded` and `shares_slopes`."""
     if data.seen.all() or spec.cell_is_shadow:
         return False, False
     roles = "outcome", "controls", *map(spec.response_role, spec.incomplete)
     slopes = len({name for role in roles for name in spec.names(role)}) - 1 + len(spec.history)
+    # The arms' own dummies are no slopes.
+    slopes -= min(len(spec.names("leading")), len(spec.alphas)) - 1
     concerned = data.pursued if spec.pursued is not None else np.ones(len(data.y), bool)
     measured, missing = concerned & data.complete, concerned & ~data.seen
     cells = np.count_nonzero(np.bincount(data.cells[missing]))
-    has_few_completers = False
-    if spec.history and data.recorded is None:
+    is_crowded = bool(slopes >= _SLOPES and slopes * cells > _RATIO * np.sqrt(measured.sum()))
+    if slopes and data.recorded is None and (is_crowded or spec.history or len(spec.alphas) > 2):
         groups = data.arms, data.labels["group"]
         counts = (measured[own == k].sum() for own in groups for k in np.unique(own[missing]))
-        has_few_completers = bool(min(counts, default=np.inf) < _PER_TERM * (slopes + 1))
-    is_crowded = slopes >= _SLOPES and slopes * cells > _RATIO * np.sqrt(measured.sum())
-    return bool(is_crowded) or has_few_completers, has_few_completers
+        if min(counts, default=np.inf) < _PER_TERM * (slopes + 1):
+            return True, True
+    return is_crowded, False
 
 
 def _residuals_by_terms(data: ScaledSample) -> dict[object, Residuals]:
@@ -86,7 +88,9 @@ class CrowdedGroup(ResponseGroup):
         self.tilting.calibrate(alphas)
 
     def odds_diagnostics(self, alpha: float) -> OddsDiagnostics:
-        return (self.tilting if alpha else super()).odds_diagnostics(alpha)
+        if alpha or self.spec.shares_slopes:
+            return self.tilting.odds_diagnostics(alpha)
+        return super().odds_diagnostics(alpha)
 
 
 class CrowdedSteppedGroup(CrowdedGroup, SteppedGroup):
@@ -116,7 +120,7 @@ class CrowdedCompletion(Completion):
         return kind([group.tilting for group in self.groups])
 
     def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
-        if self.data.has_few_completers:
+        if self.spec.shares_slopes:
             return self._tilted.part(k, alpha, alpha_influence)
         at_random = super().part(k, 0.0)
         if _is_known_zero(k, alpha, alpha_influence):

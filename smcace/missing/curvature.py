@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from smcace.core.fixed_effects import FixedEffects
 from smcace.core.linalg import Array, Index, beside, take_rows
 from smcace.core.projection import LinearProjection
-from smcace.core.whitening import whitening
+from smcace.core.whitening import whitened
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.specification import Specification
@@ -19,27 +19,30 @@ _SHOWN = 2.5
 _PER_TERM = 10
 
 
-def with_curvature(data: ScaledSample, sample: Sample, spec: Specification) -> ScaledSample:
-    """Give the predictions each curved covariate's normal score, and the square of that."""
+def curved_covariates(data: ScaledSample, sample: Sample, spec: Specification) -> tuple[str, ...]:
+    """Return such covariates, unless the user has said how the regressions should bend."""
     columns = spec.columns("outcome")[1:] + spec.columns("controls")[1:]
-    names = [column.name for column in columns if column.name == column.term]
-    if data.seen.all() or not names:
+    names = np.array([column.name for column in columns if column.name == column.term])
+    if data.seen.all() or not len(names) or spec.has("augment"):
+        return ()
+    values = sample.matrix(None, ("Intercept", *names.tolist()))[:, 1:]
+    is_spread = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
+    if not is_spread.all():
+        names, values = names[is_spread], values[:, is_spread]
+    return tuple(names[_is_curved(data, values)].tolist()) if len(names) else ()
+
+
+def with_curvature(data: ScaledSample, sample: Sample, names: tuple[str, ...]) -> ScaledSample:
+    """Give the predictions these covariates' normal scores, and the squares of those."""
+    if not names:
         return data
     values = sample.matrix(None, ("Intercept", *names))[:, 1:]
-    is_spread = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
-    if not is_spread.any():
-        return data
-    candidates = np.flatnonzero(is_spread)
-    curved = candidates[_is_curved(data, values[:, candidates])]
-    if not len(curved):
-        return data
-    scores = beside(*(_normal_scores(values[:, j], data.weights) for j in curved))
+    scores = beside(*(_normal_scores(own, data.weights) for own in values.T))
     raw = beside(data.ones, scores, scores**2)
-    to_raw = whitening(raw, data.weights, full_rank=False)
     return replace(
         data,
-        designs=data.designs | {"curvature": raw @ to_raw},
-        terms=data.terms | {"curvature": ("curvature", *(names[j] for j in curved))},
+        designs=data.designs | {"curvature": whitened(raw, data.weights)},
+        terms=data.terms | {"curvature": ("curvature", *names)},
     )
 
 

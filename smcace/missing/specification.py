@@ -59,6 +59,15 @@ class Specification:
         If there was a follow-up, the ``counts`` of the rows that were drawn for it.
     allowance
         The SDs of the arms' mean shift and of its gap between them, where alpha is unknown.
+    curved
+        The covariates in which the predictions bend.
+    is_crowded, shares_slopes
+        Whether the respondents are few for the terms, and so few that the arms share their slopes.
+    is_percentage
+        Whether the outcome is an event that is coded 0/100.
+    by_level
+        Whether predictions allow for each absorbed level's own response and size. They do, except
+        in models that release 0.2 saved, whose reports must open with the estimates that they had.
     """
 
     family: str
@@ -77,6 +86,11 @@ class Specification:
     history: tuple[str, ...] = ()
     pursued: Array | None = None
     allowance: tuple[float, float] = USUAL_ALLOWANCE
+    curved: tuple[str, ...] = ()
+    is_crowded: bool = False
+    shares_slopes: bool = False
+    is_percentage: bool = False
+    by_level: bool = False
 
     def columns(self, role: str) -> tuple[Column, ...]:
         return self.terms.get(role, (INTERCEPT,))
@@ -113,6 +127,11 @@ class Specification:
         return ScaledSample.of(
             sample, terms, self.family, self.names(self.response_role(0)), **labels
         )
+
+    @property
+    def ceiling(self) -> float | None:
+        """The value that marks an event, if the outcome is one."""
+        return 100.0 if self.is_percentage else 1.0 if self.family == "binomial" else None
 
     @property
     def has_likelihood(self) -> bool:

@@ -220,7 +220,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         *,
         estimator: Literal["robust", "ml"] | None = None,
         cov_type: Literal["nonrobust", "sandwich", "bootstrap", "HC0", "cluster"] | None = None,
-        n_boot: int = 999,
+        n_boot: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,

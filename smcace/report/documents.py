@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from smcace.report.summary import Table, latex
+from smcace.report.latex import latex
+from smcace.report.summary import Table
 
 _STYLE = """
 body { font: 16px/1.5 Georgia, serif; color: #111; background: #fff; max-width: 54em;

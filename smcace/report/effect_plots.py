@@ -7,7 +7,7 @@ import pandas as pd
 
 from smcace.inputs import coding, frames
 from smcace.report.cautions import Caution
-from smcace.report.plots import Axes, band, canvas, cautioned, forest, legend
+from smcace.report.plots import Axes, band, canvas, cautioned, forest, grey, legend
 
 
 def curve(
@@ -21,7 +21,7 @@ def curve(
     table, ax = table.iloc[position.argsort()], canvas(ax, str(x.name), label)
     limits = table["estimate"], table["lower"], table["upper"]
     band(ax, np.sort(position), *limits, "Estimate, with pointwise 95% band", 0)
-    ax.axhline(0, color="0.5", linewidth=0.6)
+    ax.axhline(0, color=grey(0.5), linewidth=0.6)
     return cautioned(legend(ax), cautions)
 
 

@@ -14,11 +14,14 @@ def follow_up(sample: Sample, spec: Specification) -> str:
         return ""
     answered, missing = spec.pursued.reshape(-1, 2).sum(axis=0).tolist()
     rest = f"What follows concerns the {missing:,} who are still missing." if missing else ""
+    late = spec.counts[..., 1] + spec.pursued[..., 0]
+    lost = (late * spec.pursued[..., 1] / spec.pursued.sum(axis=-1).clip(1)).sum()
     return (
         f"Of {spec.missing + answered:,} who did not answer at first, {answered + missing:,} were "
         f"pursued ({sample.names['follow_up']}), and {answered:,} of those answered. The pursued "
         "stand in for the others of their cell, so they must have been drawn at random, with one "
-        f"chance for all in a cell. {rest}"
+        f"chance for all in a cell. The effective tracking rate is {1 - lost / sample.nobs:.1%}. "
+        f"{rest}"
     ).strip()
 
 

@@ -39,13 +39,6 @@ SEARCH = "Likelihood search: {message}, after {iterations} iterations."
 def fit_notes(sample: Sample, fit: Fit, own: Iterable[str] = ()) -> list[str]:
     """Return the notes on a fit's effects, with the model's ``own`` among them."""
     notes = [*map(wording.note, sample.findings + fit.findings), *own]
-    if first(LevelsAsUnits, sample.findings) and any(
-        a.source == "fixed" and a.value for a in fit.alphas
-    ):
-        notes.append(
-            "In such small levels a fixed alpha acts only roughly. It moves the estimate too far "
-            "if the outcome is skewed, or if the levels differ much in which arm responds."
-        )
     notes += _bootstrap_notes(fit.effects, "estimate")
     if not sample.sampling.is_corrected and sample.sampling.df < 30:
         notes.append('With few clusters, the errors of cov_type="HC0" tend to be too small.')
@@ -97,8 +90,9 @@ def likelihood_notes(fit: Fit, spec: Specification) -> list[str]:
             "included."
         )
     notes += [
-        f"Alpha ({alpha.label}) lies on its bound 0: the likelihood prefers the other sign, or "
-        "none. It has no p-value, and only the bootstrap carries its uncertainty fully."
+        f"Alpha ({alpha.label}) lies on its bound {alpha.value:z.3g}: the likelihood prefers "
+        f"{'a larger size' if alpha.value else 'the other sign, or none'}. It has no p-value, and "
+        "only the bootstrap carries its uncertainty fully."
         for alpha in free.values()
         if alpha.on_edge
     ]
@@ -224,13 +218,15 @@ def heading(
 
 def outcome_with_rows(sample: Sample, spec: Specification) -> tuple[str, str]:
     """Return the outcome and the count of rows in one line."""
-    kind = "binary" if spec.family == "binomial" else "continuous"
+    kind = "binary" if spec.ceiling else "continuous"
     rows = f"{sample.nobs:,} rows, {spec.missing:,} missing ({spec.missing / sample.nobs:.1%})"
     return "Outcome", f"{outcome_fact(sample.outcome, kind, sample.outcome_range)}; {rows}"
 
 
 def effect_heading(sample: Sample, spec: Specification) -> str:
     """Name the outcome at the head of a table of effects."""
+    if spec.is_percentage:
+        return f"{sample.outcome} (percentage points)"
     return f"{sample.outcome} (risk difference)" if spec.family == "binomial" else sample.outcome
 
 

@@ -35,7 +35,7 @@ def summary(
     """Return the summary of any fit, identified or not."""
     review = fit.review or ()
     found, attrition = first(Verdict, review), first(Attrition, review)
-    title = "Two-stage least squares" if spec.has("instruments") else "Least squares"
+    title = "Two-stage least squares" if spec.has("instruments") else "Least squares, no instrument"
     parts: Parts = [*cautions]
     if found:
         title += f": the {titles.effect(sample, found.target)}"

@@ -1,5 +1,6 @@
 """Figures that are legible in colour and in grey; importing this module needs matplotlib."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO, cast
 
@@ -9,17 +10,25 @@ import pandas as pd
 from smcace.report import cautions
 
 try:
-    from matplotlib import pyplot
+    from matplotlib import pyplot, rcParams
     from matplotlib.axes import Axes
+    from matplotlib.colors import to_hex, to_rgb
     from matplotlib.figure import Figure
     from matplotlib.markers import CARETLEFT, CARETRIGHT, MarkerStyle
     from matplotlib.patches import Rectangle
+    from matplotlib.style import context as style_context
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install matplotlib") from error
 
 LINES = ("-", "--", "-.", ":")
 # These are from Okabe and Ito's palette, which readers with any colour vision can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
+
+
+def grey(lightness: float) -> str:
+    """Return a colour between the style's ink, at 0, and its paper, at 1."""
+    ink, paper = (np.array(to_rgb(rcParams[key])) for key in ("text.color", "axes.facecolor"))
+    return to_hex(tuple(ink + lightness * (paper - ink)))
 
 
 def canvas(
@@ -77,15 +86,17 @@ def slices(
     for style, (title, rows) in enumerate(curves.items()):
         band(ax, rows.index, rows[column], rows["lower"], rows["upper"], title, style)
         if len(bad := rows[rows["collapsed"]]):
-            ax.plot(bad.index, bad[column], "x", color="black", label="Odds collapsed")
+            ax.plot(bad.index, bad[column], "x", color=grey(0), label="Odds collapsed")
     if fitted is not None:
-        ax.axhline(fitted, color="0.3", linestyle=":", linewidth=1, label="At the fitted alphas")
+        ax.axhline(
+            fitted, color=grey(0.3), linestyle=":", linewidth=1, label="At the fitted alphas"
+        )
     low, high = ax.get_ylim()
     if low - (high - low) / 2 < threshold < high + (high - low) / 2:
-        ax.axhline(threshold, color="black", linewidth=0.6)
+        ax.axhline(threshold, color=grey(0), linewidth=0.6)
     for position, _, kind in tipping_points:
-        face, what = ("black", "estimate") if kind == "estimate" else ("white", "significance")
-        ax.plot(position, threshold, "o", mec="black", mfc=face, label=f"Tipping point: {what}")
+        face, what = (grey(0), "estimate") if kind == "estimate" else (grey(1), "significance")
+        ax.plot(position, threshold, "o", mec=grey(0), mfc=face, label=f"Tipping point: {what}")
     ax.margins(x=0.01)
     return legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
 
@@ -109,13 +120,15 @@ def contour(
     surface = grid.pivot(index="alpha1", columns="alpha0", values=["estimate", "clearance"])
     x, y = surface["estimate"].columns, surface.index
     # Marks can stretch the axes beyond the grid, where blank would read as significant.
-    ax.patch.set(hatch="//", edgecolor="0.8", linewidth=0)
-    ax.fill_between([x.min(), x.max()], y.min(), y.max(), color="white", zorder=-1)
+    ax.patch.set(hatch="//", edgecolor=grey(0.8), linewidth=0)
+    ax.fill_between([x.min(), x.max()], y.min(), y.max(), color=grey(1), zorder=-1)
     # Even steps would crowd a steep edge and leave the rest bare.
     levels = np.nanquantile(grid["estimate"], np.linspace(0.04, 0.96, 7))
     levels = np.unique(levels.round(1 - int(np.floor(np.log10(np.ptp(levels) or 1)))))
     ax.clabel(
-        ax.contour(x, y, surface["estimate"], levels, colors="0.4", linewidths=0.6, linestyles="-"),
+        ax.contour(
+            x, y, surface["estimate"], levels, colors=[grey(0.4)], linewidths=0.6, linestyles="-"
+        ),
         fontsize="small",
     )
     if grid["estimate"].min() < threshold < grid["estimate"].max():
@@ -124,18 +137,20 @@ def contour(
         )
         ax.plot([], [], "--", color=COLOURS[1], linewidth=2, label=f"Estimate is {threshold:g}")
     if clearance.min() < 0:
-        ax.contourf(x, y, surface["clearance"], [2 * clearance.min(), 0], colors="0.87", zorder=0)
-        ax.fill([], [], color="0.87", label=f"{100 * level:g}% interval includes {threshold:g}")
+        ax.contourf(
+            x, y, surface["clearance"], [2 * clearance.min(), 0], colors=[grey(0.87)], zorder=0
+        )
+        ax.fill([], [], color=grey(0.87), label=f"{100 * level:g}% interval includes {threshold:g}")
         if clearance.max() > 0:
-            ax.contour(x, y, surface["clearance"], [0], colors="black", linewidths=2)
-            ax.plot([], [], color="black", linewidth=2, label="Boundary of significance")
+            ax.contour(x, y, surface["clearance"], [0], colors=[grey(0)], linewidths=2)
+            ax.plot([], [], color=grey(0), linewidth=2, label="Boundary of significance")
     if len(bad := frame[frame["collapsed"]]):
-        ax.plot(bad["alpha0"], bad["alpha1"], "x", color="0.45", ms=3, label="Odds collapsed")
+        ax.plot(bad["alpha0"], bad["alpha1"], "x", color=grey(0.45), ms=3, label="Odds collapsed")
     if x.min() <= 0 <= x.max() and y.min() <= 0 <= y.max():
-        ax.plot(0, 0, "s", mec="black", mfc="white", label="Missing at random")
+        ax.plot(0, 0, "s", mec=grey(0), mfc=grey(1), label="Missing at random")
     if fitted is not None:
         ax.plot(
-            fitted["alpha0"], fitted["alpha1"], "*", color="black", ms=11, label="Fitted alphas"
+            fitted["alpha0"], fitted["alpha1"], "*", color=grey(0), ms=11, label="Fitted alphas"
         )
     ax.set_title(f"Contours of {target}", loc="left", fontsize="medium", parse_math=False)
     if not ax.get_legend_handles_labels()[0]:
@@ -146,29 +161,29 @@ def contour(
 def marks(ax: Axes, points: Mapping[str, Any], marker: str, label: str, style: int) -> None:
     """Draw named points, whose names go above and below them in turn."""
     for i, (name, point) in enumerate(points.items()):
-        ax.plot(*point, marker, color=COLOURS[style], mec="black", ms=7, label=label, clip_on=False)
+        ax.plot(*point, marker, color=COLOURS[style], mec=grey(0), ms=7, label=label, clip_on=False)
         # A name runs towards the middle, so that the figure's edge cannot cut it.
         side, step = ("right", -6) if point[0] > 0 else ("left", 6)
         note = ax.annotate(name, point, (step, -11 if i % 2 else 5), textcoords="offset points")
         note.set(ha=side, size="small", parse_math=False, in_layout=False)
-        note.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
+        note.set_bbox({"facecolor": grey(1), "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
 
 
 def forest(frame: pd.DataFrame, label: str, ax: Axes | None, null: float | None = 0) -> Axes:
     """Draw one interval a row, with its figures. ``low`` and ``high`` make a thick bar."""
     ax = canvas(ax, label, height=1.2 + 0.36 * len(frame), width=8.5)
     rows = np.arange(len(frame))
-    ax.hlines(rows, frame["lower"], frame["upper"], color="black", linewidth=1)
+    ax.hlines(rows, frame["lower"], frame["upper"], color=grey(0), linewidth=1)
     if "low" in frame:
         ax.hlines(rows, frame["low"], frame["high"], color=COLOURS[0], linewidth=6)
-    faces = [COLOURS[1] if name == "this estimate" else "white" for name in frame.index]
-    ax.scatter(frame["estimate"], rows, c=faces, edgecolors="black", zorder=3)
+    faces = [COLOURS[1] if name == "this estimate" else grey(1) for name in frame.index]
+    ax.scatter(frame["estimate"], rows, c=faces, edgecolors=grey(0), zorder=3)
     figures = ax.secondary_yaxis("right")
     figures.set_yticks(rows, _figures(frame), size="small")
     figures.tick_params(length=0)
     figures.spines["right"].set_visible(False)
     if null is not None:
-        ax.axvline(null, color="0.5", linewidth=0.6, zorder=0)
+        ax.axvline(null, color=grey(0.5), linewidth=0.6, zorder=0)
     ax.set_yticks(rows, [str(name) for name in frame.index], parse_math=False, size="small")
     ax.set_ylim(len(frame) - 0.5, -0.5)
     return ax
@@ -181,7 +196,7 @@ def cut_forest(ax: Axes, frame: pd.DataFrame, low: float, high: float) -> None:
         (high, frame["upper"] > high, MarkerStyle(CARETRIGHT)),
     ):
         rows = np.flatnonzero(beyond)
-        ax.scatter([edge] * len(rows), rows, 200, "black", marker=marker, clip_on=False, zorder=3)
+        ax.scatter([edge] * len(rows), rows, 200, grey(0), marker=marker, clip_on=False, zorder=3)
     ax.set_xlim(low, high)
 
 
@@ -207,25 +222,27 @@ def flow(
     ax = canvas(ax, height=0.2 * tops[-1], width=3.25 * count)
 
     def box(left: float, right: float, row: int, lines: Sequence[str], face: str) -> None:
-        ax.add_patch(Rectangle((left, tops[row]), right - left, heights[row], fc=face, ec="0.2"))
+        ax.add_patch(
+            Rectangle((left, tops[row]), right - left, heights[row], fc=face, ec=grey(0.2))
+        )
         centre = (left + right) / 2, tops[row] + heights[row] / 2
         ax.text(*centre, "\n".join(lines), ha="center", va="center", size=9, parse_math=False)
 
     def arrow(start: tuple[float, float], end: tuple[float, float]) -> None:
-        style = {"arrowstyle": "->", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
+        style = {"arrowstyle": "->", "color": grey(0), "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", end, start, arrowprops=style)
 
     # Each arm is one unit wide.
-    box(count / 2 - 0.6, count / 2 + 0.6, 0, top, "0.94")
+    box(count / 2 - 0.6, count / 2 + 0.6, 0, top, grey(0.94))
     for arm in range(count):
         line, above = arm + 0.1, 0
         for row, (branches, boxes) in enumerate(stages, 1):
             if branches:
                 middle = tops[row] + heights[row] / 2
-                box(arm + 0.18, arm + 0.97, row, boxes[arm], "white")
+                box(arm + 0.18, arm + 0.97, row, boxes[arm], grey(1))
                 arrow((line, middle), (arm + 0.18, middle))
                 continue
-            box(arm + 0.03, arm + 0.97, row, boxes[arm], "0.94")
+            box(arm + 0.03, arm + 0.97, row, boxes[arm], grey(0.94))
             start, end = (line, line) if above else (count / 2, arm + 0.5)
             arrow((start, tops[above] + heights[above]), (end, tops[row]))
             above = row
@@ -235,10 +252,13 @@ def flow(
 
 
 def export(plot: Callable[[], Axes], file: BinaryIO) -> None:
-    """Write what a function draws as SVG, and leave no figure open."""
-    with pyplot.ioff():
+    """Write what a function draws as SVG for a white page, and leave no figure open."""
+    # Text stays text, so that the reader's own fonts set any script.
+    style = style_context(["default", {"svg.fonttype": "none"}])
+    with style, pyplot.ioff(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = cast(Figure, plot().figure)
-    figure.savefig(file, format="svg", metadata={"Date": None})
+        figure.savefig(file, format="svg", metadata={"Date": None})
     pyplot.close(figure)
 
 
@@ -251,12 +271,19 @@ def histograms(cells: Mapping[str, tuple[Any, Any, Any, Any]], label: str, ax: A
         binary = len(grid) == 2
         middles, width = (edges[1:] + edges[:-1]) / 2, np.diff(edges) * (0.6 if binary else 1)
         ax.bar(
-            middles, seen / tallest, width, floor, color="0.78", ec="white", lw=0.3, label="Seen"
+            middles,
+            seen / tallest,
+            width,
+            floor,
+            color=grey(0.78),
+            ec=grey(1),
+            lw=0.3,
+            label="Seen",
         )
         ax.plot(
-            grid, floor + fitted / tallest, "o" if binary else "-", color="black", label="Fitted"
+            grid, floor + fitted / tallest, "o" if binary else "-", color=grey(0), label="Fitted"
         )
-        ax.axhline(floor, color="black", linewidth=0.5)
+        ax.axhline(floor, color=grey(0), linewidth=0.5)
         if binary:
             ax.set_xticks(grid)
     ax.set_yticks(floors + 0.4, list(cells))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.linalg import Array
-from smcace.report.plots import LINES, Axes, canvas, legend
+from smcace.report.plots import LINES, Axes, canvas, grey, legend
 
 
 def _heights(values: Array, edges: Array) -> Array:
@@ -23,13 +23,13 @@ def density(
     # A ratio's tails are too long to show whole.
     margin = 0.4 * (upper - lower)
     edges = np.linspace(max(lower - margin, values.min()), min(upper + margin, values.max()), 51)
-    ax.stairs(_heights(values, edges), edges, fill=True, color="0.8")
-    ax.axvline(median, color="black", label="Median")
+    ax.stairs(_heights(values, edges), edges, fill=True, color=grey(0.8))
+    ax.axvline(median, color=grey(0), label="Median")
     for limit in (lower, upper):
         label = f"{100 * (levels[2] - levels[0]):g}% interval"
-        ax.axvline(limit, color="black", linestyle="--", linewidth=0.8, label=label)
+        ax.axvline(limit, color=grey(0), linestyle="--", linewidth=0.8, label=label)
     for bound in bounds:
-        ax.axvline(bound, color="black", linestyle=":", label="Trimming bounds")
+        ax.axvline(bound, color=grey(0), linestyle=":", label="Trimming bounds")
     return legend(ax)
 
 
@@ -39,7 +39,7 @@ def rival_chains(chains: Array, name: str, ax: Axes | None) -> Axes:
     edges = np.histogram_bin_edges(chains, 40, tuple(np.quantile(chains, [0.005, 0.995])))
     for i, values in enumerate(chains):
         heights = _heights(values, edges)
-        ax.stairs(heights, edges, color="black", linestyle=LINES[i % 4], label=f"Chain {i}")
+        ax.stairs(heights, edges, color=grey(0), linestyle=LINES[i % 4], label=f"Chain {i}")
     ax.set_title("Not converged: this is not the posterior", fontsize="medium")
     return legend(ax)
 
@@ -49,7 +49,12 @@ def trace(chains: Array, name: str, diagnostics: pd.Series, ax: Axes | None) -> 
     ax = canvas(ax, "Draws, chain after chain", name, height=3.2)
     count, length = chains.shape
     for i, values in enumerate(chains):
-        ax.plot(i * length + np.arange(length), values, color=("0.1", "0.55")[i % 2], linewidth=0.4)
+        ax.plot(
+            i * length + np.arange(length),
+            values,
+            color=(grey(0.1), grey(0.55))[i % 2],
+            linewidth=0.4,
+        )
     ax.set_xticks((np.arange(count) + 0.5) * length, [f"Chain {i}" for i in range(count)])
     size = diagnostics[["ess_bulk", "ess_tail"]].min()
     ax.set_title(f"R-hat {diagnostics.r_hat:.3f}, {size:,.0f} effective draws", fontsize="medium")

@@ -109,12 +109,16 @@ class ProfileLikelihood(Stored, kind="profile likelihood"):
         )
         relative = self.frame.assign(llf=self.frame["llf"] - self.frame["llf"].max())
         for style, (arm, rows) in zip(plots.LINES, relative.groupby("arm"), strict=False):
-            ax.plot(rows["alpha_sd"], rows["llf"], style, color="black", label=arm)
+            ax.plot(rows["alpha_sd"], rows["llf"], style, color=plots.grey(0), label=arm)
         modes = relative[relative["mode"]]
-        ax.plot(modes["alpha_sd"], modes["llf"], "o", mec="black", mfc="white", label="Mode")
+        ax.plot(
+            modes["alpha_sd"], modes["llf"], "o", mec=plots.grey(0), mfc=plots.grey(1), label="Mode"
+        )
         if self._intervals is not None:
             cut = -chdtri(1, 1 - self.level) / 2
-            ax.axhline(cut, color="0.4", linestyle=":", label=f"{100 * self.level:g}% cut-off")
+            ax.axhline(
+                cut, color=plots.grey(0.4), linestyle=":", label=f"{100 * self.level:g}% cut-off"
+            )
         depth = min(-12.0, np.min(modes["llf"].to_numpy(), initial=0) - 2)
         shown = relative.loc[relative["llf"] > 1.5 * depth, "alpha_sd"]
         ax.set_xlim(shown.min() - 0.05, shown.max() + 0.05)

@@ -56,7 +56,8 @@ class Question:
     outcome_range: Any
     level: float
     titles: Sequence[str] = ()  # These name the two groups, if they are not those of ``by``.
-    reference: int | None = 0  # This is the arm that serves as the control, if one does.
+    reference: int | str = 0  # This is the arm that serves as the control, or why none does.
+    trial: ComplierEffects | None = None  # This gives Lee's bounds for a regression on two arms.
     without: tuple[str, ...] = ()  # Estimates whose names begin like these are left out.
 
 
@@ -87,11 +88,15 @@ def comparison(
     if is_trials or question.titles:
         groups = "by group: group's" if question.titles else "by assignment: arm's"
         for k in _SHIFTS:
-            ends = (general.filled(conventions.kling_liebman(data, own)) for own in (-k, k))
+            ends = (
+                general.filled(conventions.kling_liebman(default.completion, own))
+                for own in (-k, k)
+            )
             assumption = f"{groups} mean, {k} SD either way"
             rows[f"Kling-Liebman {k}"] = _span(*ends, assumption=assumption, level=level)
-    if is_trials:
-        rows["Lee bounds"] = _lee(default, target, level)
+    if is_trials or question.trial:
+        effects = question.trial or cast(ComplierEffects, default.estimands[0])
+        rows["Lee bounds"] = _lee(default, effects, target if is_trials else "ITT", level)
     least, most = (general.extreme(*ends) for ends in [(low, high), (high, low)])
     rows["bounds"] = _span(
         least, most, assumption=f"missing y in [{low:.4g}, {high:.4g}]", level=level
@@ -110,12 +115,12 @@ def comparison(
         )
     if data.visits.size:
         notes.append("MAR is given the earlier visits, which inverse weighting does not use.")
-    if "jump to reference" in rows and question.reference is not None:
+    if "jump to reference" in rows and not isinstance(question.reference, str):
         notes.append(f"The reference arm, or controls, is {sample.arms[1][question.reference]}.")
     if "follow_up" in data.labels:
         notes.append(
-            "MAR, the shifts and the ranges concern those who were pursued and are still missing. "
-            "The other rivals take no account of who was pursued."
+            "In every row the pursued stand in for those who were not. The assumptions concern "
+            "those who were pursued and are still missing."
         )
     notes += data_notes(sample)
     return Comparison(rows, outcome, level, notes, cautions)
@@ -129,13 +134,13 @@ def _estimates(
     found: dict[str, tuple[Callable[[], Inference], str]] = {}
     if is_cace:
         adhered = data.complete & (data.labels["assignment"] == data.labels["treatment"])
-        regression = partial(rivals.regression_on_treatment, data)
+        regression = partial(rivals.regression_on_treatment, default.completion)
         found["as-treated"] = partial(regression, data.complete), "no confounding among respondents"
         found["per-protocol"] = partial(regression, adhered), "no confounding among adherers"
     found["complete-case IV"] = general.complete_cases, "missing completely at random"
     found["MAR"] = partial(general.shifted, 0), "missing at random: alpha = 0"
     if is_cace:
-        latent = partial(rivals.latent_ignorability, data)
+        latent = partial(rivals.latent_ignorability, default.completion)
         found["latent ignorability"] = latent, "response follows class, not y"
     for i, shift in enumerate(shifts, 1):
         name = f"pattern mixture {i}" if len(shifts) > 1 else "pattern mixture"
@@ -156,8 +161,8 @@ def _estimates(
 def _as_reference(
     default: CompletedOutcomes, general: rivals.Rivals, question: Question, jumps: bool
 ) -> Inference:
-    if question.reference is None:
-        raise IdentificationError(f"{question.target} compares no arm with a reference arm")
+    if isinstance(question.reference, str):
+        raise IdentificationError(question.reference)
     return general.filled(reference_based(default.data, question.reference, jumps))
 
 
@@ -202,14 +207,12 @@ def _span(*ends: Inference, assumption: str, level: float) -> Row:
     return Row(np.nan, np.nan, np.min(limits), np.max(limits), assumption, min(values), max(values))
 
 
-def _lee(default: CompletedOutcomes, target: str, level: float) -> Row:
+def _lee(default: CompletedOutcomes, effects: ComplierEffects, target: str, level: float) -> Row:
     role = "treatment" if target == "CACE" else "assignment"
     try:
         if role == "treatment":
             rivals.require_treatments(default.data)
-        bounds = conventions.lee_bounds(
-            default.completion, cast(ComplierEffects, default.estimands[0]), role
-        )
+        bounds = conventions.lee_bounds(default.completion, effects, role)
     except IdentificationError as error:
         return _failed(error)
     assumption = f"{role} moves response one way only"

@@ -33,7 +33,7 @@ _SLICES = {
 # The scales that vary something else than alpha: its name, its unit, and an axis's label.
 _OTHERS = {
     "delta": ("delta", "in the outcome's units", "added to each missing outcome"),
-    "takers": ("gamma", "in log odds", "log odds of a record, per unit of treatment"),
+    "takers": ("gamma", "in log odds", "log odds of a record, for takers or per SD of dose"),
 }
 _METHODS = {"logit": "logit odds", "kernel": "kernel odds", "ml": "maximum likelihood"}
 
@@ -60,6 +60,7 @@ class Setting(NamedTuple):
     data_notes: Sequence[str] = ()
     suggested_transform: str = ""
     held: Sequence[float] = ()
+    sides: Sequence[int] = ()  # Each of the model's own groups lies on one of the grid's axes.
 
 
 class Sensitivity(Grid, Rebuilt):
@@ -127,7 +128,7 @@ class Sensitivity(Grid, Rebuilt):
         elif self.scale == "takers":
             notes.append(
                 "Gamma is how much higher the takers' log odds are of having their treatment on "
-                "record, or the rise for each unit of a dose. Alpha is held at "
+                "record, or the rise for one SD of a dose. Alpha is held at "
                 f"{own.held[0]:z.3g} and {own.held[1]:z.3g}."
             )
         elif own.transform is not None:
@@ -195,6 +196,8 @@ class Sensitivity(Grid, Rebuilt):
             tuple(float(row[f"alpha{s}{unit}"]) for s in self._suffixes)
             for unit in ("", "" if self.scale in _OTHERS else "_raw")
         )
+        if self.scale not in _OTHERS and self._setting.sides:
+            raw = tuple(raw[side] for side in self._setting.sides)
         estimate, lower, upper = (float(row[key]) for key in (self._column, "lower", "upper"))
         return TippingPoint(
             self.target,

@@ -29,7 +29,7 @@ def shifts(found: Verdict, subject: Subject, ax: Axes | None) -> Axes:
         ax.plot(*ellipse, color=plots.COLOURS[0], linewidth=1)
         if np.isfinite(tips).any():
             points = np.where(np.isnan(tips), np.nan, np.diag(tips))
-            ax.plot(*points, "o", mec="black", mfc=plots.COLOURS[1], label="Tipping shift")
+            ax.plot(*points, "o", mec=plots.grey(0), mfc=plots.COLOURS[1], label="Tipping shift")
         ax.axis(limits)
         axes = [ax.xaxis, ax.yaxis]
     else:

@@ -12,25 +12,11 @@ from statsmodels.iolib import summary as statsmodels_summary
 from statsmodels.iolib.table import SimpleTable
 
 from smcace.report import spreadsheet
+from smcace.report.latex import guarded, latex
 
 WIDTH = 88
 # This many characters fit the text block of LaTeX's article class.
 _LATEX_WIDTH = 78
-
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # After a row's closing \\, these two would be read as its arguments.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -166,9 +152,24 @@ def _widths(rows: list[list[str]], aligns: str) -> tuple[list[int], int]:
     return widths, len(widths) - 1 if aligns[-1] == "l" else 0
 
 
-def latex(text: str) -> str:
-    """Escape text for LaTeX."""
-    return text.translate(_LATEX)
+class _Escaping(SimpleTable):
+    """The table of ``Summary.tables``, whose own exports keep users' text as text."""
+
+    def __init__(self, table: Table) -> None:
+        rows, aligns = table.cells()
+        headers, body = (rows[0], rows[1:]) if table.header else (None, rows)
+        super().__init__(body, headers, data_aligns=aligns, header_align="r")
+        self._table = table
+
+    def as_html(self, **options: Any) -> str:
+        return self._table.simple(html.escape).as_html(**options)
+
+    def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
+        plain = self._table.simple(latex)
+        return guarded(plain.as_latex_tabular(center, **{"replacements": {}} | options))
+
+    def as_csv(self, **options: Any) -> str:
+        return spreadsheet.as_csv(self._table.cells()[0])
 
 
 class Summary(statsmodels_summary.Summary):
@@ -194,7 +195,7 @@ class Summary(statsmodels_summary.Summary):
     def __init__(self, title: str, parts: Sequence[Table | str]) -> None:
         super().__init__()
         self.title, self.parts = title, [part for part in parts if part]
-        self.tables = [part.simple() for part in self.parts if isinstance(part, Table)]
+        self.tables = [_Escaping(part) for part in self.parts if isinstance(part, Table)]
 
     @property
     def _all_parts(self) -> list[Table | str]:
@@ -252,9 +253,8 @@ class Summary(statsmodels_summary.Summary):
             else "\n\n".join(rf"\noindent {latex(line)}" for line in part.splitlines())
             for part in self._all_parts
         ]
-        return "\n\n".join(
-            [rf"\begin{{center}}\textbf{{{latex(self.title)}}}\end{{center}}", *blocks]
-        )
+        title = rf"\begin{{center}}\textbf{{{latex(self.title)}}}\end{{center}}"
+        return guarded("\n\n".join([title, *blocks]))
 
     def as_csv(self) -> str:
         """

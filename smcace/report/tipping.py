@@ -27,9 +27,9 @@ class TippingPoint(Finding, tag="tipping point"):
     position : float
         The alpha along it; NaN if the threshold is not reached.
     alphas, raw_alphas : tuple of float
-        Each response group's alpha, in the chosen scale and in outcome units. Pass ``raw_alphas``
-        as ``fixed_alpha`` to refit there, with ``response_by="assignment"`` if the groups are the
-        arms. On the scale "delta" both hold the shifts.
+        Each axis's alpha in the chosen scale, and each response group's in outcome units. Pass
+        ``raw_alphas`` as ``fixed_alpha`` to refit there, with ``response_by="assignment"`` if the
+        grid went by assignment. On the scale "delta" both hold the shifts.
     estimate, lower, upper : float
     collapsed : bool
         Whether the odds have collapsed there.

@@ -51,10 +51,13 @@ def effect(sample: Sample, target: str) -> str:
     if target in ("complier0", "complier1"):
         group = sample.group_labels("treatment")[target == "complier1"]
         return f"mean of {outcome}{' among compliers' if sample.has_treatment else ''} with {group}"
+    # A reference is named where the labels would not say what is compared.
+    arms = "{1} against {0}".format(*sample.group_labels("assignment"))
+    arms = arms if "reference" in sample.levels else ""
     if target == "ITT" or (target == "CACE" and not sample.has_treatment):
-        return f"effect of {names['assignment']} on {outcome}"
+        return f"effect of {arms or names['assignment']} on {outcome}"
     if target == "CACE":
-        return f"effect of {names['treatment']} on {outcome} among compliers"
+        return f"effect of {names['treatment']} on {outcome} among compliers{arms and f' ({arms})'}"
     return f"coefficient {target} for {outcome}"
 
 

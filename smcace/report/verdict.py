@@ -35,13 +35,14 @@ class Subject(Finding, tag="subject"):
     @classmethod
     def of(cls, sample: Sample, spec: Specification, target: str) -> Self:
         effect = titles.effect(sample, target)
-        is_binary, has_arms = spec.family == "binomial", len(spec.names("instruments")) < 5
+        is_binary, has_arms = spec.ceiling is not None, len(spec.names("instruments")) < 5
         return cls(effect, sample.outcome, is_binary, sample.outcome_range, has_arms)
 
     @property
     def event(self) -> str:
         """What it means that a binary outcome is 1. A comparison says so itself."""
-        return self.outcome if {*"<=>"} & {*self.outcome} else f"{self.outcome}=1"
+        value = self.limits[1] if self.limits else 1
+        return self.outcome if {*"<=>"} & {*self.outcome} else f"{self.outcome}={value:g}"
 
 
 def titled(title: str, fit: Fit) -> str:
@@ -204,6 +205,8 @@ def attrition(found: Attrition, sample: Sample) -> str:
     """Give each arm's share of missing outcomes, with the test of their difference."""
     labels = found.labels or sample.group_labels("assignment")
     subject = "By weight, outcomes" if sample.is_weighted else "Outcomes"
+    if "follow_up" in sample.indicators:
+        subject = "With the pursued standing in for the others, outcomes"
     low, high = (f"{1 - rate:.1%}" for rate in found.rates)
     test = f"std err {100 * found.se:.1f}, {p_value(found.pvalue)}"
     points = f"{-100 * found.difference:z.1f} points ({test})"

@@ -99,13 +99,13 @@ def note(finding: f.Finding) -> str:
             return text
         case f.ArmsTaken(name, others):
             return (
-                f"{name} is taken as the arms, because it comes first, and the estimates depend on "
-                f"that. If the arms are in {' or '.join(others)}, write that first or pass "
-                "response_by=."
+                f"{name} is taken as the arms, because it comes first. If they are in "
+                f"{' or '.join(others)}, name that column with assignment=."
             )
-        case f.Visits(gaps=gaps) if gaps:
+        case f.Visits(gaps=gaps, from_earlier=from_earlier) if gaps:
             subject = "1 missed visit was" if gaps == 1 else f"{gaps:,} missed visits were"
-            return f"{subject} followed by a return, and filled in from the other visits."
+            source = "earlier visits" if from_earlier else "the visits on either side"
+            return f"{subject} followed by a return, and filled in from {source}."
         case f.UnequalAllocation(factors, least, most, is_averaged):
             remedy = "Each level is weighted to make up for that, so the effect is the average one."
             if not is_averaged:
@@ -124,8 +124,8 @@ def note(finding: f.Finding) -> str:
             )
         case f.SharedSlopes():
             return (
-                "Few people completed the visits, so the arms share their slopes on earlier "
-                "visits, as in a mixed model."
+                "The measured people are few for the covariates and any earlier visits, so small "
+                "arms share their slopes on those, as in a mixed model."
             )
         case f.Pairs():
             return (

@@ -184,7 +184,7 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         self,
         *,
         cov_type: Literal["sandwich", "bootstrap", "HC0", "cluster"] | None = None,
-        n_boot: int = 999,
+        n_boot: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,

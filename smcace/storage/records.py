@@ -132,6 +132,11 @@ def specification_record(spec: Specification) -> Record:
         "history": spec.history,
         "pursued": spec.pursued,
         "allowance": spec.allowance,
+        "curved": spec.curved,
+        "is_crowded": spec.is_crowded,
+        "shares_slopes": spec.shares_slopes,
+        "is_percentage": spec.is_percentage,
+        "by_level": spec.by_level,
     }
 
 

@@ -21,7 +21,8 @@ def test_flexible_fits_remove_the_bias_of_a_linear_baseline():
         effect = cace(frame, "y ~ x", shadow="z", **options).fit(odds=odds).cace
         return abs(effect.t_test("CACE = 4").tvalue)
 
-    assert max(z(*method) for method in METHODS) < 3 < 4 < z({}, "logit")
+    # Naming a straight line in augment keeps the default from bending its predictions.
+    assert max(z(*method) for method in METHODS) < 3 < 4 < z({"augment": "x"}, "logit")
 
 
 @pytest.mark.parametrize(("options", "odds"), METHODS)

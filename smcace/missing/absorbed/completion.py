@@ -38,9 +38,9 @@ class AbsorbedCompletion(Completion):
     def regrouped(self, stated: Sequence[Alpha]) -> Self:
         return type(self)([AbsorbedGroup(self._residuals, alpha) for alpha in stated])
 
-    @cached_property
+    @property
     def _outcome(self) -> Prediction:
-        return self._residuals.on_all_terms.of(Completed(self.data.y))
+        return self._residuals.on_all_terms.outcome
 
     def _tilt(self, k: int, alpha: float, influence: Array | None, takers: float = 0.0) -> Tilt:
         group = cast(AbsorbedGroup, self.groups[k])

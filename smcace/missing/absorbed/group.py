@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -88,9 +88,11 @@ class Residuals:
         return self.on_all_terms.split(Completed(self.data.tilt)).residuals
 
     @cached_property
-    def with_levels(self) -> Array:
-        """What the terms leave of what alpha multiplies."""
-        return self.on_all_terms.regression.beyond_terms(self.data.tilt)
+    def small_levels(self) -> SmallLevels | None:
+        if not SmallLevels.matter(self.data):
+            return None
+        whole = self.on_all_terms.regression.beyond_terms(self.data.tilt)
+        return SmallLevels(self.data, self.spread, whole)
 
     @cached_property
     def shadows(self) -> Array:
@@ -116,7 +118,7 @@ class AbsorbedGroup(ResponseGroup):
     def response(self) -> Response:
         """Crowded odds balance only the cells, and any instrument for response."""
         if not self.data.is_crowded:
-            return ResponseGroup.response.func(self)
+            return super().response
         terms = beside(np.ones(len(self.rows)), *self.cells)
         if self.spec.has("response_instrument"):
             terms = beside(terms, self.design("response_instrument"))
@@ -124,23 +126,16 @@ class AbsorbedGroup(ResponseGroup):
 
     @cached_property
     def imbalance(self) -> dict[str, float]:
-        return {} if self.data.is_crowded else ResponseGroup.imbalance.func(self)
+        return {} if self.data.is_crowded else super().imbalance
 
     @cached_property
     def likeness(self) -> Array:
         """How far each residual stands for the nonrespondents', beyond what the odds say."""
-        factors = level_odds(self.residuals.data, self.is_member)[self.rows]
+        factors = self.residuals.data.shared(level_odds)[self.rows]
         if self.data.is_crowded:
             odds = ResponseGroup(self.data, self.spec, self.stated).odds(0.0).values
-            factors *= odds + odds[self.seen].mean() * _EVEN
+            factors = factors * (odds + odds[self.seen].mean() * _EVEN)
         return factors
-
-    @cached_property
-    def _small_levels(self) -> SmallLevels | None:
-        shared = self.residuals
-        if not SmallLevels.matter(shared.data):
-            return None
-        return SmallLevels(shared.data, self.is_member, shared.spread, shared.with_levels)
 
     @cached_property
     def sd(self) -> float:
@@ -164,6 +159,13 @@ class AbsorbedGroup(ResponseGroup):
         h = times(self.residuals.data.designs["shadow"][:, 1:], self._shadow_map)
         return gmm.MomentCriterion(self.odds, _Moments(self, h), grid)
 
+    def _shortfall(self, alpha: float) -> float:
+        """This is what the completion does, which the odds alone do not say."""
+        shared, absent = self.residuals, self.is_member & ~self.data.seen
+        predicted = shared.on_all_terms.outcome
+        moved, plain = (predicted(self.tilt_at(own)).values for own in (self.odds(alpha), None))
+        return float(np.average(plain - moved, weights=shared.data.weights * absent))
+
     def tilt_at(
         self, odds: Odds | None, on_alpha: Array | None = None, takers: float = 0.0
     ) -> Tilt:
@@ -175,6 +177,29 @@ class AbsorbedGroup(ResponseGroup):
         """Return, for each nonrespondent, how far the odds move its cell's mean residual."""
         if odds is None or not (odds.alpha or (on_alpha is not None and on_alpha.any())):
             return Completed(np.zeros(len(self.data.y)))
+        if (small_levels := self.residuals.small_levels) is None:
+            return self._tilted_mean(odds, on_alpha, residuals)
+        alpha = Completed(np.full(len(self.data.y), odds.alpha))
+        if on_alpha is not None:
+            alpha = Completed.constant(odds.alpha, on_alpha, self.data.weights)
+        # An event's shift must level off, as only the tilt does.
+        if self.data.is_continuous:
+            shift = self._covariance(residuals).times(alpha).scaled(-1.0)
+        else:
+            shift = self._tilted_mean(odds, on_alpha, residuals)
+        return shift.times(small_levels.factor(alpha))
+
+    def _covariance(self, residuals: Completed) -> Completed:
+        """Return, for each nonrespondent, its cell's covariance of some residuals with the tilt."""
+        weights, tilt, parts = self.data.weights, self.residuals.tilt, []
+        for cell in filter(self.has_gaps, self.cells):
+            among = self.placed(cell * self.odds(0.0).values * self.likeness)
+            centred = tilt.minus(tilt.mean(weights, among))
+            own = residuals.times(centred).mean(weights, among)
+            parts.append(own.scaled(self.placed(cell & ~self.seen)))
+        return reduce(Completed.plus, parts)
+
+    def _tilted_mean(self, odds: Odds, on_alpha: Array | None, residuals: Completed) -> Completed:
         tilted, plain = (_CellMeans(self, own, residuals) for own in (odds, self.odds(0.0)))
 
         def derivative(load: Array, total: Array) -> list[Array]:
@@ -189,13 +214,7 @@ class AbsorbedGroup(ResponseGroup):
             return [self.placed(on_residual - at_zero[1]), self.placed(on_tilt)]
 
         values = self.placed(~self.seen * (tilted.means - plain.means))
-        shift = Completed.of(values, [residuals, self.residuals.tilt], derivative)
-        if self._small_levels is None:
-            return shift
-        alpha = Completed(np.full(len(values), odds.alpha))
-        if on_alpha is not None:
-            alpha = Completed.constant(odds.alpha, on_alpha, self.data.weights)
-        return shift.times(self._small_levels.factor(alpha))
+        return Completed.of(values, [residuals, self.residuals.tilt], derivative)
 
 
 class _CellMeans:

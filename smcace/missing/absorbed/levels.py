@@ -27,7 +27,7 @@ def response_shares(data: ScaledSample, donors: Mask, cell: Mask, has_residual: 
     the cell's residuals to say anything of its other rows, as in pairs.
     """
     columns, known, lacking = [np.empty((len(cell), 0))], cell & has_residual, cell & ~donors
-    if known.sum() < _RESIDUALS or donors.all():
+    if known.sum() < _RESIDUALS or donors.all() or not data.by_level:
         return columns[0]
     arms = data.arms
     for level in (own for own in data.levels if own.max() + 1 >= _LEVELS):
@@ -40,13 +40,12 @@ def response_shares(data: ScaledSample, donors: Mask, cell: Mask, has_residual: 
     return beside(*columns)
 
 
-def level_odds(data: ScaledSample, rows: Mask) -> Array:
-    """Return the odds of nonresponse among some rows in each one's level, over their overall odds."""
-    odds, rate = np.ones(len(rows)), data.seen[rows].mean()
-    for level in data.levels:
-        missing, measured = (
-            np.bincount(level, rows & own)[level] for own in (~data.seen, data.seen)
-        )
+def level_odds(data: ScaledSample) -> Array:
+    """Return the odds of nonresponse in each row's level and cell, over those in its cell."""
+    cells, odds = data.cells, np.ones(len(data.y))
+    rate = (np.bincount(cells, data.seen) / np.bincount(cells))[cells].clip(1e-9, 1 - 1e-9)
+    for own in (crossing(level, cells) for level in data.levels if data.by_level):
+        missing, measured = (np.bincount(own, rows)[own] for rows in (~data.seen, data.seen))
         odds *= (missing / (1 - rate) + PRIOR_ROWS) / (measured / rate + PRIOR_ROWS)
     return odds
 
@@ -59,15 +58,17 @@ def is_paired(level: Index, arms: Index) -> bool:
 
 class SmallLevels:
     """
-    The factor by which a tilt of residuals in small levels misses the nonrespondents' shift.
+    Alpha's shift where levels are so small that their residuals lack the errors' shape.
+
+    It is that of a gamma law with the errors' cumulants k: ``-alpha k2 / (1 + alpha k3 / (2 k2))``.
 
     ``residuals`` are studentised, and ``whole`` also holds the levels' effects.
     """
 
-    def __init__(self, data: ScaledSample, rows: Mask, residuals: Completed, whole: Array) -> None:
-        self._data, self._rows, self._level = data, rows, data.levels[0]
+    def __init__(self, data: ScaledSample, residuals: Completed, whole: Array) -> None:
+        self._data, self._level = data, data.levels[0]
         self._residuals, self._count = residuals, np.bincount(self._level, data.seen)[self._level]
-        self._among, cells = rows & data.seen & (self._count > 1), data.cells
+        self._among, cells = data.seen & (self._count > 1), data.cells
         mass = data.weights * data.seen
         means = np.bincount(cells, mass * whole) / np.bincount(cells, mass).clip(1e-300)
         self._whole = data.seen * (whole - means[cells])
@@ -82,15 +83,19 @@ class SmallLevels:
     @classmethod
     def matter(cls, data: ScaledSample) -> bool:
         """Tell whether a sample's finest levels are so small."""
-        return bool(data.levels) and cls.skew_kept(data)[data.seen].mean() < _SKEW_KEPT
+        return (
+            data.by_level
+            and bool(data.levels)
+            and cls.skew_kept(data)[data.seen].mean() < _SKEW_KEPT
+        )
 
     def factor(self, alpha: Completed) -> Completed:
-        """A gamma law's mean moves by ``-alpha k2 / (1 + alpha k3 / (2 k2))``, for cumulants k."""
-        one = Completed(np.ones(len(self._rows)))
+        """Return what multiplies the shift: ``-alpha k2``, or for an event the residuals' tilt."""
+        one = Completed(np.ones(len(self._level)))
         if not (self._among.any() and self._residuals.values[self._among].any()):
             return one
         shown, true = (_floored(one.plus(alpha.times(own).scaled(0.5))) for own in self._skews)
-        return shown.over(true).scaled(self._among_pairs)
+        return (one if self._data.is_continuous else shown).over(true).scaled(self._among_pairs)
 
     def _mean(self, variable: Completed) -> Completed:
         return variable.mean(self._data.weights, self._among)
@@ -112,23 +117,26 @@ class SmallLevels:
         return third.over(second), errors.mapped(errors.values.clip(-most, most), 1.0 * is_free)
 
     @cached_property
-    def _among_pairs(self) -> float:
+    def _among_pairs(self) -> Array:
         """
-        The chance of nonresponse in complete pairs, over that in all.
+        Each cell's chance of nonresponse in complete pairs, over that in all.
 
-        The respondents' errors are selected as far as their own chance was high, and only complete
+        The respondents' errors are selected as far as their own chance was low, and only complete
         pairs inform the regression. A partner's outcome shows how that chance varies between pairs.
         """
-        data, others = self._data, self._count - self._data.seen
-        rows = self._rows & (others > 0)
-        if not is_paired(self._level, data.arms) or rows.sum() < _RESIDUALS:
-            return 1.0
-        partner = ((self._total - self._whole) / others.clip(1))[rows]
+        data, others, cells = self._data, self._count - self._data.seen, self._data.cells
+        factors = np.ones(len(cells))
+        if not is_paired(self._level, data.arms):
+            return factors
+        partner = (self._total - self._whole) / others.clip(1)
         errors = np.mean(self._residuals.values[self._among] ** 2)
         between = max(np.mean(self._whole[data.seen] ** 2) - errors, errors / 10)
-        spread = np.cov(data.seen[rows], partner)[0, 1] ** 2 / between
-        rate, overall = data.seen[rows].mean(), data.seen[self._rows].mean()
-        return float(np.clip((1 - rate - spread / rate) / (1 - overall), 0, 1 / _LEAST))
+        for cell in cells == np.unique(cells[~data.seen])[:, None]:
+            rows = cell & (others > 0)
+            if rows.sum() >= _RESIDUALS and (rate := data.seen[rows].mean()):
+                spread = np.cov(data.seen[rows], partner[rows])[0, 1] ** 2 / between
+                factors[cell] = (1 - rate - spread / rate) / (1 - data.seen[cell].mean())
+        return factors.clip(0, 1 / _LEAST)
 
 
 def _floored(variable: Completed) -> Completed:

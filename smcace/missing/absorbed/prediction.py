@@ -48,6 +48,10 @@ class Predictor:
     def _outcome(self) -> Split:
         return Split(self.regression, Completed(self.data.y))
 
+    @cached_property
+    def outcome(self) -> Prediction:
+        return self.of(Completed(self.data.y))
+
     def of(self, variable: Completed) -> Prediction:
         """Prepare to predict a variable that the respondents have."""
         split = self.split(variable)
@@ -58,7 +62,7 @@ class VisitPredictor(Predictor):
     """
     Predicts for those who left after each visit, from all who stayed longer.
 
-    It works backwards from the completers. With shared slopes, that is the mixed model's estimate.
+    It works backwards from the completers. The cells share their slopes, as in a mixed model.
     """
 
     def __init__(self, data: ScaledSample, terms: Callable[[int], Array]) -> None:
@@ -71,7 +75,7 @@ class VisitPredictor(Predictor):
             if (lost := ~data.seen & (data.attended == count)).any():
                 own = partial(self._with, visits[:, :count])
                 stayed = data.seen | (data.attended > count)
-                self._steps.append((lost, CellRegression(data, stayed, own)))
+                self._steps.append((lost, CellRegression(data, stayed, own, pooled=True)))
 
     def _with(self, visits: Array, group: int) -> Array:
         return beside(self.terms(group), visits)

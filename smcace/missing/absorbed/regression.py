@@ -1,7 +1,7 @@
 """Some rows' regression on terms by cell, with the effects of the levels absorbed."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -30,11 +30,15 @@ def cells_of(data: ScaledSample) -> list[tuple[int, Mask]]:
 class CellRegression:
     """The regression among the ``donors``; ``terms`` gives a group's, less the intercept."""
 
-    def __init__(self, data: ScaledSample, donors: Mask, terms: Callable[[int], Array]) -> None:
+    def __init__(
+        self, data: ScaledSample, donors: Mask, terms: Callable[[int], Array], pooled: bool = False
+    ) -> None:
+        """If it is ``pooled``, no cell has slopes of its own."""
         donors = donors & (data.labels["group"] >= 0)
         self.data, self.donors, self.mass = data, donors, data.weights * donors
-        self.effects, self._terms = FixedEffects(data.levels, self.mass), terms
-        design = self.effects.within(_by_cell(data, donors, terms), overwrite=True)
+        self.effects = FixedEffects(data.levels, self.mass)
+        self._design = partial(_by_cell, data, donors, terms, pooled)
+        design = self.effects.within(self._design(), overwrite=True)
         self._fit = LinearProjection(design, self.mass)
         self.leverage = Leverage(data.sampling, self._fit, levels=self.effects.levels)
 
@@ -44,8 +48,7 @@ class CellRegression:
 
     def beyond_terms(self, target: Array) -> Array:
         """Return what the terms leave of a target: its levels' effects and its errors."""
-        design = _by_cell(self.data, self.donors, self._terms)
-        return self.donors * (target - design @ self._fit.coefficients(target))
+        return self.donors * (target - self._design() @ self._fit.coefficients(target))
 
     @cached_property
     def for_terms(self) -> Array | float:
@@ -89,11 +92,16 @@ class CellRegression:
         return [Completed.constant(value, own, self.data.weights) for value, own in pairs]
 
 
-def _by_cell(data: ScaledSample, donors: Mask, terms: Callable[[int], Array]) -> Array:
+def _by_cell(
+    data: ScaledSample, donors: Mask, terms: Callable[[int], Array], pooled: bool
+) -> Array:
     """A thin cell keeps its intercept, and shares the slopes of its group's largest cell."""
     cells, has_residual = cells_of(data), FixedEffects(data.levels, 1.0 * donors).studentising > 0
     sizes = [np.count_nonzero(has_residual & rows) for _, rows in cells]
-    is_rich = [n >= _PER_TERM * terms(k).shape[1] for n, (k, _) in zip(sizes, cells, strict=True)]
+    is_rich = [
+        not pooled and n >= _PER_TERM * terms(k).shape[1]
+        for n, (k, _) in zip(sizes, cells, strict=True)
+    ]
     sharing: dict[int, Mask] = {}
     for i, (group, rows) in enumerate(cells):
         ranks = [(is_rich[j] and k == group, sizes[j]) for j, (k, _) in enumerate(cells)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from smcace.inputs import frames
 from smcace.inputs.sample import Sample
 from smcace.report.attrition.analysis import OutcomeAnalysis
 
@@ -41,9 +42,8 @@ class Flow:
         z = np.hstack([own.arms[0] for own in samples])[once]
         # Rows that every outcome dropped for a covariate were assigned all the same.
         dropped = np.setdiff1d(np.hstack([own.dropped for own in samples]), used)
-        dropped = frame.iloc[dropped if "assignment" in sample.indicators else []]
-        if len(dropped):
-            z = np.r_[z, sample.indicator(dropped, "assignment").astype(int)]
+        theirs = _arms_at(sample, dropped)
+        dropped, z = frame.iloc[dropped[theirs >= 0]], np.r_[z, theirs[theirs >= 0]]
         rows = {("Assigned", "all"): np.bincount(z)}
         if "treatment" in sample.indicators and sample.has_treatment:
             d = np.hstack([own.indicators["treatment"] for own in samples])[once]
@@ -77,6 +77,16 @@ class Flow:
         index = pd.MultiIndex.from_tuples(list(rows), names=["stage", "item"])
         return cls(pd.DataFrame(list(rows.values()), index, arms), len(sample.frame) - len(z))
 
+    @classmethod
+    def joined(cls, flows: Sequence["Flow"]) -> "Flow":
+        """Return the flow of all arms, from those of each arm with the reference."""
+        first, *others = flows
+        counts = pd.concat([first.counts, *(own.counts.iloc[:, 1:] for own in others)], axis=1)
+        stages = list(dict.fromkeys(stage for own in flows for stage, _ in own.counts.index))
+        order = np.argsort([stages.index(stage) for stage, _ in counts.index], kind="stable")
+        further = sum(int(own.counts.iloc[0, 1]) for own in others)
+        return cls(counts.iloc[order].fillna(0).astype(int), first.left_out - further)
+
     @property
     def note(self) -> str:
         """Say how many of the frame's rows the counts leave out."""
@@ -102,6 +112,19 @@ class Flow:
             for stage, own in self.counts.groupby(level=0, sort=False)
         ]
         return plots.flow(top, stages, ax)
+
+
+def _arms_at(sample: Sample, rows: np.ndarray) -> np.ndarray:
+    """Return the arms of rows that a model does not use; -1 if no column gives them."""
+    frame = sample.frame
+    if "assignment" in sample.indicators and len(rows):
+        return sample.indicator(frame.iloc[rows], "assignment").astype(int)
+    name = sample.names.get("group")
+    if name not in frame:
+        return np.full(len(rows), -1)
+    values = frames.column(frame, name, "assignment").astype(object)
+    codes = dict(zip(values.iloc[sample.rows], sample.arms[0], strict=True))
+    return np.array([codes.get(value, -1) for value in values.iloc[rows]], int)
 
 
 def _reasons(reasons: pd.Series, lost: list[np.ndarray]) -> dict[str, np.ndarray]:

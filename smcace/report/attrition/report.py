@@ -13,6 +13,7 @@ from smcace.report.attrition import tables
 from smcace.report.attrition.analysis import OutcomeAnalysis
 from smcace.report.attrition.flow import Flow
 from smcace.report.attrition.study import Study
+from smcace.report.latex import guarded
 from smcace.report.summary import Summary, Table, bullets
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ class AttritionReport:
     """
     A study's outcomes under the analyses of attrition that referees ask for.
 
+    With more than two arms, the frames have a level ``arm`` after ``outcome``, and the keys of the
+    dicts are such pairs.
+
     Attributes
     ----------
     frame : DataFrame
@@ -101,19 +105,32 @@ class AttritionReport:
     """
 
     def __init__(
-        self, analyses: Mapping[str, OutcomeAnalysis], flow: Flow, study: Study, level: float
+        self,
+        analyses: Mapping[str, OutcomeAnalysis],
+        flow: Flow,
+        study: Study,
+        level: float,
+        by_arm: Mapping[str, tuple[str, str]],
     ) -> None:
+        """With several arms, ``by_arm`` gives the outcome and the arm that each name stands for."""
         self._analyses, self._flow, self._study, self.level = analyses, flow, study, level
-        self.frame, self.tests, self.flow = (
-            tables.effects(analyses),
-            tables.tests(analyses),
-            flow.counts,
+        robustness = {name: own.robustness for name, own in analyses.items() if own.robustness}
+        points = {name: own.breakdown for name, own in robustness.items()}
+        breakdown = pd.concat(points, names=["outcome"]) if points else pd.DataFrame()
+        self.frame, self.tests, self.visits, self.breakdown = (
+            tables.with_arms(own, by_arm)
+            for own in (
+                tables.effects(analyses),
+                tables.tests(analyses),
+                tables.visits(analyses),
+                breakdown,
+            )
         )
-        self.visits = tables.visits(analyses)
-        self.failures = {name: own.failure for name, own in analyses.items() if own.failure}
-        self.robustness = {k: own.robustness for k, own in analyses.items() if own.robustness}
-        points = {name: own.breakdown for name, own in self.robustness.items()}
-        self.breakdown = pd.concat(points, names=["outcome"]) if points else pd.DataFrame()
+        self.flow = flow.counts
+        self.failures = {
+            by_arm.get(k, k): own.failure for k, own in analyses.items() if own.failure
+        }
+        self.robustness = {by_arm.get(name, name): own for name, own in robustness.items()}
         self.frame.attrs["cautions"] = self._warnings
 
     @property
@@ -122,7 +139,8 @@ class AttritionReport:
 
     @property
     def _warnings(self) -> list[str]:
-        lines = [f"{name} could not be fitted. {why}" for name, why in self.failures.items()]
+        failed = ((name, own.failure) for name, own in self._analyses.items() if own.failure)
+        lines = [f"{name} could not be fitted. {why}" for name, why in failed]
         return lines + self._shared("warnings")
 
     @property
@@ -139,7 +157,7 @@ class AttritionReport:
 
     @property
     def _table(self) -> pd.DataFrame:
-        return tables.main_table(self._analyses, self.frame, self.level)
+        return tables.main_table(self._analyses, tables.effects(self._analyses), self.level)
 
     def _panels(self) -> list[pd.DataFrame]:
         table = self._table
@@ -248,7 +266,7 @@ class AttritionReport:
             frames = [table.frame.astype(str)]
             blocks.append(documents.floats(frames, table.title, f"{label}-visits{i}", about))
         further += [*self._shared("notes"), *self._definitions()]
-        return _written("\n".join([*blocks, documents.notes_to(label, further)]), path)
+        return _written(guarded("\n".join([*blocks, documents.notes_to(label, further)])), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """

@@ -21,13 +21,7 @@ class Study:
     @classmethod
     def of(cls, models: Mapping[str, tuple[Sample, Specification]], target: str) -> Self:
         sample, spec = next(iter(models.values()))
-        facts = list(fits.design_facts(sample))
-        if given := spec.terms_of("propensity"):
-            facts.append(("Assignment is random given", ", ".join(given)))
-        if tilts := ", ".join(filter(None, (fits.transformed(*own) for own in models.values()))):
-            facts.append(("Slopes of response are on", tilts))
-        if any(own.is_weighted for own, _ in models.values()):
-            facts.append(("Shares measured", "weighted, unlike the counts of rows"))
+        facts = _merged({name: _facts(*own) for name, own in models.items()})
         adjusted = {name: ", ".join(_covariates(own)) for name, (_, own) in models.items()}
         effects, estimand = _estimand(sample, spec, target)
         title = f"{effects} under different assumptions about the missing outcomes"
@@ -48,6 +42,40 @@ class Study:
         elif terms := next(iter(self.adjusted.values())):
             sentences.append(f"Covariates: {terms}.")
         return " ".join(sentences)
+
+
+def _facts(sample: Sample, spec: Specification) -> fits.Facts:
+    """Return one outcome's design, and what was stated of its alpha."""
+    signs = {1: "positive", -1: "negative"}
+    stated = {
+        alpha.label: f"fixed at {alpha.value:g}"
+        if alpha.source == "fixed"
+        else signs.get(alpha.sign)
+        for alpha in spec.arm_alphas or spec.alphas
+        if alpha.source != "complete"
+    }
+    words = ", ".join(f"{text} with {label}" for label, text in stated.items() if text)
+    further = {
+        "Assignment is random given": ", ".join(spec.terms_of("propensity")),
+        "Slopes of response are on": fits.transformed(sample, spec),
+        "Alpha is stated to be": next(iter(stated.values()))
+        if len({*stated.values()}) == 1
+        else words,
+        "Shares measured": sample.is_weighted and "weighted, unlike the counts of rows",
+    }
+    return [*fits.design_facts(sample), *((k, text) for k, text in further.items() if text)]
+
+
+def _merged(facts: Mapping[str, fits.Facts]) -> fits.Facts:
+    """Give each fact once, with the outcomes that it concerns unless those are all."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for name, own in facts.items():
+        for fact in own:
+            found.setdefault(fact, []).append(name)
+    return [
+        (label if len(names) == len(facts) else f"{label}, for {'; '.join(names)}", text)
+        for (label, text), names in found.items()
+    ]
 
 
 def _covariates(spec: Specification) -> list[str]:

@@ -58,6 +58,16 @@ def effects(analyses: Analyses) -> pd.DataFrame:
     return frame.astype({"respondents": "Int64", "rows": "Int64"})
 
 
+def with_arms(frame: pd.DataFrame, by_arm: Mapping[str, tuple[str, str]]) -> pd.DataFrame:
+    """Split a frame's first level into the outcome and the arm, if there are several arms."""
+    if not by_arm or frame.empty:
+        return frame
+    rows = [(*by_arm[name], *rest) for name, *rest in frame.index]
+    return frame.set_axis(
+        pd.MultiIndex.from_tuples(rows, names=["outcome", "arm", *frame.index.names[1:]])
+    )
+
+
 def _holm(pvalues: pd.Series) -> pd.Series:
     # statsmodels' multipletests runs the garbage collector, which takes longer than a fit.
     ranked = pvalues.sort_values()
@@ -155,7 +165,9 @@ def tests_table(analyses: Analyses) -> pd.DataFrame:
         for name, own in fitted(analyses).items()
         if (found := own.attrition)
     }
-    arms = next(iter(fitted(analyses).values())).sides
+    arms, *others = dict.fromkeys(own.sides for own in fitted(analyses).values())
+    if others:
+        arms = arms[0] if all(own[0] == arms[0] for own in others) else "reference", "other arm"
     columns = [*arms, "difference", "p: shares", "p: stayers", "p: everyone"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     return table.loc[:, (table != "-").any()]

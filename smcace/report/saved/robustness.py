@@ -243,7 +243,7 @@ def _mark(ax: "Axes", own: Grouping) -> None:
     """Mark the breakdown points, and the benchmarks with the widest gaps after the first."""
     from smcace.report import plots
 
-    ax.axline((0, 0), slope=1, color="0.5", linewidth=0.6, linestyle=":", label="No gap")
+    ax.axline((0, 0), slope=1, color=plots.grey(0.5), linewidth=0.6, linestyle=":", label="No gap")
     for kind, marker in zip(KINDS, "oD", strict=True):
         if point := getattr(own.reach, kind):
             plots.marks(ax, {"": point.alphas}, marker, f"Breakdown: {kind}", 1)

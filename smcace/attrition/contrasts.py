@@ -1,0 +1,82 @@
+"""The comparisons that a report makes: each arm with the reference arm alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from smcace.core.linalg import Mask
+from smcace.inputs import arms, frames
+from smcace.inputs.labels import meanings
+from smcace.inputs.terms import sources
+from smcace.iv.groups import reference_group
+from smcace.iv.model import NonignorableIV
+
+
+class Contrast(NamedTuple):
+    """The ``options`` that narrow a model to two arms; ``arm`` names one of several."""
+
+    options: dict[str, Any]
+    arm: str | None = None
+
+
+def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) -> list[Contrast]:
+    """Return a contrast for each arm of a column, among some rows."""
+    if isinstance(name, list | tuple):
+        return [Contrast({})]
+    values = frames.column(frame, name, "assignment")
+    labels = arms.arms_of(own := frames.kept(values, rows))
+    # The model itself reads two arms, however they are spelt, and refuses gaps.
+    if len({str(label).strip().casefold() for label in labels}) <= 2 or meanings(labels):
+        return [Contrast({"reference": reference})]
+    frames.refuse_near_duplicates(own)
+    if reference is not None:
+        reference = arms.stated_reference(own, reference)
+    elif (reference := arms.plain_reference(labels)) is None:
+        raise arms.no_reference(name, labels)
+    return [
+        Contrast(
+            {"reference": reference, "subset": rows & _among(values, [reference, label])},
+            f"{name}={arms.spelt(label)}",
+        )
+        for label in labels
+        if label != reference
+    ]
+
+
+def by_target(model: NonignorableIV, target: str | None, rows: Mask) -> Contrast:
+    """Return the contrast of the two arms that a regression's coefficient compares, if it does."""
+    sample, name = model._sample, model._effect(target)
+    column = next((c for c in sample.designs["formula"].columns if c.name == name), None)
+    if model._treatments or column is None or len(column.sources) != 1:
+        return Contrast({})
+    (source,), design = column.sources, sample.designs["formula"]
+    dummies = design.values[:, [c.term == column.term for c in design.columns]]
+    if source not in sample.frame or not np.isin(dummies, (0, 1)).all():
+        return Contrast({})
+    values = frames.column(sample.frame, source, "target")
+    used = values.iloc[sample.rows]
+    baseline = used[~dummies.any(axis=1)].unique().tolist()
+    raised = used[design.values[:, design.names.index(name)] == 1].unique().tolist()
+    if len(baseline) > 1 or len(raised) > 1:
+        return Contrast({})
+    options: dict[str, Any] = {"assignment": source}
+    others = sources(*(c for c in design.columns if c.term != column.term))
+    if dummies.shape[1] > 1 and source not in others:
+        options["subset"] = rows & _among(values, baseline + raised)
+    return Contrast(options)
+
+
+def require_reference(model: NonignorableIV, target: str) -> None:
+    """Refuse a contrast of arms whose controls would be a guess."""
+    sample, name = model._sample, model._sample.names["group"]
+    is_contrast = not model._treatments and model._has_arms and model._sides_of(target).of_groups
+    if is_contrast and name in sample.frame and reference_group(sample) is None:
+        values = frames.column(sample.frame, name, "assignment").iloc[sample.rows]
+        if target != name:
+            raise arms.no_reference(name, frames.levels(values))
+
+
+def _among(values: pd.Series, labels: list[Any]) -> Mask:
+    """Rows without an arm are kept, so that the model says what is wrong with them."""
+    return (values.isin(labels) | values.isna()).to_numpy(bool)

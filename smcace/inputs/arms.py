@@ -1,0 +1,74 @@
+"""A column of arms, and which of them is the reference that the others are compared with."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from smcace.core.limits import MAX_ARMS
+from smcace.errors import DataError
+from smcace.inputs import frames, syntax
+from smcace.inputs.labels import is_control
+
+
+def spelt(label: Any) -> str:
+    """Return an arm's label as text, which is the same for 1 and 1.0."""
+    return f"{label:zg}" if isinstance(label, float) else str(label)
+
+
+def arms_of(values: pd.Series) -> list[Any]:
+    """Return the labels that a column of arms has, unless they are too many."""
+    frames.refuse_bytes(values)
+    if (count := values.nunique()) > MAX_ARMS:
+        raise DataError(
+            f"The assignment column {values.name!r} has {count:,} values, and a study may have at "
+            f"most {MAX_ARMS} arms. For a continuous instrument or a dose, use nonignorable_iv, as "
+            f'in "y ~ [d ~ {values.name}]".'
+        )
+    return frames.levels(values)
+
+
+def stated_reference(values: pd.Series, reference: Any) -> Any:
+    """Return the label that the user means, whatever its letter case or type."""
+    labels, wanted = arms_of(values), spelt(reference).strip().casefold()
+    for label in labels:
+        if spelt(label).strip().casefold() == wanted or label == reference:
+            return label
+    raise DataError(
+        f"reference: {values.name!r} has no arm {reference!r}. Its arms are "
+        f"{frames.listing(labels, 10)}."
+    )
+
+
+def plain_reference(labels: Sequence[Any]) -> Any:
+    """Return the one label that unmistakably names the controls, or else None."""
+    found = [label for label in labels if is_control(spelt(label))]
+    return found[0] if len(found) == 1 else None
+
+
+def no_reference(name: str, labels: Sequence[Any]) -> DataError:
+    """Return the error that asks for the reference."""
+    return DataError(
+        f"The labels of {name!r} ({frames.listing(labels, 10)}) do not say which arm the others "
+        "are to be compared with. Name it with reference=."
+    )
+
+
+def reference_first(
+    data: Any, formula: str, assignment: str | None, reference: Any
+) -> tuple[pd.DataFrame, str, Any]:
+    """Return a frame whose factor of arms starts at the reference; its name; and that label."""
+    frame, right = frames.as_frame(data), syntax.split_formula(formula)[1]
+    if assignment is None:
+        named = (name for name in frame if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", right))
+        holders = [name for name in named if (frame[name] == reference).any()]
+        if len(holders) != 1:
+            raise DataError(f"reference: pass assignment= too, to say whose arm {reference!r} is.")
+        (assignment,) = holders
+    values = frames.column(frame, assignment, "assignment")
+    label = stated_reference(values, reference)
+    if frames.is_factor(values) or f"C({syntax.quote(assignment)}" in right:
+        order = [label, *(own for own in frames.levels(values) if own != label)]
+        frame[assignment] = pd.Categorical(values.astype(object), order)
+    return frame, assignment, label
