@@ -51,6 +51,7 @@ validate: $(READY)
 	$(if $(DATA),$(BIN)/python -m benchmarks.real_dropout "$(DATA)")
 	$(if $(DATA),$(BIN)/python -m benchmarks.selectivity "$(DATA)/dropout")
 	$(BIN)/python -m benchmarks.allowance
+	$(BIN)/python -m benchmarks.ordinary
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.defaults
 	$(BIN)/python -m benchmarks.gaps

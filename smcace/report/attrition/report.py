@@ -153,7 +153,11 @@ class AttritionReport:
         for name, own in self._analyses.items():
             for sentence in getattr(own, key):
                 found.setdefault(sentence, []).append(name)
-        return [f"{', '.join(names)}: {sentence}" for sentence, names in found.items()]
+        return [f"{self._joined(names)}: {sentence}" for sentence, names in found.items()]
+
+    @staticmethod
+    def _joined(names: list[str]) -> str:
+        return ("; " if any("," in name for name in names) else ", ").join(names)
 
     @property
     def _table(self) -> pd.DataFrame:
