@@ -135,12 +135,14 @@ class UnequalAllocation(Finding, tag="unequal allocation"):
     """
     The share assigned differs between the levels of these ``factors``, from ``least`` to ``most``.
 
-    The estimate ``is_averaged`` over everyone, or else weights the levels as a regression does.
+    The estimate ``is_averaged`` over everyone, or else weights the levels as a regression does. So
+    many ``unmatched`` rows lie in levels that have one arm.
     """
 
     factors: tuple[str, ...]
     least: float
     most: float
+    unmatched: int
     is_averaged: bool = True
 
 
@@ -222,7 +224,8 @@ class BorrowedLevels(Finding, tag="borrowed levels"):
     """
     So many levels of a term take its average effect in a group, for want of respondents.
 
-    They hold ``count`` of the group's ``missing`` nonrespondents.
+    They hold ``count`` of the group's ``missing`` nonrespondents. Of those, so many take their
+    level's effect from ``elsewhere`` instead: from the respondents of other cells.
     """
 
     group: str
@@ -230,6 +233,7 @@ class BorrowedLevels(Finding, tag="borrowed levels"):
     levels: int
     count: int
     missing: int
+    elsewhere: int = 0
 
 
 class ClassModel(Finding, tag="class model"):

@@ -70,6 +70,13 @@ def test_the_reference_is_named_or_unmistakable_or_asked_for():
         REPORT("y", lettered, assignment="arm", reference="C")
 
 
+def test_without_a_target_the_terms_first_arm_is_compared_with_the_placebo():
+    report = REPORT("y", THREE, terms="arm")
+    means = THREE.groupby("arm").y.mean()
+    own = report.frame.loc[("y", "MAR"), ["estimate", "control_mean"]].astype(float)
+    close(own, [means["High"] - means["Placebo"], means["Placebo"]])
+
+
 def test_each_arm_has_the_report_of_its_own_two_arm_trial():
     options = {"assignment": "arm", "baseline": "base", "history": ["early"]}
     report = pickle.loads(pickle.dumps(REPORT("y", THREE, **options)))
@@ -156,3 +163,18 @@ def test_unequal_allocation_is_no_selective_attrition(options):
     copies = (studies.unequal_strata(np.random.default_rng(seed)) for seed in range(4))
     report = REPORT("y", pd.concat(copies), assignment="z", baseline="x", **options)
     assert report.tests.loc[("y", "selective attrition, respondents"), "pvalue"] > 0.001
+
+
+def test_named_arms_are_contrasted_with_the_placebo_and_numbers_need_c():
+    res = smcace.nonignorable_iv("y ~ base + arm", THREE, assignment="arm").fit()
+    assert {"arm[T.High]", "arm[T.Low]"} < {*res.params.index}
+    with pytest.raises(DataError, match=r"write C\(arm\)"):
+        REPORT("y", trial(range(3)), terms="arm", assignment="arm", reference=0)
+    report = REPORT("y", trial(["Placebo", "Active"]), terms="arm", target="arm[T.Placebo]")
+    assert report.frame.loc[("y", "MAR"), "estimate"] > 0
+
+
+def test_a_baseline_that_one_arm_lacks_gets_no_test():
+    frame = trial([0, 1]).assign(base=lambda f: f.base.where(f.arm == 1))
+    tests = REPORT("y", frame, assignment="arm", baseline="base").tests
+    assert list(tests.loc["y"].index) == ["differential attrition"]

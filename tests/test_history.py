@@ -109,7 +109,7 @@ def test_the_iv_model_agrees_and_takes_a_reference_arm():
 
 def test_the_reference_arm_is_named():
     data = F.assign(arm=np.where(F.z, "drug", "placebo"))
-    for formula, reference in {"C(arm)": "drug", "C(arm, Treatment('placebo'))": "placebo"}.items():
+    for formula, reference in {"C(arm)": "placebo", "C(arm, Treatment('drug'))": "drug"}.items():
         own = smcace.nonignorable_iv(f"y ~ {formula}", data, history=VISITS)
         assert f"or controls, is arm={reference}." in text(own.compare())
 
@@ -195,14 +195,12 @@ def test_the_report_has_dropout_and_the_effect_by_visit():
         ({"history": None, "controls": "late"}, DataError, "goes in history="),
         ({"shadow": "first", "history": "first + v2"}, DataError, "also a shadow variable"),
         ({"history": "week"}, DataError, "pivot"),
-        ({"history": [1]}, DataError, "rename"),
         ({"absorb": "unit"}, ValueError, "enter the factor as a control"),
         ({"response_by": "class"}, ValueError, "does not take"),
     ],
 )
 def test_refusals(options, error, match):
     data = F.assign(late=F.v3.where(F.y.notna()), week=list("abc") * 500, first=F.v1.fillna(0))
-    data[1] = F.v1
     with pytest.raises(error, match=match):
         model(data, **options)
 

@@ -100,7 +100,7 @@ def test_a_trials_effect_of_assignment_is_the_cace_models():
     trial = cace(F, "seen ~ 1", treatment=None, controls="x + s", **options).fit()
     close(res.summary_frame().loc["z"], trial.itt.summary_frame().iloc[0], 1e-6)
     close(res.alpha.params, trial.alpha.params, 1e-7)
-    own, theirs = res.compare().frame, trial.compare().frame.drop("Lee bounds")
+    own, theirs = res.compare().frame, trial.compare().frame
     np.testing.assert_allclose(own.iloc[:-1, :4], theirs.iloc[:-1, :4], atol=1e-6)
     np.testing.assert_allclose(res.robustness().breakdown, trial.robustness().breakdown, atol=1e-5)
 
@@ -224,18 +224,21 @@ def test_a_regression_says_which_term_it_takes_as_the_arms():
     assert "z is taken as the arms" in text(guessed)
     named = iv("seen ~ z + C(arm) | site + year", fixed_alpha=0, response_by="arm").fit()
     assert "the coefficient of arm=b for seen" in text(named)
-    close(named.params, iv("seen ~ C(arm) + z | site + year", fixed_alpha=0).fit().params)
+    same = iv("seen ~ C(arm) + z | site + year", fixed_alpha=0, assignment="arm").fit()
+    close(named.params, same.params)
+    close(guessed.params, iv("seen ~ C(arm) + z | site + year", fixed_alpha=0).fit().params, 1e-6)
 
 
 def test_the_report_takes_any_coefficient():
     options = {"terms": "C(arm) | site", "target": "C(arm)[T.c]", "baseline": "s"}
-    report = smcace.attrition_report(["seen", "seen > 0"], F, **options)
-    expected = iv("seen ~ C(arm) + s | site", fixed_alpha=0).fit().params["C(arm)[T.c]"]
+    report = smcace.attrition_report(["seen", "seen > 0"], F, reference="a", **options)
+    pair = F.query("arm != 'b'")
+    expected = iv("seen ~ C(arm) + s | site", pair, fixed_alpha=0).fit().params["C(arm)[T.c]"]
     close(report.frame.loc[("seen", "MAR"), "estimate"], expected)
-    response = smf.ols("I(1 * seen.notna()) ~ C(arm) + s + C(site)", F).fit(cov_type="HC2")
+    response = smf.ols("I(1 * seen.notna()) ~ C(arm) + s + C(site)", pair).fit(cov_type="HC2")
     found = report.tests.loc["seen", "differential attrition"]
     close(found[["estimate", "se"]], [response.params["C(arm)[T.c]"], response.bse["C(arm)[T.c]"]])
-    assert list(report.flow.columns) == ["arm=a", "arm=b", "arm=c"]
+    assert list(report.flow.columns) == ["arm=a", "arm=c"]
     assert "& arm=c &" in report.to_latex()
     assert "effective F" in smcace.attrition_report("seen", F, terms="[dose ~ v]").to_html()
 

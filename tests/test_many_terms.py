@@ -125,3 +125,15 @@ def test_unequal_shares_give_the_estimate_of_propensity(options):
 def test_two_stage_least_squares_says_how_it_weights_unequal_shares():
     res = smcace.nonignorable_iv("y ~ [d ~ z] | block", studies.unequal_blocks(rng())).fit()
     assert "more weight to the levels with even shares" in text(res)
+
+
+@pytest.mark.parametrize("options", [{}, {"history": ["early"]}])
+def test_a_site_without_respondents_in_one_arm_keeps_its_own_level(options):
+    frame = at_random(0, 2000).assign(site=lambda f: f.index // 200)
+    frame = frame.assign(y=frame.y.mask((frame.site == 0) & (frame.z == 1)))
+    fits = [
+        cace(data, "y ~ 1", treatment=None, controls="C(site)", fixed_alpha=0, **options).fit()
+        for data in (frame, frame.assign(y=frame.y + 100 * (frame.site == 0)))
+    ]
+    close(fits[1].itt.params, fits[0].itt.params, 1e-6)
+    assert "the effect that the other groups show there" in text(fits[0])

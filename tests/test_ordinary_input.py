@@ -52,8 +52,6 @@ def test_a_tick_box_is_refused_until_it_is_filled_in(dtype):
         res = smcace.nonignorable_iv(f"y ~ [{filled} ~ z]", frame, fixed_alpha=0).fit()
         expected = smcace.nonignorable_iv("y ~ [d ~ z]", F, fixed_alpha=0).fit()
         close(res.params, expected.params)
-    with pytest.raises(DataError, match="make that column in the data first"):
-        row(F, "y.fillna(0) ~ 1")
 
 
 def test_errors_name_the_idle_instrument_and_the_model_to_use():

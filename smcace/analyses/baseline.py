@@ -130,6 +130,8 @@ class Baseline:
         others. The second asks if all four groups are alike within the strata.
         """
         data, strata, seen = self._data, self._strata, self._data.seen
+        if not np.ptp(z[self._weights > 0]):
+            return np.nan, np.nan
         by_arm = beside(1.0 * z, 1.0 * z * seen)
         by_response = tuple(crossing(level, seen.astype(np.intp)) for level in data.levels)
         return (

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from pandas.api.types import is_list_like
 
 from smcace.analyses.shifts import check_threshold
 from smcace.attrition import contrasts
-from smcace.attrition.contrasts import Contrast
 from smcace.attrition.outcome import Given, Model, analysed
 from smcace.cace.model import NonignorableCACE
 from smcace.core.parallel import run_tasks
@@ -63,8 +62,8 @@ def attrition_report(
     reference : optional
         The control arm's label. It is needed unless a label such as "placebo" or 0 leaves no doubt.
     terms : str, optional
-        In their place, the right side of a formula for `nonignorable_iv`, such as ``"C(arm)"`` or
-        ``"age + [dose ~ z]"``.
+        The right side of a formula for `nonignorable_iv`, such as ``"C(arm)"`` or
+        ``"age + [dose ~ z]"``. It takes the place of ``treatment``, and needs no ``assignment``.
     target : str, optional
         With ``terms``, the coefficient to report; by default the first treatment's or arm's. An
         arm's comes from the rows of the two arms that it compares.
@@ -108,7 +107,7 @@ def attrition_report(
     names = list(map(text_name, outcomes if is_list_like(outcomes) else [outcomes]))
     if not names or len(set(names)) < len(names):
         raise ValueError(f"outcomes must name each outcome once; got {outcomes!r}.")
-    if (terms is None) == (assignment is None) or (treatment if terms else target):
+    if (terms is None and assignment is None) or (treatment if terms else target):
         raise ValueError("Give assignment= and any treatment=, or else terms= and any target=.")
     critical_value(1 - level)
     if of_fit := [key for key in ("cov_type", "n_boot", "rng", "estimator") if key in options]:
@@ -120,25 +119,19 @@ def attrition_report(
     by_outcome = _by_outcome(
         options | {"baseline": _baselines(baseline, names), "threshold": threshold}, names
     )
-    roles = (
-        {"reference": reference} if terms else {"assignment": assignment, "treatment": treatment}
-    )
+    roles = {"reference": reference} if terms else {"treatment": treatment}
     given: dict[Key, Given] = {}
     for name, own in by_outcome.items():
         before, margin = own.pop("baseline", None), own.pop("threshold", 0.0)
         check_threshold(margin)
-        own |= roles | {"eval_env": scope}
+        own |= roles | {"assignment": assignment, "eval_env": scope}
         build = partial(_model, frame=frame, terms=terms, baseline=before)
         rows = subset_mask(frame, own.get("subset"))
         if terms is None:
             found = contrasts.by_assignment(frame, assignment, reference, rows)
         else:
-            whole = build(name, options=own)
-            found = [
-                contrasts.by_target(whole, target, rows)
-                if isinstance(whole, NonignorableIV)
-                else Contrast({})
-            ]
+            whole = cast(NonignorableIV | str, build(name, options=own))
+            found = [contrasts.by_target(whole, target, rows)]
         for narrowed, arm in found:
             model, visits = _with_visits(build, name, own | narrowed)
             if isinstance(model, NonignorableIV):

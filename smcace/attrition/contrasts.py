@@ -22,7 +22,8 @@ class Contrast(NamedTuple):
 
 def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) -> list[Contrast]:
     """Return a contrast for each arm of a column, among some rows."""
-    if isinstance(name, list | tuple):
+    # Each outcome's model says what is wrong with a name that is no column.
+    if isinstance(name, list | tuple) or frames.text_name(name) not in frame:
         return [Contrast({})]
     values = frames.column(frame, name, "assignment")
     labels = arms.arms_of(own := frames.kept(values, rows))
@@ -44,8 +45,10 @@ def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) ->
     ]
 
 
-def by_target(model: NonignorableIV, target: str | None, rows: Mask) -> Contrast:
+def by_target(model: NonignorableIV | str, target: str | None, rows: Mask) -> Contrast:
     """Return the contrast of the two arms that a regression's coefficient compares, if it does."""
+    if isinstance(model, str):
+        return Contrast({})
     sample, name = model._sample, model._effect(target)
     column = next((c for c in sample.designs["formula"].columns if c.name == name), None)
     if model._treatments or column is None or len(column.sources) != 1:
@@ -61,6 +64,13 @@ def by_target(model: NonignorableIV, target: str | None, rows: Mask) -> Contrast
     if len(baseline) > 1 or len(raised) > 1:
         return Contrast({})
     options: dict[str, Any] = {"assignment": source}
+    reference = arms.plain_reference(frames.levels(used))
+    if target is None and "reference" not in sample.levels and reference not in (None, *baseline):
+        # The coding's base level is merely the one that sorts first.
+        options["reference"], baseline, raised = reference, [reference], baseline
+    elif reference in raised and "reference" not in sample.levels:
+        # Naming the arms would recode them, and the target would no longer exist.
+        options = {"response_by": source}
     others = sources(*(c for c in design.columns if c.term != column.term))
     if dummies.shape[1] > 1 and source not in others:
         options["subset"] = rows & _among(values, baseline + raised)

@@ -84,7 +84,8 @@ class Reanalysed(EffectModel, LikelihoodModel):
         if target != "ITT" and not self._compliers.has_compliers:
             raise IdentificationError(
                 f"{target} concerns compliers, and this sample shows none: its first stage is not "
-                'positive. Report itt and anderson_rubin, and analyse target="ITT".'
+                'positive. Report itt and anderson_rubin, and analyse target="ITT"; in the '
+                "attrition report, leave out treatment=."
             )
         own = cautions.for_reanalysis(self._compliers, self._spec, fit, target)
         own += overlap(poor_overlap(self._compliers, self._spec))

@@ -268,7 +268,8 @@ def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:
     found = filter(None, map(group.borrowing, roles))
     borrowed = {term: levels for own in found for term, levels in own.levels.items()}
     for term, (levels, rows) in borrowed.items():
-        yield BorrowedLevels(label, term, levels, int(absent[rows].sum()), int(absent.sum()))
+        counts = absent[rows], absent, group.known_elsewhere[group.rows][rows]
+        yield BorrowedLevels(label, term, levels, *(int(own.sum()) for own in counts))
     if terms := tuple(term for term, gap in group.imbalance.items() if gap > IMBALANCE):
         yield Imbalance(label, terms, max(group.imbalance.values()), float(absent.mean()))
     if group.smoother and (share := group.smoother.stranded(group.seen, group.weights)) > _STRANDED:

@@ -35,7 +35,9 @@ def unequal_allocation(
     if _has_both(first, z)[first].mean() - _has_both(level, z)[level].mean() > _LOST:
         names, level = names[:1], first
     shares = (np.bincount(level, z) / np.bincount(level))[_has_both(level, z)]
-    return UnequalAllocation(tuple(names), float(shares.min()), float(shares.max())), level
+    unmatched = int(np.count_nonzero(~_has_both(level, z)[level]))
+    found = UnequalAllocation(tuple(names), float(shares.min()), float(shares.max()), unmatched)
+    return found, level
 
 
 def with_allocation(sample: Sample, factors: dict[str, Index]) -> Sample:

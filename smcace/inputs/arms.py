@@ -58,17 +58,35 @@ def no_reference(name: str, labels: Sequence[Any]) -> DataError:
 def reference_first(
     data: Any, formula: str, assignment: str | None, reference: Any
 ) -> tuple[pd.DataFrame, str, Any]:
-    """Return a frame whose factor of arms starts at the reference; its name; and that label."""
+    """
+    Return a frame whose factor of arms starts at the reference; its name; and that label.
+
+    Without a ``reference`` it is the label that names the controls, if one does.
+    """
     frame, right = frames.as_frame(data), syntax.split_formula(formula)[1]
-    if assignment is None:
-        named = (name for name in frame if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", right))
-        holders = [name for name in named if (frame[name] == reference).any()]
-        if len(holders) != 1:
-            raise DataError(f"reference: pass assignment= too, to say whose arm {reference!r} is.")
-        (assignment,) = holders
+    assignment = assignment or _holder(frame, right, reference)
     values = frames.column(frame, assignment, "assignment")
-    label = stated_reference(values, reference)
-    if frames.is_factor(values) or f"C({syntax.quote(assignment)}" in right:
-        order = [label, *(own for own in frames.levels(values) if own != label)]
+    labels = arms_of(values)
+    is_factor = frames.is_factor(values) or f"C({syntax.quote(assignment)}" in right
+    if reference is None:
+        label = None if "Treatment(" in right else plain_reference(labels)
+    elif is_factor or len(labels) == 2:
+        label = stated_reference(values, reference)
+    else:
+        raise DataError(
+            f"reference: {assignment!r} holds numbers, so the formula gives it one slope. For a "
+            f"contrast of each arm with the reference, write C({syntax.quote(assignment)})."
+        )
+    if is_factor and label is not None:
+        order = [label, *(own for own in labels if own != label)]
         frame[assignment] = pd.Categorical(values.astype(object), order)
     return frame, assignment, label
+
+
+def _holder(frame: pd.DataFrame, terms: str, reference: Any) -> str:
+    """Return the one column among some terms that has this label."""
+    named = (name for name in frame if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", terms))
+    holders = [name for name in named if (frame[name] == reference).any()]
+    if len(holders) != 1:
+        raise DataError(f"reference: pass assignment= too, to say whose arm {reference!r} is.")
+    return holders[0]

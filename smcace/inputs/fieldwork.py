@@ -143,9 +143,9 @@ def _check_order(names: Sequence[str], seen: Mask, has_outcome: Mask) -> None:
     """A visit that is listed too early shows as returns by people who have in fact left."""
     # These count the rows that lack one visit and have another: of leavers, and of completers.
     leavers, completers = (1.0 * ~own.T @ own for own in (seen[~has_outcome], seen[has_outcome]))
-    rate = np.count_nonzero(~has_outcome) / np.count_nonzero(has_outcome)
     # Completers show how often a visit is merely skipped.
-    excess = np.triu(leavers - 5 - 4 * (leavers.T + rate * completers), 1)
+    skipped = completers / seen[has_outcome].sum(axis=0) * seen[~has_outcome].sum(axis=0)
+    excess = np.triu(leavers - 5 - np.maximum(4 * leavers.T, 2 * skipped), 1)
     if excess.max() > 0:
         early, late = np.unravel_index(excess.argmax(), excess.shape)
         raise DataError(

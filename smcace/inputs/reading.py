@@ -218,12 +218,6 @@ def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
 def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
     if not left.columns:
         raise DataError(f"outcome: {left.text!r} must be a column or an expression of columns.")
-    if left.gap_aware:
-        raise DataError(
-            f"outcome: {left.text!r} fills in or tests missing values, but the model treats every "
-            "row that lacks them as a nonrespondent. If a blank is a real value, make that column "
-            "in the data first."
-        )
     for role, side in right.items():
         if () not in side.terms:
             raise DataError(

@@ -135,6 +135,11 @@ class ScaledSample:
         return self.labels[role].astype(np.intp)
 
     @property
+    def possible_arms(self) -> Index:
+        """The arms, crossed with any other factors that a regression's arms might be."""
+        return self.labels.get("possible arms", self.arms)
+
+    @property
     def cells(self) -> Index:
         """A number for each combination of response group and cell."""
         return crossing(*(self.labels[role].astype(np.intp) for role in ("group", "cell")))

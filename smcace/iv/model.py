@@ -196,7 +196,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         scope = caller_scope(eval_env)
         terms, absorbed = split_absorbed(formula, absorb)
         exogenous, bracketed = split_instruments(terms)
-        if reference is not None:
+        if assignment is not None or reference is not None:
             data, assignment, reference = reference_first(data, terms, assignment, reference)
         sample = read_frame(
             exogenous,

@@ -12,7 +12,7 @@ from smcace.analyses.derived import WEAK_FIRST_STAGE
 from smcace.analyses.instruments import FirstStage, first_stages
 from smcace.analyses.rivals import adjusted_gap
 from smcace.base.effect_model import EffectModel
-from smcace.core.fixed_effects import is_constant_within
+from smcace.core.fixed_effects import crossing, is_constant_within
 from smcace.core.linalg import Array, Mask, beside
 from smcace.core.threads import one_thread
 from smcace.core.whitening import whitened
@@ -70,7 +70,11 @@ class Reanalysed(EffectModel):
         return titles.COEFFICIENT.format(self._lead)
 
     def _row_labels(self) -> dict[str, Array]:
-        return {"arm": self._sample.require_data().indicators["group"]}
+        indicators = self._sample.require_data().indicators
+        labels = {"arm": indicators["group"]}
+        if "cell" in indicators:
+            labels["possible arms"] = crossing(indicators["group"], indicators["cell"])
+        return labels
 
     def _grouped(self) -> Completion:
         return by_cell(self._common) if "cell" in self._sample.indicators else self._common

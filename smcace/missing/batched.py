@@ -26,6 +26,8 @@ def _regression(completion: Completion, k: int) -> OutcomeRegression | None:
     # Subclasses complete in other ways.
     if type(completion) is not Completion or group.kernel or not suits_batches(*group.u.shape):
         return None
+    if group.known_elsewhere.any():
+        return None
     regression = completion.regressions[k]
     return regression if suits_batches(*regression.design.shape) else None
 

@@ -32,6 +32,7 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 from smcace.missing.group import Kernel, ResponseGroup
+from smcace.missing.silent_levels import OtherCells
 from smcace.missing.specification import Specification
 from smcace.missing.variable import Completed
 
@@ -142,6 +143,14 @@ class Completion:
 
     def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
         """Return the centred Y* in one group's rows, and zero in the others."""
+        own = self._own_part(k, alpha, alpha_influence)
+        if not (rows := self.groups[k].known_elsewhere).any():
+            return own
+        # Left to itself, the group would give these rows its factor's average effect.
+        better = self.data.shared(OtherCells).predictions.minus(self._own_part(k, 0.0, None))
+        return own.plus(better.scaled(rows))
+
+    def _own_part(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
         group, own = self.groups[k], self.regressions[k]
         if not group.is_incomplete:
             return Completed(group.placed(group.y))

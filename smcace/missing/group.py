@@ -31,6 +31,7 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha, Members
 from smcace.missing.borrowing import Borrowed, borrowed, clearly_determine
+from smcace.missing.silent_levels import OtherCells
 from smcace.missing.specification import Specification
 
 # Odds that miss the nonrespondents' mean of a term by fewer SDs than this count as balanced.
@@ -201,6 +202,19 @@ class ResponseGroup:
         if (names := self.spec.names(role)) not in self._borrowed and len(names) > 1:
             self._borrowed[names] = self._borrow(role)
         return self._borrowed.get(names)
+
+    @cached_property
+    def known_elsewhere(self) -> Mask:
+        """Among all rows, its nonrespondents at a level that only other cells' respondents have."""
+        data, rows = self.data, np.zeros(len(self.data.y), bool)
+        if data.levels or data.recorded is not None or not (data.by_level and self.is_incomplete):
+            return rows
+        for found in filter(None, map(self.borrowing, ("outcome", "controls"))):
+            for _, silent in found.levels.values():
+                rows[self.rows[silent & ~self.seen]] = True
+        if not (rows.any() and data.cells.any()):
+            return rows & False
+        return rows & data.shared(OtherCells).is_determined
 
     def _borrow(self, role: str) -> Borrowed | None:
         donors, columns = self.seen.copy(), self.spec.columns(role)

@@ -66,7 +66,7 @@ class Specification:
     is_percentage
         Whether the outcome is an event that is coded 0/100.
     by_level
-        Whether predictions allow for each absorbed level's own response and size. They do, except
+        Whether predictions allow for each level's own response and size. They do, except
         in models that release 0.2 saved, whose reports must open with the estimates that they had.
     """
 

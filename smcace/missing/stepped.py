@@ -167,7 +167,7 @@ class SteppedCompletion(Completion):
     ) -> ResponseGroup:
         return SteppedGroup(data, spec, stated)
 
-    def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
+    def _own_part(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
         group = cast(SteppedGroup, self.groups[k])
         on_alpha = None if alpha_influence is None else alpha_influence[:, k]
         return group.outcome(alpha, on_alpha)

@@ -39,7 +39,9 @@ def warn_of(findings: Iterable[f.Finding]) -> None:
                 warn(f'{note(finding)} Unless the gaps are random, pass `missing="auto"`.')
             case f.NestedUnits(name, within, True):
                 warn(f"{note(finding)} {numbering_remedy(name, within)}")
-            case f.BorrowedLevels(count=count, missing=missing) if count > _BORROWED * missing:
+            case f.BorrowedLevels(_, _, _, count, missing, known) if (
+                count - known > _BORROWED * missing
+            ):
                 warn(f"{note(finding)} If they differ from the rest, the estimate is biased.")
             case f.Imbalance() if finding.is_severe:
                 warn(f"{note(finding)} The two barely overlap, so that is an extrapolation.")

@@ -29,7 +29,8 @@ class TippingPoint(Finding, tag="tipping point"):
     alphas, raw_alphas : tuple of float
         Each axis's alpha in the chosen scale, and each response group's in outcome units. Pass
         ``raw_alphas`` as ``fixed_alpha`` to refit there, with ``response_by="assignment"`` if the
-        grid went by assignment. On the scale "delta" both hold the shifts.
+        grid went by assignment. On the scales "delta" and "takers" both hold those values, which
+        are no alphas.
     estimate, lower, upper : float
     collapsed : bool
         Whether the odds have collapsed there.

@@ -106,13 +106,15 @@ def note(finding: f.Finding) -> str:
             subject = "1 missed visit was" if gaps == 1 else f"{gaps:,} missed visits were"
             source = "earlier visits" if from_earlier else "the visits on either side"
             return f"{subject} followed by a return, and filled in from {source}."
-        case f.UnequalAllocation(factors, least, most, is_averaged):
+        case f.UnequalAllocation(factors, least, most, unmatched, is_averaged):
             remedy = "Each level is weighted to make up for that, so the effect is the average one."
             if not is_averaged:
                 remedy = (
                     "A regression gives more weight to the levels with even shares. If the effect "
                     "differs between them, nonignorable_cace gives its average."
                 )
+            if unmatched:
+                remedy += f" The {unmatched:,} rows in levels with one arm have no comparison."
             where = " and ".join(factors)
             return (
                 f"The share assigned differs by {where}, from {least:.0%} to {most:.0%}. {remedy}"
@@ -149,12 +151,15 @@ def note(finding: f.Finding) -> str:
                 f"{', '.join(terms)}. The odds come within {largest:.2f} SD, and the outcome's "
                 "regression makes up the rest."
             )
-        case f.BorrowedLevels(group, term, levels, count, missing):
+        case f.BorrowedLevels(group, term, levels, count, missing, elsewhere):
             subject = "1 level" if levels == 1 else f"{levels} levels"
+            effect = "the average effect of that term"
+            if elsewhere:
+                rest = f", or failing that {effect}" if elsewhere < count else ""
+                effect = f"the effect that the other groups show there{rest}"
             return (
                 f"{group}: for want of respondents, {subject} of {term} with {count} of its "
-                f"{missing} nonrespondents {'takes' if levels == 1 else 'take'} the average effect "
-                "of that term."
+                f"{missing} nonrespondents {'takes' if levels == 1 else 'take'} {effect}."
             )
         case f.Extrapolation(group, share):
             return (

@@ -11,6 +11,7 @@ from smcace.missing.variable import Completed
 
 # A factor needs this many levels, and a cell this many residuals, for slopes on response shares.
 _LEVELS, _RESIDUALS = 20, 40
+_ARMS = 3
 # A level's own figures are shrunk as if by so many average rows.
 PRIOR_ROWS = 2
 # Residuals that keep more than this share of their errors' skew need no correction.
@@ -29,9 +30,11 @@ def response_shares(data: ScaledSample, donors: Mask, cell: Mask, has_residual: 
     columns, known, lacking = [np.empty((len(cell), 0))], cell & has_residual, cell & ~donors
     if known.sum() < _RESIDUALS or donors.all() or not data.by_level:
         return columns[0]
-    arms = data.arms
+    arms = data.possible_arms
+    # Among many arms, a cell takes only its own arm's share and the first's.
+    among = np.unique(arms) if arms.max() < _ARMS else np.union1d(0, arms[cell])
     for level in (own for own in data.levels if own.max() + 1 >= _LEVELS):
-        for arm in range(arms.max() + 1):
+        for arm in among:
             rows, measured = (np.bincount(level, own * (arms == arm)) for own in (1, donors))
             share = np.where(rows > 0, measured / rows.clip(1), measured.sum() / max(rows.sum(), 1))
             share = share[level] - share[level[known]].mean()

@@ -7,7 +7,17 @@ import numpy as np
 
 from smcace.core.fixed_effects import FixedEffects, crossing
 from smcace.core.leverage import Leverage
-from smcace.core.linalg import Array, Mask, beside, cross, gram, pseudo_inverse, row_blocks, times
+from smcace.core.linalg import (
+    Array,
+    Mask,
+    beside,
+    cross,
+    gram,
+    pseudo_inverse,
+    row_blocks,
+    times,
+    undetermined,
+)
 from smcace.core.projection import LinearProjection
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import PRIOR_ROWS, response_shares
@@ -46,6 +56,11 @@ class CellRegression:
         """Return every row's prediction; the target need be known for the donors alone."""
         return self.effects.fitted(target) + self._fit.fitted(target)
 
+    @property
+    def is_undetermined(self) -> Mask:
+        """Whether the donors leave a row's prediction open, as at a level that none of them has."""
+        return undetermined(self._fit.design, gram(self._fit.design, self.mass))
+
     def beyond_terms(self, target: Array) -> Array:
         """Return what the terms leave of a target: its levels' effects and its errors."""
         return self.donors * (target - self._design() @ self._fit.coefficients(target))
@@ -74,7 +89,7 @@ class CellRegression:
     @cached_property
     def by_arm(self) -> tuple[FixedEffects, Array]:
         """The effects of each arm of each level, and how far each row's is trusted."""
-        levels = tuple(crossing(level, self.data.arms) for level in self.data.levels)
+        levels = tuple(crossing(level, self.data.possible_arms) for level in self.data.levels)
         count = np.min([np.bincount(level, self.donors)[level] for level in levels], axis=0)
         return FixedEffects(levels, self.mass), count / (count + PRIOR_ROWS)
 

@@ -33,6 +33,10 @@ _SHARES_KEY = (
     "The difference is in points, adjusted as the effect is, with its standard error. The columns "
     "marked p hold p-values, which are not adjusted over the outcomes."
 )
+_TRACKING = (
+    "After a follow-up, the shares are effective tracking rates: the pursued stand in for all who "
+    "did not answer at first."
+)
 _ALLOWANCE = (
     "Allowing for selective dropout keeps the estimate under missing at random, and widens its "
     "interval because the missing may differ from similar people who were measured."
@@ -161,7 +165,7 @@ class AttritionReport:
 
     @property
     def _table(self) -> pd.DataFrame:
-        return tables.main_table(self._analyses, tables.effects(self._analyses), self.level)
+        return tables.main_table(self._analyses, tables.by_name(self.frame), self.level)
 
     def _panels(self) -> list[pd.DataFrame]:
         table = self._table
@@ -198,9 +202,16 @@ class AttritionReport:
         study = f"{self._study.estimand} {self._study.design()}".strip()
         return [bullets("Cautions", self._warnings), *self._verdicts(), study]
 
+    @property
+    def _shares_key(self) -> str:
+        is_followed_up = any(own.has_follow_up for own in self._analyses.values())
+        return f"{_TRACKING} {_SHARES_KEY}" if is_followed_up else _SHARES_KEY
+
     def _shares(self) -> list[Table | str]:
         table = tables.tests_table(self._analyses)
-        return [Table(_SHARES, table), _SHARES_KEY] if len(table) else ["No outcome is missing."]
+        return (
+            [Table(_SHARES, table), self._shares_key] if len(table) else ["No outcome is missing."]
+        )
 
     def _by_visit(self) -> list[Table]:
         return [
@@ -264,7 +275,7 @@ class AttritionReport:
         title = caption or self._title
         blocks = [documents.floats(self._panels(), title, label, note, tables.begins_section)]
         if len(shares := tables.tests_table(self._analyses)):
-            blocks.append(documents.floats([shares], _SHARES, f"{label}-tests", [_SHARES_KEY]))
+            blocks.append(documents.floats([shares], _SHARES, f"{label}-tests", [self._shares_key]))
         for i, table in enumerate(self._by_visit(), 1):
             about = ["The arms' columns count who was last seen at each visit."]
             frames = [table.frame.astype(str)]

@@ -68,6 +68,14 @@ def with_arms(frame: pd.DataFrame, by_arm: Mapping[str, tuple[str, str]]) -> pd.
     )
 
 
+def by_name(frame: pd.DataFrame) -> pd.DataFrame:
+    """Undo `with_arms`."""
+    if "arm" not in frame.index.names:
+        return frame
+    rows = [(f"{outcome}, {arm}", method) for outcome, arm, method in frame.index]
+    return frame.set_axis(pd.MultiIndex.from_tuples(rows))
+
+
 def _holm(pvalues: pd.Series) -> pd.Series:
     # statsmodels' multipletests runs the garbage collector, which takes longer than a fit.
     ranked = pvalues.sort_values()
