@@ -242,7 +242,8 @@ class OutcomeRegression:
             # To make up for a wrong, smoothed or unbalanced baseline, P needs all of its terms.
             base = whitened(beside(own, controls, group.cell[:, None]), group.weights)
             own = np.hstack([own, new_directions(group.v[:, 1:], base, group.weights)])
-        if group.data.curvature.size:
+        # A kernel bends the predictions by itself.
+        if group.data.curvature.size and not group.kernel:
             bends = take_whitened(group.data.curvature, group.rows)
             own = beside(own, bends)
         return own, controls
