@@ -16,7 +16,6 @@ from smcace.core.linalg import (
     pseudo_inverse,
     row_blocks,
     times,
-    undetermined,
 )
 from smcace.core.projection import LinearProjection
 from smcace.inputs.scaling import ScaledSample
@@ -55,11 +54,6 @@ class CellRegression:
     def predicted(self, target: Array) -> Array:
         """Return every row's prediction; the target need be known for the donors alone."""
         return self.effects.fitted(target) + self._fit.fitted(target)
-
-    @property
-    def is_undetermined(self) -> Mask:
-        """Whether the donors leave a row's prediction open, as at a level that none of them has."""
-        return undetermined(self._fit.design, gram(self._fit.design, self.mass))
 
     def beyond_terms(self, target: Array) -> Array:
         """Return what the terms leave of a target: its levels' effects and its errors."""
