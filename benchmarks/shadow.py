@@ -309,7 +309,7 @@ TABLES = {
         Case("baseline right", partial(_two, f"y ~ u + {_SQUARE}"), 500, ["mean"]),
         Case("only the outcome model right", partial(_two, "y ~ u", augment=_SQUARE), 500,
              ["mean"]),
-        Case("both wrong", partial(_two, "y ~ u"), 300, ["mean"]),
+        Case("both linear, so the default bends", partial(_two, "y ~ u"), 300, ["mean"]),
     ],
     "pseudo-likelihood": [
         Case("normal, discrete", partial(_regression, "normal", "discrete", (1, 1)), 300,
@@ -368,7 +368,7 @@ TABLES = {
         Case("B, one-sided", _with_set("one-sided"), 100, _SET),
     ],
     "cace-curved": [
-        Case("linear logit", partial(_cace, "curved", "normal"), 30, ["CACE"]),
+        Case("default", partial(_cace, "curved", "normal"), 300, ["CACE"]),
         Case("kernel", partial(_cace, "curved", "normal", odds="kernel"), 300, ["CACE"]),
         Case("doubly robust", partial(_cace, "curved", "normal", augment="I(x**2)"), 300, ["CACE"]),
     ],

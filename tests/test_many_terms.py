@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 import smcace
-from benchmarks import studies
+from benchmarks import shadow, studies
 from tests.helpers import cace, close, text
 
 BY_ARM = {"response_by": "assignment"}
@@ -137,3 +137,10 @@ def test_a_site_without_respondents_in_one_arm_keeps_its_own_level(options):
     ]
     close(fits[1].itt.params, fits[0].itt.params, 1e-6)
     assert "the effect that the other groups show there" in text(fits[0])
+
+
+def test_an_estimated_alpha_does_not_take_up_curvature():
+    # With straight regressions, the bias here is over 0.1.
+    frame = shadow.two_models(rng(), 20_000)
+    res = smcace.ShadowMean.from_formula("y ~ u", frame, shadow="s").fit()
+    assert abs(res.mean.params["mean"] - shadow.TWO_MODELS_MEAN) < 0.07

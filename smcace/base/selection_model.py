@@ -193,7 +193,7 @@ class SelectionModel(Model[Specification]):
         estimated = {a.members.group for a in (fit.alphas if fit else ()) if a.estimated}
         titles = self._titles(by) if by else [own.label for own in completion.stated]
         # An effect's grids must reach its tipping point, which a binary outcome puts far out.
-        kind = RiskAxis if by and not (likelihood or completion.data.is_continuous) else Axis
+        kind = RiskAxis if by and self._spec.ceiling and not likelihood else Axis
         axes = [
             _axis(kind, group, titles[k], scale, k in estimated if is_same else bool(estimated))
             for k, group in enumerate(completion.groups)
@@ -205,7 +205,7 @@ class SelectionModel(Model[Specification]):
             default, completion, target, scale, held, on_held, direct_effect
         )
         if scale == "delta" and any(grid is None for grid in grids):
-            ends = _delta_ends(surface, self._sample, completion.data.is_continuous)
+            ends = _delta_ends(surface, self._sample, self._spec.ceiling)
             axes = [replace(cast(Shift, axis), ends=ends[k]) for k, axis in enumerate(axes)]
         setting = Setting(
             target,
@@ -289,11 +289,11 @@ def _axis(
 
 
 def _delta_ends(
-    surface: Callable[[Sequence[Array]], Points], sample: Sample, is_continuous: bool
+    surface: Callable[[Sequence[Array]], Points], sample: Sample, ceiling: float | None
 ) -> list[tuple[float, ...]]:
     """Return how far each group's deltas must go: to any risk, or until the estimate passes 0."""
-    if not is_continuous:
-        return [(-1.0, 1.0)] * 2
+    if ceiling:
+        return [(-ceiling, ceiling)] * 2
     span = float(np.ptp(sample.y[sample.seen]))
     estimates = surface([np.array([0, span])] * 2).estimate
     moves = np.array([estimates[1, 0], estimates[0, 1]]) - estimates[0, 0]

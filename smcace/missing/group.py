@@ -256,6 +256,11 @@ class ResponseGroup:
         """The terms that join u in the regressions but not in the odds."""
         if self.kernel:
             return np.hstack([self.kernel.absorbed, self.kernel.smoother.trend])
+        spec = self.spec
+        has_shadow = spec.has("shadow") or spec.cell_is_shadow
+        if has_shadow and spec.curved and {*spec.curved} <= {*spec.names(self.role)}:
+            # The shadow terms' regressions must bend too, or alpha would take up the curvature.
+            return take_whitened(self.data.curvature, self.rows)
         # A view would keep the intercept's column in memory.
         return self.design("augment")[:, 1:].copy("F")
 
