@@ -142,7 +142,9 @@ class ScaledSample:
     @property
     def cells(self) -> Index:
         """A number for each combination of response group and cell."""
-        return crossing(*(self.labels[role].astype(np.intp) for role in ("group", "cell")))
+        group, cell = (self.labels[role].astype(np.intp) for role in ("group", "cell"))
+        # The rows that a follow-up sets aside are in group -1.
+        return crossing(group - group.min(), cell)
 
     @property
     def pursued(self) -> Mask:
