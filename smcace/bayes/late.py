@@ -259,9 +259,10 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         spec, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
         alone, pooled = split(spec)
         tables = [spec.balanced(pooled)] if pooled.any() else []
+        samplers = [SAMPLERS[spec.model](spec, table) for table in (*tables, *spec.counts)]
         fitted = [
-            {name: np.concatenate([chain[name] for chain in own]) for name in own[0]}
-            for own in run.sample([SAMPLERS[spec.model](spec, t) for t in (*tables, *spec.counts)])
+            {name: np.concatenate([chain[name] for chain in by_chain]) for name in by_chain[0]}
+            for by_chain in run.sample(samplers)
         ]
         if not spec.labels:
             return LATEResults._checked(self, run.frame(fitted[0]))
@@ -271,8 +272,8 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         columns = average([*compress(groups, alone), *pool], parts)
         weights = complier_weights(groups, sizes)
         for label, group, weight in zip(spec.labels, groups, weights, strict=True):
-            own = {k: v for k, v in group.items() if k in ("late", "share.complier")}
-            own |= {"weight": weight} if len(groups) > 1 else {}
-            columns |= {f"{name}[{label}]": values for name, values in own.items()}
+            reported = {k: v for k, v in group.items() if k in ("late", "share.complier")}
+            reported |= {"weight": weight} if len(groups) > 1 else {}
+            columns |= {f"{name}[{label}]": values for name, values in reported.items()}
         pooling = Pooling(int(spec.comparable.sum()), int(pooled.sum()))
         return LATEResults._checked(self, run.frame(columns), pooling)

@@ -261,5 +261,5 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
             bounds = trim(weights := data.labels["balancing"])
         except IdentificationError:
             return None
-        own = Linearised(OWN, bounds.values, lambda: bounds.influence)
-        return trim.inference(own, weights, sample.sampling)
+        linearised = Linearised(OWN, bounds.values, lambda: bounds.influence)
+        return trim.inference(linearised, weights, sample.sampling)

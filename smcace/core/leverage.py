@@ -83,27 +83,28 @@ class Leverage:
         if not self._sampling.is_corrected:
             return np.full(loadings.shape[1], self._sampling.df)
         kept = self._kept()
-        found = np.minimum(
-            [self._satterthwaite(own, kept) for own in loadings.T], self._sampling.df
-        )
-        return reduce(
-            np.minimum, (own.degrees_of_freedom(loadings) for own in self._crossed), found
-        )
+        satterthwaite = [self._satterthwaite(column, kept) for column in loadings.T]
+        df = np.minimum(satterthwaite, self._sampling.df)
+        for crossed in self._crossed:
+            df = np.minimum(df, crossed.degrees_of_freedom(loadings))
+        return df
 
     @cached_property
     def _crossed(self) -> list["Leverage"]:
         """The leverage of the second dimension of clusters, if there is one."""
         return [
-            Leverage(own, *self._parts, levels=self._levels, as_if_left_out=self._as_if_left_out)
-            for own in self._sampling.crossed[:1]
+            Leverage(
+                sampling, *self._parts, levels=self._levels, as_if_left_out=self._as_if_left_out
+            )
+            for sampling in self._sampling.crossed[:1]
         ]
 
     @cached_property
     def _heavier(self) -> "Leverage":
         """The leverage to correct for: the second dimension's, if it has a far heavier cluster."""
-        for other in self._crossed:
-            if 1 - other._kept().min() > 2 * (1 - self._kept().min()):
-                return other
+        for crossed in self._crossed:
+            if 1 - crossed._kept().min() > 2 * (1 - self._kept().min()):
+                return crossed
         return self
 
     def _satterthwaite(self, loadings: Array, kept: Array) -> float:
@@ -149,7 +150,7 @@ class Leverage:
     def _by_unit(self) -> list["_Orthonormal"]:
         designs = [np.ascontiguousarray(part.design) for part in self._parts]
         if self._is_centred:
-            designs = [own - self._mass @ own / self._mass.sum() for own in designs]
+            designs = [design - self._mass @ design / self._mass.sum() for design in designs]
         pairs = zip(designs, self._parts, strict=True)
         return [_Orthonormal(design, part.root, self._sampling) for design, part in pairs]
 
@@ -173,8 +174,8 @@ class Leverage:
         parts = self._by_unit
         for factor in self._factors:
             parts = [
-                own._replace(design=own.design + factor.excess(own.design * self._mass[:, None]))
-                for own in parts
+                part._replace(design=part.design + factor.excess(part.design * self._mass[:, None]))
+                for part in parts
             ]
         return parts
 
@@ -183,7 +184,7 @@ class Leverage:
         """Each row's leverage."""
         squares = (part.squares() for part in self._parts)
         if self._factors or self._is_centred:
-            squares = (row_squares(own.design, own.root) for own in self._beyond_levels)
+            squares = (row_squares(part.design, part.root) for part in self._beyond_levels)
         return self._mass * reduce(np.add, squares)
 
     def _kept(self) -> Array:
@@ -232,8 +233,8 @@ class Leverage:
             rows = order[ends[g] - sizes[g] : ends[g]]
             block = np.hstack([part.design[rows] @ part.root for part in parts])
             block *= np.sqrt(self._mass[rows, None])
-            _, own, directions = np.linalg.svd(block, full_matrices=False)
-            roots[i, : len(own)], axes[i, : len(own)] = own, directions
+            _, singular, directions = np.linalg.svd(block, full_matrices=False)
+            roots[i, : len(singular)], axes[i, : len(singular)] = singular, directions
         return units, axes, _growth(roots**2, as_if_left_out=self._as_if_left_out)
 
 
@@ -258,7 +259,7 @@ class _Orthonormal(NamedTuple):
             (self.design[rows], coefficients.take(unit[rows], axis=0))
             for rows in row_blocks(len(unit))
         )
-        return np.concatenate([np.einsum("ij,ij->i", *own) for own in blocks])
+        return np.concatenate([np.einsum("ij,ij->i", *pair) for pair in blocks])
 
 
 def inflation(leverage: Array, *, as_if_left_out: bool) -> Array:
@@ -272,12 +273,12 @@ def inflation(leverage: Array, *, as_if_left_out: bool) -> Array:
 def _growth(leverage: Array, *, as_if_left_out: bool) -> Array:
     """Return the `inflation` less 1, over the leverage, in a form that has a limit at 0."""
     if as_if_left_out:
-        found = 1 / np.where(leverage < _MOST, 1 - leverage, leverage * (1 / _MOST - 1))
+        growth = 1 / np.where(leverage < _MOST, 1 - leverage, leverage * (1 / _MOST - 1))
     else:
         root = np.sqrt(np.maximum(1 - leverage, 1e-9))
-        found = 1 / (root * (1 + root))
-    found[leverage >= 1 - 1e-9] = 0
-    return found
+        growth = 1 / (root * (1 + root))
+    growth[leverage >= 1 - 1e-9] = 0
+    return growth
 
 
 class _LevelLeverage:

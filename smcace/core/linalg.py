@@ -71,11 +71,11 @@ def cross(left: Array, weights: Array, right: Array) -> Array:
     return reduce(np.add, (cross(left[rows], weights[rows], right[rows]) for rows in blocks))
 
 
-def products_with(tall: Array, other: Array) -> Array:
-    """Return ``tall' other``, which is quicker a block at a time."""
-    if len(tall) <= BLOCK_ROWS or other.size == len(tall):
-        return tall.T @ other
-    return reduce(np.add, (tall[rows].T @ other[rows] for rows in row_blocks(len(tall))))
+def products_with(tall: Array, right: Array) -> Array:
+    """Return ``tall' right``, which is quicker a block at a time."""
+    if len(tall) <= BLOCK_ROWS or right.size == len(tall):
+        return tall.T @ right
+    return reduce(np.add, (tall[rows].T @ right[rows] for rows in row_blocks(len(tall))))
 
 
 def gram(matrix: Array, weights: Array) -> Array:
@@ -91,7 +91,7 @@ def sums_of_squares(matrix: Array, weights: Array) -> Array:
 def row_squares(tall: Array, coefficients: Array) -> Array:
     """Return each row's sum of squares in a product, which is too large to be made whole."""
     blocks = (times(tall[rows], coefficients) for rows in row_blocks(len(tall)))
-    return np.concatenate([np.einsum("ij,ij->i", own, own) for own in blocks])
+    return np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks])
 
 
 def add_outer(total: Array, column: Array, row: Array) -> None:
@@ -107,8 +107,8 @@ def add_product(total: Array, tall: Array, coefficients: Array) -> None:
 
 def add_to_rows(total: Array, rows: Index, values: Array) -> None:
     """Add to some distinct rows of a tall matrix."""
-    for column, own in zip(total.T, values.T, strict=True):
-        np.add.at(column, rows, own)
+    for column, addend in zip(total.T, values.T, strict=True):
+        np.add.at(column, rows, addend)
 
 
 def sum_by(groups: Index, values: Array, count: int, factors: Array | None = None) -> Array:

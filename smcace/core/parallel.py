@@ -33,7 +33,7 @@ def _run_batch(
         return task(items)
 
 
-def _each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _one_by_one(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return [task(item) for item in items]
 
 
@@ -48,7 +48,7 @@ def run_tasks(
 ) -> list[Result]:
     """Apply ``task`` to the items in order; unasked, a bar shows only where someone watches."""
     return run_batches(
-        partial(_each, task), items, batch, label=label, n_jobs=n_jobs, progress=progress
+        partial(_one_by_one, task), items, batch, label=label, n_jobs=n_jobs, progress=progress
     )
 
 
@@ -66,6 +66,6 @@ def run_batches(
     shown, delay = (watched, 1.0) if progress is None else (progress, 0.0)
     batches = (partial(_run_batch, task, items[i : i + batch]) for i in range(0, len(items), batch))
     # Tasks hold closures, which the multiprocessing backend cannot send unwrapped.
-    jobs = (delayed(call)(wrap_non_picklable_objects(own, keep_wrapper=False)) for own in batches)
+    jobs = (delayed(call)(wrap_non_picklable_objects(job, keep_wrapper=False)) for job in batches)
     with tqdm(total=len(items), desc=label, disable=not shown, delay=delay, leave=False) as bar:
         return [result for done in _Watched(n_jobs, bar, batch)(jobs) for result in done]

@@ -36,11 +36,11 @@ class Sampling:
     crossed: tuple["Sampling", ...] = ()
 
     @classmethod
-    def two_way(cls, unit: Index, other: Index, is_corrected: bool = True) -> "Sampling":
+    def two_way(cls, unit: Index, second: Index, is_corrected: bool = True) -> "Sampling":
         """Return the design with clusters in two dimensions; ``unit`` has the fewer."""
         first, *crossed = (
-            cls(int(own.max()) + 1, own, None, True, None, is_corrected)
-            for own in (unit, other, crossing(unit, other))
+            cls(int(codes.max()) + 1, codes, None, True, None, is_corrected)
+            for codes in (unit, second, crossing(unit, second))
         )
         return replace(first, crossed=tuple(crossed))
 
@@ -55,13 +55,13 @@ class Sampling:
         """Return the design for influence functions that are zero outside some rows."""
         if self.unit is None:
             return self
-        crossed = tuple(own.subset(rows) for own in self.crossed)
+        crossed = tuple(dimension.subset(rows) for dimension in self.crossed)
         return replace(self, unit=self.unit[rows], crossed=crossed)
 
     def holding(self, levels: Levels) -> "Sampling":
         """Return the design whose units hold whole levels of each factor that has small ones."""
         merged = self
-        for level in () if self.crossed else sorted(levels, key=lambda own: -own.max()):
+        for level in () if self.crossed else sorted(levels, key=lambda codes: -codes.max()):
             merged = merged._merged_by(level)
         return merged
 
@@ -85,7 +85,8 @@ class Sampling:
             return influence
         totals = sum_by(self.unit, influence, self.n_units)
         if self.crossed:
-            return np.concatenate([totals, *(own.totals(influence) for own in self.crossed)])
+            crossed = [dimension.totals(influence) for dimension in self.crossed]
+            return np.concatenate([totals, *crossed])
         if self.stratum is None:
             return totals
         sizes = np.bincount(self._strata())[:, None]
@@ -99,10 +100,10 @@ class Sampling:
 
     def _strata(self) -> Index:
         """Return the stratum of every unit, those outside last."""
-        own = np.zeros(self.n_units, np.intp) if self.stratum is None else self.stratum
+        inside = np.zeros(self.n_units, np.intp) if self.stratum is None else self.stratum
         if self.outside is None:
-            return own
-        return np.concatenate([own, np.repeat(np.arange(len(self.outside)), self.outside)])
+            return inside
+        return np.concatenate([inside, np.repeat(np.arange(len(self.outside)), self.outside)])
 
     def covariance(self, *influences: Array) -> Array:
         """
@@ -115,14 +116,14 @@ class Sampling:
         if len(influences) == 1:
             return self.covariance_of(influences[0])
         rows = row_blocks(len(influences[0]))
-        blocks = (beside(*(influence[own] for influence in influences)) for own in rows)
+        blocks = (beside(*(influence[block] for influence in influences)) for block in rows)
         return reduce(np.add, map(self.covariance_of, blocks))
 
     def covariance_of(self, totals: Array) -> Array:
         """Return the covariance from the units' `totals`."""
         if not self.crossed:
             return totals.T @ totals
-        first, second, both = (own.T @ own for own in self.dimensions(totals))
+        first, second, both = (part.T @ part for part in self.dimensions(totals))
         cov = first + second - both
         variances = self.variance([*map(np.diag, (first, second, both))])
         if not self.is_corrected and np.array_equal(variances, np.diag(cov), equal_nan=True):
@@ -134,7 +135,7 @@ class Sampling:
 
     def dimensions(self, totals: Array) -> list[Array]:
         """Split `totals` into those of each dimension of clusters and of their intersections."""
-        ends = np.cumsum([own.n_units for own in (self, *self.crossed)])
+        ends = np.cumsum([dimension.n_units for dimension in (self, *self.crossed)])
         return np.split(totals, ends[:-1])
 
     def variance(self, sums_of_squares: Sequence[Array]) -> Array:
@@ -156,8 +157,8 @@ class Sampling:
         ranked = np.concatenate([np.argsort(first), np.arange(self.n_units, len(stratum))])
         _, lead, sizes = np.unique(stratum[ranked], return_index=True, return_counts=True)
         ranked = ranked[np.argsort(lead[stratum[ranked]], kind="stable")]
-        other = self.crossed[0].resampler(columns) if self.crossed else None
-        return Resampler(unit, ranked, sizes[np.argsort(lead)], other)
+        crossed = self.crossed[0].resampler(columns) if self.crossed else None
+        return Resampler(unit, ranked, sizes[np.argsort(lead)], crossed)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ _controller = cache(ThreadpoolController)
 
 def _is_limited() -> bool:
     libraries = _controller().lib_controllers
-    return all(own.num_threads == 1 for own in libraries if own.user_api == "blas")
+    return all(library.num_threads == 1 for library in libraries if library.user_api == "blas")
 
 
 def _limit() -> AbstractContextManager[Any]:

@@ -81,10 +81,11 @@ def whitening(matrix: Array, weights: Array, *, full_rank: bool = True) -> Array
     """
     if matrix.shape[1] == 1:
         return np.ones((1, 1))
-    if found := _cholesky(matrix[:, 1:], weights):
+    if cholesky := _cholesky(matrix[:, 1:], weights):
+        mean, triangle = cholesky
         transform = np.eye(matrix.shape[1])
-        transform[1:, 1:] = dtrtri(found[1])[0]
-        transform[0, 1:] = -found[0] @ transform[1:, 1:]
+        transform[1:, 1:] = dtrtri(triangle)[0]
+        transform[0, 1:] = -mean @ transform[1:, 1:]
         return transform
     mean, triangle = _triangle(matrix[:, 1:], weights)
     kept = list(range(len(mean))) if full_rank else _independent(mean, triangle)
@@ -129,8 +130,8 @@ def take_whitened(design: Array, rows: Index) -> Array:
     Where terms cancel in these rows, a column is left with rounding errors, which would pass for
     one more term. It is made constant.
     """
-    own = take_rows(design, rows)
-    for j in np.flatnonzero(np.abs(own[:1, 1:] - own[-1:, 1:]) < _ROUNDING) + 1:
-        if np.ptp(own[:, j]) < _ROUNDING:
-            own[:, j] = own[0, j]
-    return own
+    taken = take_rows(design, rows)
+    for j in np.flatnonzero(np.abs(taken[:1, 1:] - taken[-1:, 1:]) < _ROUNDING) + 1:
+        if np.ptp(taken[:, j]) < _ROUNDING:
+            taken[:, j] = taken[0, j]
+    return taken

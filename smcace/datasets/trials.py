@@ -35,8 +35,8 @@ class Truth(NamedTuple):
                 f"selection{d}.{t}": b for t, b in zip(("alpha", *self.terms), row, strict=False)
             }
         for stratum, row, sigma2 in zip(STRATA, self.outcome, self.sigma2, strict=True):
-            own = zip((*self.terms, "sigma2"), (*row, sigma2), strict=True)
-            values |= {f"{stratum}.{term}": value for term, value in own}
+            named = zip((*self.terms, "sigma2"), (*row, sigma2), strict=True)
+            values |= {f"{stratum}.{term}": value for term, value in named}
         slopes = np.subtract(self.outcome[3], self.outcome[2])
         values |= {f"CACE.{term}": slope for term, slope in zip(self.terms, slopes, strict=True)}
         return pd.Series({"CACE": mean_x @ slopes} | values, name="truth").round(10)

@@ -110,7 +110,8 @@ def _estimates(strata: Strata, maximum: Maximum, cov_type: str | None) -> tuple[
         leverage = maximum.leverage(sampling)
         on_effects = Linearised(names, values, lambda: maximum.influence(jacobian) + influence)
         on_params = Linearised(layout.names, raw, partial(maximum.influence, to_raw))
-        effects, params = (own.corrected(sampling, leverage) for own in (on_effects, on_params))
+        effects = on_effects.corrected(sampling, leverage)
+        params = on_params.corrected(sampling, leverage)
     if undetermined(maximum, layout.names):
         effects = effects.unknown(np.compress(maximum.curvature.undetermined(jacobian), names))
     return effects, params
@@ -175,10 +176,10 @@ def fit_one_population(strata: Strata, sample: Sample, settings: Settings, by_sh
     assert fit.parameters is not None
     jacobian = strata.plug_in.derivatives(maximum.theta, strata.data.weights)[0]
     effects = _allowing(fit.effects, jacobian, strata, maximum, fit)
-    found = replace(
+    allowed = replace(
         fit.parameters, estimates=_parameters_allowing(fit.params, strata, maximum, fit)
     )
-    return with_normality(replace(fit, effects=effects, parameters=found), strata, maximum)
+    return with_normality(replace(fit, effects=effects, parameters=allowed), strata, maximum)
 
 
 def _allowing(
@@ -245,13 +246,14 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
         return Parameters(None, (maximum.report(),))
     names, layout, sampling = listed(strata, fit.alphas), strata.problem.layout, sample.sampling
     is_listed = np.isin(layout.names, names)
-    values, jacobian = (own(maximum.theta)[is_listed] for own in (layout.raw, layout.jacobian))
+    values = layout.raw(maximum.theta)[is_listed]
+    jacobian = layout.jacobian(maximum.theta)[is_listed]
     slopes = maximum.slopes_in_alpha(jacobian)
     loose, leverage = undetermined(maximum, names), maximum.leverage(sampling)
 
     def estimates_with(influence: Array) -> Callable[[Sequence[float]], Inference]:
-        own = Linearised(names, values, partial(maximum.influence, jacobian, influence))
-        fitted_here = cache(lambda: own.corrected(sampling, leverage).unknown(loose))
+        linearised = Linearised(names, values, partial(maximum.influence, jacobian, influence))
+        fitted_here = cache(lambda: linearised.corrected(sampling, leverage).unknown(loose))
         # Away from the fitted alphas, the parameters are followed to first order.
         return lambda alphas: replace(
             fitted_here(), values=values + slopes @ np.subtract(alphas, fitted)
@@ -262,6 +264,6 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
 
     estimates = at_fitted_alphas(fit, sample, estimates_with, refit)
     estimates = _parameters_allowing(estimates, strata, maximum, fit)
-    found = parameters(strata, maximum, fit.alphas, estimates)
+    of_strata = parameters(strata, maximum, fit.alphas, estimates)
     plug_in = OtherEstimate(float(strata.plug_in.values(maximum.theta, sample.weights)[0]))
-    return replace(found, findings=(*found.findings, plug_in))
+    return replace(of_strata, findings=(*of_strata.findings, plug_in))

@@ -34,16 +34,10 @@ class PseudoMaximum:
         order = (*(name for name in spec.terms if name not in spec.shadows), *spec.shadows)
         data = ScaledSample.of(sample, {"outcome": order, "given": spec.given}, spec.family)
         self._data, self._spec, self._maxiter = data, spec, maxiter
-        self._x, self._v, self._y = (
-            data.designs["outcome"],
-            data.designs["given"],
-            data.y / data.spread,
-        )
-        transform, self._own, weights = (
-            data.to_raw["outcome"],
-            slice(-len(spec.shadows), None),
-            data.weights,
-        )
+        self._x, self._v = data.designs["outcome"], data.designs["given"]
+        self._y = data.y / data.spread
+        self._shadows = slice(-len(spec.shadows), None)
+        transform, weights = data.to_raw["outcome"], data.weights
         self._to_raw = transform[[order.index(name) for name in spec.terms]]
         self.strength = self._checked_strength(sample.outcome)
         self.regression = self._regression(weights)
@@ -53,7 +47,7 @@ class PseudoMaximum:
             levels, level = np.unique(
                 sample.matrix(None, spec.shadows), axis=0, return_inverse=True
             )
-            terms = (levels - levels.mean(axis=0)) @ transform[self._own]
+            terms = (levels - levels.mean(axis=0)) @ transform[self._shadows]
             self._law = partial(DiscreteLaw, self._x, terms, level.ravel(), self._v)
         else:
             self._law = partial(
@@ -65,7 +59,7 @@ class PseudoMaximum:
         return Regression(self._spec.family, self._y, self._data.seen, self._x, weights)
 
     def _checked_strength(self, outcome: str) -> float:
-        data, shadows = self._data, self._x[:, self._own]
+        data, shadows = self._data, self._x[:, self._shadows]
         others = LinearProjection(self._v, mass := data.weights * data.seen)
         strength = gmm.strength(self._y, shadows, others, mass, data.sampling)
         count = shadows.shape[1]
@@ -81,7 +75,7 @@ class PseudoMaximum:
     def _nodes(self) -> int:
         """Enough nodes that the outcome's density is smooth from one to the next."""
         beta = self.optimum.theta[: self.regression.size]
-        span = np.ptp(self._x[:, self._own] @ beta[self._own])
+        span = np.ptp(self._x[:, self._shadows] @ beta[self._shadows])
         noise = 1 / np.sqrt(max(self._y.max(), 1)) if self._spec.family == "poisson" else 1
         return int(np.clip(_PER_SD * span / noise, *_NODES))
 
@@ -91,10 +85,10 @@ class PseudoMaximum:
         if self._spec.missing:
             problem = PseudoLikelihood(model, self._law(model.weights))
             return problem, problem.fit(start, self._maxiter)
-        found = model.fit()
-        sizes = np.linalg.eigvalsh(found.information)
+        optimum = model.fit()
+        sizes = np.linalg.eigvalsh(optimum.information)
         flat = Failure.EXACT_FIT if sizes[0] < 1e-7 else Failure.NONE
-        return None, replace(found, failure=found.failure or flat)
+        return None, replace(optimum, failure=optimum.failure or flat)
 
     def _values(self, theta: Array, weights: Array) -> Array:
         """The mean, then the parameters."""
@@ -128,10 +122,10 @@ class PseudoMaximum:
 
     def refit(self, factors: Array) -> Array:
         weights = self._data.weights * factors
-        found = self._maximised(self._regression(weights), self.optimum.theta)[1]
-        if found.failure:
-            raise IdentificationError(found.failure)
-        return self._values(found.theta, weights)
+        optimum = self._maximised(self._regression(weights), self.optimum.theta)[1]
+        if optimum.failure:
+            raise IdentificationError(optimum.failure)
+        return self._values(optimum.theta, weights)
 
     def fit(self, sample: Sample, settings: Settings) -> Fit:
         """Return the mean and the parameters, with their covariance."""

@@ -72,9 +72,9 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
             theta = maximum.refit(factors)
         except IdentificationError:
             theta = maximum.refit(factors, capped)
-        own = second(layout.natural(theta), weights * factors, no_influence.copy())[0]
-        effects = plug_in.values(own, weights * factors)
-        return np.r_[effects, layout.from_natural(own)[np.isin(layout.names, names)]]
+        replicate = second(layout.natural(theta), weights * factors, no_influence.copy())[0]
+        effects = plug_in.values(replicate, weights * factors)
+        return np.r_[effects, layout.from_natural(replicate)[np.isin(layout.names, names)]]
 
     leverage = Leverage.of_scores(influence, sample.sampling)
     fit = Fit(

@@ -45,7 +45,7 @@ def _vector_set(values: Array, cov: Array, critical: float) -> list[tuple[float,
     angles = np.linspace(-1, 1, 201) * (np.pi / 2 - 1e-7)
     inside = np.array([excess(angle) <= 0 for angle in angles])
     roots = [brentq(excess, *angles[i : i + 2]) for i in np.flatnonzero(np.diff(inside))]
-    ends = [float(centre + se * np.tan(own)) for own in roots]
+    ends = [float(centre + se * np.tan(root)) for root in roots]
     if inside[0]:
         ends.insert(0, -np.inf)
     if inside[-1]:

@@ -38,8 +38,8 @@ def _replicates(
     draws: dict[int, Array] = {}
     if together:
         with suppress(*_FAILURES):
-            found = together(np.array([factors(b) for b in numbers]))
-            draws = {numbers[j]: own for j, own in found.items()}
+            batched = together(np.array([factors(b) for b in numbers]))
+            draws = {numbers[j]: draw for j, draw in batched.items()}
     for b in (b for b in numbers if b not in draws):
         with suppress(*_FAILURES):
             draws[b] = statistic(factors(b), b)

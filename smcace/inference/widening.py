@@ -30,19 +30,20 @@ def widened(
         # An estimate moves one way with each alpha, so its extremes lie at the ranges' ends.
         possible = [sorted({alphas[0], alphas[-1]}) for alphas in possible]
     scenarios = [at(alphas) for alphas in product(*possible)]
-    values, covs = [own.values for own in scenarios], [own.cov for own in scenarios]
+    values = [scenario.values for scenario in scenarios]
+    covs = [scenario.cov for scenario in scenarios]
     return replace(estimates, scenarios=(np.array(values), np.array(covs)), widens_errors=True)
 
 
-def spanning(estimates: Inference, other: Inference) -> Inference:
+def spanning(estimates: Inference, rival: Inference) -> Inference:
     """Return the estimates with intervals and tests that hold under another model's too."""
-    names = [name for name in estimates.names if name in other.names]
-    at, other = [estimates.names.index(name) for name in names], other.take(names)
+    names = [name for name in estimates.names if name in rival.names]
+    at, rival = [estimates.names.index(name) for name in names], rival.take(names)
     cases = list(zip(*estimates.scenarios or (), strict=True))
-    for values, cov in [(other.values, other.cov), *zip(*other.scenarios or (), strict=True)]:
+    for values, cov in [(rival.values, rival.cov), *zip(*rival.scenarios or (), strict=True)]:
         cases.append((estimates.values.copy(), estimates.cov.copy()))
         cases[-1][0][at], cases[-1][1][np.ix_(at, at)] = values, cov
     values, covs = map(np.array, zip(*cases, strict=True))
     df = estimates.df.copy()
-    df[at] = np.minimum(df[at], other.df)
+    df[at] = np.minimum(df[at], rival.df)
     return replace(estimates, df=df, scenarios=(values, covs), widens_errors=True)

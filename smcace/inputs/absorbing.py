@@ -49,17 +49,17 @@ def factors_in(frame: pd.DataFrame, texts: Sequence[str]) -> Factors:
         text = text.strip()
         return [text] if text in frame else syntax.split_outside_brackets(text, operators)
 
-    found = {}
+    factors = {}
     for term in (term for text in texts for term in pieces(text, "+")):
         names = [_column_name(piece.strip(), frame) for piece in pieces(term, ":^")]
-        found[":".join(names)] = [frames.column(frame, name, "absorb") for name in names]
-    return found
+        factors[":".join(names)] = [frames.column(frame, name, "absorb") for name in names]
+    return factors
 
 
 def factors_of(absorb: Any, endog: Any) -> Factors:
     """Return each column of an array as a factor."""
     columns = [] if absorb is None else columns_of(absorb, "absorb", endog)
-    return {str(own.name): [own] for own in columns}
+    return {str(column.name): [column] for column in columns}
 
 
 def _column_name(text: str, frame: pd.DataFrame) -> str:
@@ -74,7 +74,7 @@ def _column_name(text: str, frame: pd.DataFrame) -> str:
 
 def levels_of(sample: Sample, factors: Factors) -> dict[str, Index]:
     """Return each row's level of each factor."""
-    return {name: _levels(own, sample) for name, own in factors.items()}
+    return {name: _levels(columns, sample) for name, columns in factors.items()}
 
 
 def with_absorbed(sample: Sample, levels: Mapping[str, Index], assigned: Array) -> Sample:
@@ -82,7 +82,7 @@ def with_absorbed(sample: Sample, levels: Mapping[str, Index], assigned: Array) 
     if not levels:
         return sample
     findings: list[Finding] = [
-        _counted(name, own, sample, assigned) for name, own in levels.items()
+        _counted(name, level, sample, assigned) for name, level in levels.items()
     ]
     # A factor that another subdivides adds nothing.
     kept: dict[str, Index] = {}
@@ -110,13 +110,14 @@ def _levels(columns: Sequence[pd.Series], sample: Sample) -> Index:
     roles = {sample.names[role]: role for role in reversed(sample.indicators)}
     roles[sample.outcome] = "outcome"
     for values in columns:
-        name, own = str(values.name), values.iloc[sample.rows]
+        name, in_sample = str(values.name), values.iloc[sample.rows]
         if name in roles:
             raise DataError(
                 f"absorb: {name!r} is the {roles[name]} column. Absorb only what was fixed before "
                 "assignment, such as the strata of the randomisation."
             )
-        if own.dtype.kind == "f" and (own.dropna() % 1 != 0).any() and own.nunique() > len(own) / 2:
+        has_fractions = in_sample.dtype.kind == "f" and (in_sample.dropna() % 1 != 0).any()
+        if has_fractions and in_sample.nunique() > len(in_sample) / 2:
             advice = "" if name in used else " If it is a covariate, put it among the terms."
             raise DataError(f"absorb: {name!r} holds measurements, not labels.{advice}")
     codes = (coding.group_codes(values.iloc[sample.rows], "absorb")[0] for values in columns)

@@ -36,26 +36,27 @@ def unequal_allocation(
         names, level = names[:1], first
     shares = (np.bincount(level, z) / np.bincount(level))[_has_both(level, z)]
     unmatched = int(np.count_nonzero(~_has_both(level, z)[level]))
-    found = UnequalAllocation(tuple(names), float(shares.min()), float(shares.max()), unmatched)
-    return found, level
+    finding = UnequalAllocation(tuple(names), float(shares.min()), float(shares.max()), unmatched)
+    return finding, level
 
 
 def with_allocation(sample: Sample, factors: dict[str, Index]) -> Sample:
     """Give a trial without propensity terms the strata that stand for them, if it needs any."""
     if "propensity" in sample.designs:
         return sample
-    if found := unequal_allocation(sample, sample.indicators["assignment"], factors):
+    if unequal := unequal_allocation(sample, sample.indicators["assignment"], factors):
+        finding, level = unequal
         return replace(
             sample,
-            indicators=sample.indicators | {"allocation": found[1]},
-            findings=(*sample.findings, found[0]),
+            indicators=sample.indicators | {"allocation": level},
+            findings=(*sample.findings, finding),
         )
     return sample
 
 
 def _factor_terms(sample: Sample) -> dict[str, Index]:
     """Return the levels of each term that is made of dummies."""
-    found, leading = {}, sample.designs.get("leading")
+    levels, leading = {}, sample.designs.get("leading")
     for design in (sample.designs[k] for k in ("formula", "controls") if k in sample.designs):
         terms: dict[str, list[int]] = {}
         for j, column in enumerate(design.columns):
@@ -68,15 +69,15 @@ def _factor_terms(sample: Sample) -> dict[str, Index]:
             values = design.values[:, places]
             is_high = values == values.max(axis=0)
             if (is_high | (values == values.min(axis=0))).all():
-                found[term] = reduce(crossing, is_high.T, np.zeros(len(values), np.intp))
-    return found
+                levels[term] = reduce(crossing, is_high.T, np.zeros(len(values), np.intp))
+    return levels
 
 
 def _assigned_units(z: Array, sampling: Sampling) -> Index | slice:
     """Return a row of each cluster, if whole clusters were assigned."""
-    for own in (sampling, *sampling.crossed[:1]):
-        if own.unit is not None and is_constant_within(own.unit, z):
-            return np.unique(own.unit, return_index=True)[1]
+    for dimension in (sampling, *sampling.crossed[:1]):
+        if dimension.unit is not None and is_constant_within(dimension.unit, z):
+            return np.unique(dimension.unit, return_index=True)[1]
     return slice(None)
 
 
@@ -87,9 +88,8 @@ def _has_both(level: Index, z: Array) -> Array:
 
 def _pvalue(level: Index, z: Array) -> float:
     """Return that of Pearson's test, among the levels that have both arms."""
-    assigned, rows = (
-        own[_has_both(level, z)] for own in (np.bincount(level, z), np.bincount(level))
-    )
+    has_both = _has_both(level, z)
+    assigned, rows = np.bincount(level, z)[has_both], np.bincount(level)[has_both]
     if len(rows) < 2:
         return 1.0
     share = assigned.sum() / rows.sum()

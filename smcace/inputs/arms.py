@@ -43,8 +43,8 @@ def stated_reference(values: pd.Series, reference: Any) -> Any:
 
 def plain_reference(labels: Sequence[Any]) -> Any:
     """Return the one label that unmistakably names the controls, or else None."""
-    found = [label for label in labels if is_control(spelt(label))]
-    return found[0] if len(found) == 1 else None
+    controls = [label for label in labels if is_control(spelt(label))]
+    return controls[0] if len(controls) == 1 else None
 
 
 def no_reference(name: str, labels: Sequence[Any]) -> DataError:
@@ -78,7 +78,7 @@ def reference_first(
             f"contrast of each arm with the reference, write C({syntax.quote(assignment)})."
         )
     if is_factor and label is not None:
-        order = [label, *(own for own in labels if own != label)]
+        order = [label, *(arm for arm in labels if arm != label)]
         frame[assignment] = pd.Categorical(values.astype(object), order)
     return frame, assignment, label
 

@@ -33,8 +33,8 @@ def read_arrays(
     matrices = {"formula": exog} | {k: v for k, v in (matrices or {}).items() if v is not None}
     design_roles = {"weights": weights, "cluster": cluster, "sampling_strata": sampling_strata}
     if np.ndim(cluster) == 2 and np.shape(cluster)[1] == 2:
-        own = columns_of(cluster, "cluster", endog)
-        design_roles |= dict(zip(("cluster", "second cluster"), own, strict=True))
+        dimensions = columns_of(cluster, "cluster", endog)
+        design_roles |= dict(zip(("cluster", "second cluster"), dimensions, strict=True))
     vectors = dict(indicators or {}) | {k: v for k, v in design_roles.items() if v is not None}
     index = _common_index({"endog": endog, "exog": exog} | matrices | vectors)
     values = _vector(endog, "endog", "y")
@@ -67,8 +67,8 @@ def columns_of(matrix: Any, role: str, endog: Any) -> list[pd.Series]:
     """Return the named columns of an array whose rows pair up with the outcome's."""
     index = _common_index({"endog": endog, role: matrix})
     table = _table(matrix) if np.ndim(matrix) == 2 else [(None, _vector(matrix, role, role))]
-    named = (own.rename(own.name or f"{role}{j}") for j, (_, own) in enumerate(table, 1))
-    return [own if index is None else own.set_axis(index) for own in named]
+    named = (column.rename(column.name or f"{role}{j}") for j, (_, column) in enumerate(table, 1))
+    return [column if index is None else column.set_axis(index) for column in named]
 
 
 def _is_ones(values: pd.Series) -> bool:

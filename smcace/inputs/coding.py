@@ -56,15 +56,15 @@ def indicator(values: pd.Series, role: str, may_lack: bool = False, zero: Any = 
             f"The {where} is missing in {absent} of {len(values)} rows. Fill it in from the "
             f"study's records. {never if role == 'assignment' else keep_all}"
         )
-    found = levels(values)
-    if (meaning := meanings(found)) is not None:
+    labels = levels(values)
+    if (meaning := meanings(labels)) is not None:
         return _recode(values, meaning)
-    count = len({str(label).strip().casefold() for label in found})
+    count = len({str(label).strip().casefold() for label in labels})
     if count == 1:
-        raise DataError(f"The {where} has one value ({listing(found)}), which is neither 0 nor 1.")
+        raise DataError(f"The {where} has one value ({listing(labels)}), which is neither 0 nor 1.")
     if count == 2:
         raise DataError(
-            f"The {where} has two labels whose order is ambiguous ({listing(found)}). "
+            f"The {where} has two labels whose order is ambiguous ({listing(labels)}). "
             + _either_way(values, role)
         )
     remedy = f"Recode it as 0/1, with 1 for {_ONE[role]}. {keep_all}"
@@ -87,22 +87,22 @@ def indicator(values: pd.Series, role: str, may_lack: bool = False, zero: Any = 
             f"`{column} = {column}.isin(taken).where({column}.notna())`. {keep_all}"
         )
     raise DataError(
-        f"The {where} has more than two values, {count} in all ({listing(found)}). {remedy}"
+        f"The {where} has more than two values, {count} in all ({listing(labels)}). {remedy}"
     )
 
 
 def _either_way(values: pd.Series, role: str) -> str:
     """Spell out both recodings, since only the user knows which is right; gaps stay gaps."""
-    found, name, choices = levels(values), str(values.name), []
+    labels, name, choices = levels(values), str(values.name), []
     column = target = f"data[{name!r}]"
     opening = "Recode it as 0/1."
-    if is_factor(values) and len(values.cat.categories) > len(found):
+    if is_factor(values) and len(values.cat.categories) > len(labels):
         # Recoding in place would erase the labels of the rows that were left out.
         target = f"data[{name + '01'!r}]"
         opening = f"Recode it as 0/1 in a new column, and use {name + '01'!r} in its place."
-    spelt = {label: str(label).strip().casefold() for label in found}
+    spelt = {label: str(label).strip().casefold() for label in labels}
     for word, one in {word: label for label, word in spelt.items()}.items():
-        coded = {label: int(spelt[label] == word) for label in found}
+        coded = {label: int(spelt[label] == word) for label in labels}
         choices.append(f"If {one!r} means {_ONE[role]}, run `{target} = {column}.map({coded})`.")
     return " ".join([opening, *choices])
 
@@ -120,11 +120,11 @@ def numbers(values: pd.Series, role: str) -> Array:
         if not all(isinstance(label, int | float) for label in levels(values)):
             refuse_bytes(values)
             refuse_numbers_as_text(values)
-            found, remedy = levels(values), "Recode it as numbers, with NaN where it is missing."
-            if role == "outcome" and len(found) == 2:
+            labels, remedy = levels(values), "Recode it as numbers, with NaN where it is missing."
+            if role == "outcome" and len(labels) == 2:
                 remedy = _either_way(values, role)
             raise DataError(
-                f"The {role} column {values.name!r} holds text ({listing(found)}). {remedy}"
+                f"The {role} column {values.name!r} holds text ({listing(labels)}). {remedy}"
             )
         return _recode(values, {label: float(label) for label in levels(values)})
     if values.dtype.kind not in "fiub":
@@ -154,15 +154,15 @@ def family_of(y: Array, name: str, family: str | None) -> str:
     family = family or ("binomial" if two_valued and (low, high) != (0, 100) else "normal")
     check_choice("family", family, ("normal", "binomial"))
     if family == "binomial" and not (two_valued and (low, high) == (0, 1)):
-        found = np.unique(seen).tolist()
+        distinct = np.unique(seen).tolist()
         cause, remedy = "more than two values", "Compare it with a cut-off, as in 'y > 3 ~ x'."
         if two_valued:
             cause = "two values whose meaning is ambiguous"
             remedy = "Write the outcome as a comparison, which keeps its gaps."
-            for value in found:
+            for value in distinct:
                 remedy += f" If {value!r} means the event, add `== {value!r}` to the left side."
         raise DataError(
-            f"The outcome {name!r} has {cause} ({listing(found)}). {remedy} Or pass "
+            f"The outcome {name!r} has {cause} ({listing(distinct)}). {remedy} Or pass "
             '`family="normal"` to use the numbers as they are.'
         )
     return family

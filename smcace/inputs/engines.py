@@ -60,15 +60,17 @@ class Patsy:
         ]
         factors = {
             factor.code: {
-                "width": found.num_columns,
-                "levels": found.categories,
+                "width": encoding.num_columns,
+                "levels": encoding.categories,
                 # A user's own transform is kept whole, because its state could be anywhere.
                 "transforms": [
-                    vars(own) if type(own).__module__.startswith("patsy.") else own
-                    for own in found.state["transforms"].values()
+                    vars(transform)
+                    if type(transform).__module__.startswith("patsy.")
+                    else transform
+                    for transform in encoding.state["transforms"].values()
                 ],
             }
-            for factor, found in info.factor_infos.items()
+            for factor, encoding in info.factor_infos.items()
         }
         products = [
             {
@@ -155,8 +157,8 @@ class Formulaic:
         for code in sorted(f.expr for f in spec.factors if f.eval_method.value == "python"):
             _, state = spec.encoder_state.get(code, (None, {}))
             if "categories" in state:
-                found = stateful_eval(code, names, None, spec.transform_state, spec)
-                values = pd.Series(getattr(found, "__wrapped__", found))
+                evaluated = stateful_eval(code, names, None, spec.transform_state, spec)
+                values = pd.Series(getattr(evaluated, "__wrapped__", evaluated))
                 if unseen := set(values.unique().tolist()).difference(state["categories"]):
                     raise ValueError(f"{code} has levels that the fit did not see, {unseen}")
         return spec.get_model_matrix(frame, context=scope).to_numpy(float)
@@ -184,8 +186,8 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(obj, FunctionType) and hasattr(obj, "__patsy_stateful_transform__"):
             return patsy.stateful_transform, (obj.__patsy_stateful_transform__,)
         if isinstance(obj, FunctionType) and hasattr(obj, "__is_stateful_transform__"):
-            found = getattr(sys.modules.get(obj.__module__), obj.__qualname__, None)
-            if found is not obj or obj.__module__ == "__main__":
+            importable = getattr(sys.modules.get(obj.__module__), obj.__qualname__, None)
+            if importable is not obj or obj.__module__ == "__main__":
                 return stateful_transform, (vars(obj)["registry"][object],)
         if getattr(type(obj), "__getstate__", None) is patsy.util.no_pickling:
             return object.__new__, (type(obj),), obj.__dict__

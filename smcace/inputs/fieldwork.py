@@ -60,34 +60,34 @@ def _check_count(visits: int) -> None:
 def _with_follow_up(sample: Sample, column: pd.Series | None) -> Sample:
     if column is None:
         return sample
-    own = column.iloc[sample.rows]
+    in_sample = column.iloc[sample.rows]
     # The column is often blank for those who needed no pursuit.
-    pursued = np.nan_to_num(coding.indicator(own, "follow_up", may_lack=True))
+    pursued = np.nan_to_num(coding.indicator(in_sample, "follow_up", may_lack=True))
     if pursued.all() or np.array_equal(pursued, sample.seen):
         marked = "row" if pursued.all() else "respondent, and nobody else"
-        raise DataError(f"follow_up: {own.name!r} marks every {marked}. {FOLLOW_UP_MEANING}")
+        raise DataError(f"follow_up: {in_sample.name!r} marks every {marked}. {FOLLOW_UP_MEANING}")
     if pursued.sum() >= _MANY_PURSUED and not pursued[~sample.seen].any():
-        found = AllPursuedAnswered(str(own.name), int(pursued.sum()))
-        sample = replace(sample, findings=(*sample.findings, found))
+        finding = AllPursuedAnswered(str(in_sample.name), int(pursued.sum()))
+        sample = replace(sample, findings=(*sample.findings, finding))
     return replace(
         sample,
         indicators=sample.indicators | {"follow_up": pursued},
-        names=sample.names | {"follow_up": str(own.name)},
+        names=sample.names | {"follow_up": str(in_sample.name)},
     )
 
 
 def _with_history(sample: Sample, columns: Sequence[pd.Series]) -> Sample:
     if not columns:
         return sample
-    names = tuple(str(own.name) for own in columns)
+    names = tuple(str(column.name) for column in columns)
     try:
-        values = np.column_stack([coding.outcome(own.iloc[sample.rows]) for own in columns])
+        values = np.column_stack([coding.outcome(column.iloc[sample.rows]) for column in columns])
     except DataError as error:
         raise DataError(f"history: its columns hold earlier outcomes. {PIVOT} {error}") from None
     _check_visits(sample, names, values)
     findings: list[Finding] = []
-    for name, own in zip(names, values.T, strict=True):
-        findings += missing_codes(own, name, "visit", complete=False)
+    for name, visit in zip(names, values.T, strict=True):
+        findings += missing_codes(visit, name, "visit", complete=False)
     # The outcome is the last visit.
     values = np.column_stack([values, sample.y])
     is_seen, order = ~np.isnan(values), np.arange(1, values.shape[1] + 1)
@@ -105,22 +105,22 @@ def _with_history(sample: Sample, columns: Sequence[pd.Series]) -> Sample:
 
 
 def _check_visits(sample: Sample, names: Sequence[str], values: Array) -> None:
-    covariates = sources(*(c for own in sample.designs.values() for c in own.columns))
+    covariates = sources(*(c for design in sample.designs.values() for c in design.columns))
     shadows = sources(*sample.designs["shadow"].columns) if "shadow" in sample.designs else ()
-    for j, (name, own) in enumerate(zip(names, values.T, strict=True)):
-        if name in names[:j] or name == sample.outcome or np.array_equal(own, sample.y, True):
+    for j, (name, visit) in enumerate(zip(names, values.T, strict=True)):
+        if name in names[:j] or name == sample.outcome or np.array_equal(visit, sample.y, True):
             raise DataError(
                 f"history: {name!r} is the outcome itself, or is named twice. List the earlier "
                 "visits alone, in order."
             )
-        if np.isnan(own[sample.seen]).all():
+        if np.isnan(visit[sample.seen]).all():
             raise DataError(f"history: no row with an outcome has {name!r}. Leave that visit out.")
         if name in shadows:
             raise DataError(
                 f"history: {name!r} is also a shadow variable. Response may depend on the history, "
                 "and must not depend on a shadow variable. Name it in one place only."
             )
-        if np.isnan(own).any() and name in covariates:
+        if np.isnan(visit).any() and name in covariates:
             raise DataError(
                 f"history: {name!r} is also among the terms. A visit after assignment belongs in "
                 "history= alone, and one before it among the terms alone."
@@ -142,7 +142,8 @@ def _check_visits(sample: Sample, names: Sequence[str], values: Array) -> None:
 def _check_order(names: Sequence[str], seen: Mask, has_outcome: Mask) -> None:
     """A visit that is listed too early shows as returns by people who have in fact left."""
     # These count the rows that lack one visit and have another: of leavers, and of completers.
-    leavers, completers = (1.0 * ~own.T @ own for own in (seen[~has_outcome], seen[has_outcome]))
+    leavers = 1.0 * ~seen[~has_outcome].T @ seen[~has_outcome]
+    completers = 1.0 * ~seen[has_outcome].T @ seen[has_outcome]
     # Completers show how often a visit is merely skipped.
     skipped = completers / seen[has_outcome].sum(axis=0) * seen[~has_outcome].sum(axis=0)
     excess = np.triu(leavers - 5 - np.maximum(4 * leavers.T, 2 * skipped), 1)
@@ -165,7 +166,7 @@ def _gaps_filled(sample: Sample, values: Array, last: Index) -> Array:
     """
     is_seen, filled, count = ~np.isnan(values), values.copy(), values.shape[1]
     arms, roles = sample.arms[0], ("formula", "controls")
-    terms = [own.values for role, own in sample.designs.items() if role in roles]
+    terms = [covariates.values for role, covariates in sample.designs.items() if role in roles]
     terms.append(1.0 * (arms[:, None] == np.unique(arms)))
     for j in range(count - 1):
         gaps = ~is_seen[:, j] & (last > j + 1)

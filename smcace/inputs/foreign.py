@@ -68,9 +68,10 @@ def _from_dictionary(column: Any) -> pd.Categorical:
     """A null may be among the indices or among the labels, and each chunk has its own labels."""
     cells, labels = [_objects([])], []
     for chunk in column.chunks:
-        own = chunk.dictionary.to_pylist()
-        cells.append(_objects([*own, None])[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
-        labels += own
+        dictionary = chunk.dictionary.to_pylist()
+        indices = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        cells.append(_objects([*dictionary, None])[indices])
+        labels += dictionary
     order = pd.Index(labels, dtype=object).dropna().unique()
     # An unordered dictionary follows the order of the rows, which must not pick the reference.
     return pd.Categorical(

@@ -234,8 +234,8 @@ class Side:
 
     def _sampled_width(self, code: str, columns: Mapping[str, pd.Series]) -> int:
         """Count a computed factor's levels on so few rows that an identifier does no harm."""
-        own = {name: columns[name] for name in self.sources((code,))}
-        frame = engine_frame(own, self.labels, len(next(iter(own.values()))))
+        used = {name: columns[name] for name in self.sources((code,))}
+        frame = engine_frame(used, self.labels, len(next(iter(used.values()))))
         sample = frame.iloc[:: 1 + len(frame) // (4 * MAX_COLUMNS)]
         # A real fault shows when the whole side is built.
         with suppress(DataError), explained(self.role, code):

@@ -201,10 +201,10 @@ def refuse_near_duplicates(values: pd.Series) -> None:
     """Stop at labels that differ only in case or spacing: one level or two?"""
     seen: dict[str, Any] = {}
     for label in levels(values) if is_factor(values) else ():
-        other = seen.setdefault(str(label).strip().casefold(), label)
-        if other != label:
+        earlier = seen.setdefault(str(label).strip().casefold(), label)
+        if earlier != label:
             raise DataError(
                 f"Column {values.name!r} has labels that differ only in letter case or spacing "
-                f"({other!r}, {label!r}). Rename one if they are distinct, and otherwise run "
+                f"({earlier!r}, {label!r}). Rename one if they are distinct, and otherwise run "
                 f"`data[{values.name!r}] = data[{values.name!r}].str.strip().str.lower()`."
             )

@@ -70,13 +70,13 @@ class Rows:
 
     @property
     def gaps(self) -> dict[str, Mask]:
-        masks = {name: np.asarray(pd.isna(own.array)) for name, own in self.covariates.items()}
+        masks = {name: np.asarray(pd.isna(x.array)) for name, x in self.covariates.items()}
         return {name: gap for name, gap in masks.items() if gap.any()}
 
     def cells(self) -> Array:
         """Return a dummy for each combination of response and the arms."""
-        columns = [self.seen, *(np.nan_to_num(own, nan=2) for own in self.arms.values())]
-        codes = sum(3**k * own for k, own in enumerate(columns))
+        columns = [self.seen, *(np.nan_to_num(arm, nan=2) for arm in self.arms.values())]
+        codes = sum(3**k * column for k, column in enumerate(columns))
         return np.unique(codes) == np.asarray(codes)[:, None]
 
     def terms(self, *more: Array) -> Array:
@@ -94,9 +94,9 @@ class Rows:
             return np.empty((len(values), 0))
         return np.nan_to_num(values.to_numpy(float, na_value=np.nan), posinf=0, neginf=0)[:, None]
 
-    def follows(self, gap: Mask, other: Array, given: Array, weights: Array, level: float) -> bool:
+    def follows(self, gap: Mask, column: Array, given: Array, weights: Array, level: float) -> bool:
         """Test whether a gap goes with another column, given some terms."""
-        both = np.column_stack([gap, other])
+        both = np.column_stack([gap, column])
         rest = residuals(given, both, weights)
         if (weights @ rest**2 <= 1e-20 * (weights @ both**2)).any():
             return False
@@ -111,7 +111,9 @@ class Rows:
         return CovariateGaps(
             tuple((name, int(gap.sum())) for name, gap in gaps.items()),
             by_arm=by_arm,
-            by_response=tuple((int(rows[own].sum()), int(own.sum())) for own in (seen, ~seen)),
+            by_response=tuple(
+                (int(rows[group].sum()), int(group.sum())) for group in (seen, ~seen)
+            ),
             **figures,
         )
 
@@ -169,7 +171,7 @@ def _late(rows: Rows, gaps: Mapping[str, Mask]) -> list[str]:
         name
         for name, gap in gaps.items()
         if not is_stray(gap)
-        and any(rows.follows(gap, own, given, rows.weights, 0.01) for own in after)
+        and any(rows.follows(gap, column, given, rows.weights, 0.01) for column in after)
     ]
 
 
@@ -186,7 +188,7 @@ def _is_stratum(rows: Rows, name: str) -> bool:
     if not (variation := weights @ z_rest**2) > 1e-12 * weights.sum():
         return False
     scores = (weights * z_rest)[:, None] * rest / variation
-    errors = np.linalg.norm([np.bincount(rows.unit, own) for own in scores.T], axis=1)
+    errors = np.linalg.norm([np.bincount(rows.unit, score) for score in scores.T], axis=1)
     # Gaps that fall on one arm can move its mean by about twice their share of an SD.
     shares = [np.average(gap, weights=rows.weights * (z == k)) for k in (0, 1)]
     explained = 2 * np.ptp(shares) * np.sqrt(weights @ rest**2 / weights.sum())

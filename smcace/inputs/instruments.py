@@ -53,17 +53,17 @@ def with_brackets(
             raise DataError(f"{role}: {text.strip()!r} must list terms, without '0 +' or '- 1'.")
         if sample.outcome in side.columns:
             raise DataError(f"{role}: {text.strip()!r} uses the outcome. Leave it out.")
-        alone = {own[0] for own in map(side.sources, side.terms) if len(own) == 1}
+        alone = {variables[0] for variables in map(side.sources, side.terms) if len(variables) == 1}
         columns = {
-            k: own.iloc[sample.rows].reset_index(drop=True) for k, own in side.columns.items()
+            k: column.iloc[sample.rows].reset_index(drop=True) for k, column in side.columns.items()
         }
         for name in (covariates - alone) & columns.keys():
             # A covariate in an interaction has the value that the formula gave it.
             columns[name] = columns[name].fillna(gaps.typical(columns[name], name in side.labels))
         for name in (columns.keys() & side.quantities) - covariates:
             columns[name] = _as_indicator(columns[name], side)
-        known = _known(role, {k: own for k, own in columns.items() if k not in side.gap_aware})
-        known = np.broadcast_to(known, sample.nobs)
+        needed = {k: column for k, column in columns.items() if k not in side.gap_aware}
+        known = np.broadcast_to(_known(role, needed), sample.nobs)
         for name in set(side.quantities) - covariates:
             if columns[name].dtype.kind in "fi":
                 values = columns[name].to_numpy(float, na_value=np.nan)
@@ -75,14 +75,15 @@ def with_brackets(
 
 def with_bracket_arrays(sample: Sample, arrays: Mapping[str, Any], endog: Any) -> Sample:
     """Do the same for the columns of two arrays, which are both given or both None."""
-    if len({own is None for own in arrays.values()}) > 1:
+    if len({array is None for array in arrays.values()}) > 1:
         raise DataError("Give both treatments and instruments, or neither.")
     designs = {}
-    for role in (role for role, own in arrays.items() if own is not None):
-        columns = [own.iloc[sample.rows] for own in columns_of(arrays[role], role, endog)]
-        known = _known(role, {str(own.name): own for own in columns})
-        values = np.column_stack([known, *(coding.numbers(own, role) for own in columns)])
-        described = (Column(name, name, (name,)) for name in (str(own.name) for own in columns))
+    for role in (role for role, array in arrays.items() if array is not None):
+        columns = [column.iloc[sample.rows] for column in columns_of(arrays[role], role, endog)]
+        known = _known(role, {str(column.name): column for column in columns})
+        values = np.column_stack([known, *(coding.numbers(column, role) for column in columns)])
+        names = [str(column.name) for column in columns]
+        described = (Column(name, name, (name,)) for name in names)
         designs[role] = _spread(role, Design(values[known], (INTERCEPT, *described)), known)
     return _with_designs(sample, designs, [])
 

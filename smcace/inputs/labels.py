@@ -26,10 +26,10 @@ def _parts(label: Any) -> tuple[int | None, str]:
     """Return the number that a label carries, if any, and its words."""
     number, word = None, str(label).strip().casefold()
     for pattern in _NUMBERED:
-        if number is None and (found := pattern.fullmatch(word)):
-            number, word = int(found["number"]), found["word"]
+        if number is None and (match := pattern.fullmatch(word)):
+            number, word = int(match["number"]), match["word"]
     word = re.sub(r"(?<=\w)[\s_-]+", " ", word)
-    return number, found[1] if (found := _GROUP.fullmatch(word)) else word
+    return number, match[1] if (match := _GROUP.fullmatch(word)) else word
 
 
 def is_control(label: Any) -> bool:

@@ -29,7 +29,9 @@ def missing_codes(values: Array, name: str, role: str, *, complete: bool) -> lis
 def missing_labels(values: pd.Series, name: str) -> list[Finding]:
     """Find the labels of a text outcome that look like codes."""
     labels = values.dropna().unique().tolist()
-    codes = sorted(own for own in labels if isinstance(own, str) and _WORDS.fullmatch(own.strip()))
+    codes = sorted(
+        text for text in labels if isinstance(text, str) and _WORDS.fullmatch(text.strip())
+    )
     count = int(values.isin(codes).sum())
     return [MissingCodes("outcome", name, tuple(codes), count)] if codes else []
 

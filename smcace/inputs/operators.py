@@ -56,9 +56,9 @@ _REFUSALS = {
 def _tokens(text: str) -> list[tuple[str, str]]:
     """Return each token's kind and text; a call is one operand, whatever it holds."""
     tokens = []
-    for found in _TOKEN.finditer(syntax.outline(text)):
-        token = text[found.start() : found.end()]
-        tokens.append((token if token in _WORDS else found.lastgroup or token, token))
+    for match in _TOKEN.finditer(syntax.outline(text)):
+        token = text[match.start() : match.end()]
+        tokens.append((token if token in _WORDS else match.lastgroup or token, token))
     return tokens
 
 
@@ -201,8 +201,8 @@ class _Reader:
         terms = self._interaction(start)
         while self._next == "*":
             self._take()
-            other = self._interaction(start)
-            terms |= other | self._crossed(terms, other)
+            right = self._interaction(start)
+            terms |= right | self._crossed(terms, right)
         return terms
 
     def _interaction(self, start: int) -> Terms:

@@ -91,11 +91,11 @@ def read_frame(
         if "cluster" in roles:
             unit = pd.factorize(roles["cluster"][keep], use_na_sentinel=False)[0]
         arms = {role: values[keep] for role, values in coded.items()}
-        own = {
+        kept_covariates = {
             n: frames.kept(v, keep) for n, v in covariates.items() if n not in map(names.get, arms)
         }
         y = _outcome(left, keep, seen, Builder(engine, {}))[1]
-        return gaps.Rows(own, labels, y, arms, names, weights / weights.mean(), unit)
+        return gaps.Rows(kept_covariates, labels, y, arms, names, weights / weights.mean(), unit)
 
     def incomplete(keep: Mask) -> list[str]:
         return [name for name, values in covariates.items() if (pd.isna(values.array) & keep).any()]
@@ -177,7 +177,7 @@ def assemble(
     names = {role: str(values.name) for role, values in roles.items()}
     weights, used = weights / weights.mean(), np.flatnonzero(keep)
     origin["levels"] = {
-        r: _labels(frames.kept(roles[r], keep), own) for r, own in indicators.items()
+        r: _labels(frames.kept(roles[r], keep), codes) for r, codes in indicators.items()
     }
     origin["findings"] = (*findings, *reading)
     origin["outcome_range"] = float(y[seen].min()), float(y[seen].max())

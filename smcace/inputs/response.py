@@ -39,11 +39,11 @@ def less_shadow(design: Design, shadow: Design | None) -> Design:
 def _beside_shadow(design: Design, shadow: Design) -> list[int]:
     declared = shadow.columns[1:]
     terms = {column.term for column in declared}
-    own_terms = {column.term for column in design.columns}
+    design_terms = {column.term for column in design.columns}
     variables = {
         column.sources[0]
         for column in declared
-        if len(column.sources) == 1 and (column.term not in own_terms or _is_plain(column))
+        if len(column.sources) == 1 and (column.term not in design_terms or _is_plain(column))
     }
     return [
         j
@@ -83,7 +83,7 @@ def with_response_instrument(designs: dict[str, Design], sample: Sample) -> dict
     roles = [role for role in designs if role.startswith("selection")]
     others = Design.intercept(sample.nobs)
     others = others.join(
-        *(own for role, own in designs.items() if role not in (*roles, "compliance"))
+        *(design for role, design in designs.items() if role not in (*roles, "compliance"))
     )
     for name in sorted(sources(*instrument.columns) & sources(*others.columns)):
         if any(column.sources == (name,) for column in instrument.columns):
@@ -94,8 +94,8 @@ def with_response_instrument(designs: dict[str, Design], sample: Sample) -> dict
             )
     _check_overlap(instrument, sample.seen)
     others = others.join(*(less_shadow(designs[role], instrument) for role in roles))
-    own = {role: designs[role].join(instrument) for role in roles}
-    return designs | own | {"response_instrument": instrument, "beside_instrument": others}
+    selection = {role: designs[role].join(instrument) for role in roles}
+    return designs | selection | {"response_instrument": instrument, "beside_instrument": others}
 
 
 def _check_overlap(instrument: Design, seen: Mask) -> None:
@@ -103,9 +103,10 @@ def _check_overlap(instrument: Design, seen: Mask) -> None:
     if min(seen.sum(), (~seen).sum()) < _FEW:
         return
     for term in dict.fromkeys(column.term for column in instrument.columns[1:]):
-        own = instrument.take([0, *(j for j, c in enumerate(instrument.columns) if c.term == term)])
-        design = whitened(own.values, np.ones(len(seen)))
-        present, absent = own.values[seen], own.values[~seen]
+        places = [j for j, column in enumerate(instrument.columns) if column.term == term]
+        values = instrument.take([0, *places]).values
+        design = whitened(values, np.ones(len(seen)))
+        present, absent = values[seen], values[~seen]
         is_apart = (present.min(0) > absent.max(0)) | (present.max(0) < absent.min(0))
         if is_apart.any() or undetermined(design, gram(design, 1.0 * seen))[~seen].mean() > _MOST:
             raise DataError(
@@ -117,8 +118,10 @@ def _check_overlap(instrument: Design, seen: Mask) -> None:
 
 def with_own_flags(design: Design) -> Design:
     """Leave out the flags of variables that the design lacks, such as a shadow variable's."""
-    own = {flag_name(source) for column in design.columns for source in column.sources}
-    return design.take(j for j, name in enumerate(design.names) if name in own or not is_flag(name))
+    flags = {flag_name(source) for column in design.columns for source in column.sources}
+    return design.take(
+        j for j, name in enumerate(design.names) if name in flags or not is_flag(name)
+    )
 
 
 def baseline_terms(design: Design, sample: Sample) -> Design:
@@ -134,9 +137,9 @@ def pursued_counts(sample: Sample, cells: Array, labels: Sequence[str]) -> Array
     name, codes = sample.names["follow_up"], (2 * cells + ~sample.seen).astype(np.intp)
     counts = np.bincount(codes[pursued == 1], minlength=2 * len(labels)).reshape(-1, 2)
     missing = np.bincount(codes, minlength=2 * len(labels))[1::2]
-    for label, own, count in zip(labels, counts, missing, strict=True):
-        if count and not own[0]:
-            cause = "none of the pursued answered" if own.any() else "nobody was pursued"
+    for label, (answered, silent), count in zip(labels, counts, missing, strict=True):
+        if count and not answered:
+            cause = "none of the pursued answered" if silent else "nobody was pursued"
             raise IdentificationError(
                 f"follow_up: {count} outcomes are missing with {label}, but by {name!r} {cause} "
                 "there, so nothing is known of that cell's nonrespondents. Leave out follow_up=, "

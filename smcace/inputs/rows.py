@@ -44,8 +44,8 @@ def people(
         return ~blank, []
     if not has_arms and (seen | blank).all():
         is_doubtful = not others and frame.shape[1] > 1
-        found: list[Finding] = [BlankNonrespondents(int(blank.sum()))] if is_doubtful else []
-        return np.ones(len(frame), bool), found
+        findings: list[Finding] = [BlankNonrespondents(int(blank.sum()))] if is_doubtful else []
+        return np.ones(len(frame), bool), findings
     # With no other column to tell by, they might have been the nonrespondents.
     return ~blank, [RowsLeftOut("blank" if others else "blank and alone", int(blank.sum()))]
 

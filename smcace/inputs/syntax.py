@@ -93,8 +93,8 @@ def awkward_names(text: str, columns: Iterable[object]) -> list[str]:
     """Return the columns, longest first, that the text names without the quotes they need."""
     names = [name for name in columns if isinstance(name, str) and quote(name) != name]
     bare = unquoted(text)
-    found = [n for n in names if n.strip() and re.search(rf"(?<!\w){re.escape(n)}(?!\w)", bare)]
-    return sorted((name for name in found if re.search(NAME, name)), key=len, reverse=True)
+    mentioned = [n for n in names if n.strip() and re.search(rf"(?<!\w){re.escape(n)}(?!\w)", bare)]
+    return sorted((name for name in mentioned if re.search(NAME, name)), key=len, reverse=True)
 
 
 def look_alikes(name: str, columns: Iterable[object]) -> list[str]:
@@ -130,7 +130,7 @@ def canonical(code: str) -> str:
 
 def parse(code: str) -> ast.expr:
     """Return the tree of a factor's Python code, with backticks read as Q()."""
-    code = _STRING.sub(lambda found: found[0] if found[1] else f"Q({found[0][1:-1]!r})", code)
+    code = _STRING.sub(lambda match: match[0] if match[1] else f"Q({match[0][1:-1]!r})", code)
     return ast.parse(f"({code}\n)", mode="eval").body
 
 
@@ -154,8 +154,8 @@ def parse_factor(code: str) -> Factor:
             case ast.BinOp(op=ast.BitXor()) if _is_number(node.left) or _is_number(node.right):
                 raise DataError(f"In {code!r}, ^ is not a power in Python. Write ** instead.")
             case _:
-                for other in ast.iter_child_nodes(node):
-                    visit(other)
+                for child in ast.iter_child_nodes(node):
+                    visit(child)
 
     visit(tree)
     categorical = getattr(getattr(tree, "func", None), "id", None) == "C"

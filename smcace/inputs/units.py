@@ -27,15 +27,15 @@ def two_way_design(
             "Clusters in two dimensions cannot lie within sampling_strata. Leave out "
             "sampling_strata=, which errs towards larger standard errors."
         )
-    units = {str(own.name): group_codes(own[keep], "cluster")[0] for own in clusters}
+    units = {str(column.name): group_codes(column[keep], "cluster")[0] for column in clusters}
     for name, unit in units.items():
         _check_cluster_count(name, unit, arm)
     fewer, more = (units[name] for name in sorted(units, key=lambda k: (units[k].max(), k)))
-    found = TwoWayClusters(tuple(units), tuple(int(own.max()) + 1 for own in units.values()))
+    finding = TwoWayClusters(tuple(units), tuple(int(codes.max()) + 1 for codes in units.values()))
     if is_constant_within(more, fewer):
         # Clusters within clusters add nothing to the variance.
-        return Sampling(min(found.counts), fewer, clustered=True), [found]
-    return Sampling.two_way(fewer, more), [found]
+        return Sampling(min(finding.counts), fewer, clustered=True), [finding]
+    return Sampling.two_way(fewer, more), [finding]
 
 
 def cluster_roles(cluster: Any) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _check_cluster_count(name: str, unit: Index, arm: Array | None) -> None:
     """A variance needs two clusters, and a comparison two in each arm."""
     arms = [] if arm is None else np.unique(arm).tolist()
     parts = {"the rows": unit} | {f"the rows of arm {k:g}": unit[arm == k] for k in arms}
-    for rows in (rows for rows, own in parts.items() if np.ptp(own) == 0):
+    for rows in (rows for rows, clusters in parts.items() if np.ptp(clusters) == 0):
         raise DataError(
             f"All {rows} lie in a single cluster of {name!r}, so there is no variance to estimate: "
             "chance and a real difference cannot be told apart. If people were assigned one by "

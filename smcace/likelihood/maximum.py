@@ -25,10 +25,10 @@ class Maximum:
     """The outcome of a search within limits on the alphas. Every mode is ``found``, best first."""
 
     def __init__(
-        self, problem: Problem, ranges: Ranges, maxiter: int, found: Sequence[Optimum]
+        self, problem: Problem, ranges: Ranges, maxiter: int, optima: Sequence[Optimum]
     ) -> None:
-        self.problem, self.ranges, self.maxiter, self.found = problem, ranges, maxiter, found
-        self.theta, self.failure = found[0].theta, found[0].failure
+        self.problem, self.ranges, self.maxiter, self.found = problem, ranges, maxiter, optima
+        self.theta, self.failure = optima[0].theta, optima[0].failure
         self.alphas = problem.raw_alphas(self.theta)
 
     @classmethod
@@ -57,8 +57,10 @@ class Maximum:
         if self.failure or len(self.found) > 1 or not is_firm(mode, lower < upper):
             return None
         limits = self.problem.bounds(ranges)
-        found = self.problem.climb(self.theta, *limits, self.maxiter, information=mode.information)
-        return None if found.failure else found.theta
+        optimum = self.problem.climb(
+            self.theta, *limits, self.maxiter, information=mode.information
+        )
+        return None if optimum.failure else optimum.theta
 
     @property
     def llf(self) -> float:
@@ -87,8 +89,8 @@ class Maximum:
         for rows, scores in self.problem.likelihood.row_scores(self.theta):
             for group, slot in enumerate(self.problem.alphas):
                 if slot != ABSENT and self.curvature.held[slot]:
-                    own = 0 if given is None else given[rows, group]
-                    scores[:, slot] = own * self.problem.layout.spread
+                    on_alpha = 0 if given is None else given[rows, group]
+                    scores[:, slot] = on_alpha * self.problem.layout.spread
             yield rows, scores
 
     def influence(self, jacobian: Array, given: Array | None = None) -> Array:
@@ -110,8 +112,8 @@ class Maximum:
     def leverage(self, sampling: Sampling) -> Leverage:
         """Return the units' leverage in the free parameters."""
         scores = np.zeros((self.problem.likelihood.nobs, len(self.theta)), order="F")
-        for rows, own in self._scores(None):
-            scores[rows] = own
+        for rows, block in self._scores(None):
+            scores[rows] = block
         return Leverage.of_scores(scores, sampling)
 
     def alpha_influence(self) -> Array:

@@ -59,8 +59,8 @@ class Group:
     def subset(self, members: Mask) -> "Group":
         """Return the group with only some of its rows."""
         at = np.flatnonzero(members)
-        own = {name: getattr(self, name)[at] for name in ("rows", "y", "seen", "mixed")}
-        return replace(self, **own)
+        by_row = {name: getattr(self, name)[at] for name in ("rows", "y", "seen", "mixed")}
+        return replace(self, **by_row)
 
 
 class Block(NamedTuple):
@@ -73,7 +73,7 @@ class Block(NamedTuple):
     closed: Array  # a huge negative number where the second stratum is ruled out
     slots: Index  # strata by parameters
     parts: tuple[slice, ...]  # the parameters of each predictor
-    own: Index  # where a predictor meets its own parameters, in predictors by strata by parameters
+    diagonal: Index  # where a predictor meets its parameters, in predictors by strata by parameters
     selected: bool
 
 
@@ -132,12 +132,13 @@ class Likelihood:
         """Return the likelihood under other weights, without the rows that have none."""
         blocks = []
         for block in self.blocks:
-            own = weights[block.rows]
-            kept = own.nonzero()[0]
+            new_weights = weights[block.rows]
+            kept = new_weights.nonzero()[0]
             if len(kept):
                 y = None if block.y is None else block.y[kept]
                 design, closed = block.design.take(kept, axis=1), block.closed[kept]
-                blocks.append(Block(block.rows[kept], own[kept], y, design, closed, *block[5:]))
+                rows = block.rows[kept]
+                blocks.append(Block(rows, new_weights[kept], y, design, closed, *block[5:]))
         return replace(self, blocks=tuple(blocks))
 
     def __call__(self, theta: Array, order: int) -> tuple[float, Array, Array]:
@@ -156,7 +157,7 @@ class Likelihood:
             for j, slope in terms.first.items():
                 np.multiply(mass, slope, out=slopes[j])
             # One product of every slope with every column is cheaper than a product for each.
-            local = np.dot(slopes.reshape(-1, mass.shape[1]), block.design.T).take(block.own)
+            local = np.dot(slopes.reshape(-1, mass.shape[1]), block.design.T).take(block.diagonal)
             value += row_values @ block.weights
             score += np.bincount(block.slots.ravel(), local, self.size + 1)
             if order == 2:
@@ -170,8 +171,8 @@ class Likelihood:
                 stacked = (shares[:, None] * v).reshape(self.classes.size, -1)
                 slots = self.classes.ravel()
                 hessian[slots[:, None], slots] += (stacked * weights) @ stacked.T
-                for own, share in zip(self.classes, shares, strict=True):
-                    hessian[own[:, None], own] -= (v * (weights * share)) @ v.T
+                for of_class, share in zip(self.classes, shares, strict=True):
+                    hessian[of_class[:, None], of_class] -= (v * (weights * share)) @ v.T
         return float(value), score[:-1], hessian[:-1, :-1]
 
     def row_values(self, theta: Array) -> Array:
@@ -181,10 +182,10 @@ class Likelihood:
             if block.y is None and self._is_step(block, padded[block.slots]):
                 values[block.rows] = -np.inf
                 continue
-            own = self._rows(block, padded[block.slots], 1)[0]
+            log_density = self._rows(block, padded[block.slots], 1)[0]
             if self.classes.size:
-                own = own - self._shares(theta, block.design[block.parts[SHARE]])[0]
-            values[block.rows] = own * block.weights
+                log_density = log_density - self._shares(theta, block.design[block.parts[SHARE]])[0]
+            values[block.rows] = log_density * block.weights
         return values
 
     def row_scores(self, theta: Array) -> Iterator[tuple[Index, Array]]:
@@ -192,15 +193,15 @@ class Likelihood:
         padded = np.append(theta, 0.0)
         for block in self.blocks:
             _, posterior, terms = self._rows(block, padded[block.slots], 1)
-            own = np.zeros((self.size + 1, len(block.rows)))
+            scores = np.zeros((self.size + 1, len(block.rows)))
             by_stratum = _stratum_scores(block, terms)
             by_stratum *= (posterior * block.weights)[:, None]
             for slots, part in zip(block.slots, by_stratum, strict=True):
-                own[slots] += part
+                scores[slots] += part
             if self.classes.size:
                 v = block.design[block.parts[SHARE]]
-                own[self.classes] -= (self._shares(theta, v)[1] * block.weights)[:, None] * v
-            yield block.rows, own[:-1].T
+                scores[self.classes] -= (self._shares(theta, v)[1] * block.weights)[:, None] * v
+            yield block.rows, scores[:-1].T
 
     def _is_step(self, block: Block, coefficients: Array) -> bool:
         scale, alpha = coefficients[:, block.parts[SCALE].start : block.parts[ALPHA].stop].T

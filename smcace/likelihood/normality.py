@@ -43,13 +43,13 @@ class CellLaw(NamedTuple):
     def response_rates(self) -> Array:
         """Return each row's chance of responding."""
         blocks = map(self._part, row_blocks(len(self.y)))
-        return np.concatenate([own._mixed(own._responding_by_stratum()) for own in blocks])
+        return np.concatenate([block._mixed(block._responding_by_stratum()) for block in blocks])
 
     def quantiles(self) -> Array:
         """Return each respondent's place in its own law, which is uniform if the law is right."""
         seen = np.flatnonzero(self.seen)
         blocks = (self._part(seen[rows]) for rows in row_blocks(len(seen)))
-        return np.concatenate([own._quantiles() for own in blocks])
+        return np.concatenate([block._quantiles() for block in blocks])
 
     def _part(self, rows: Index | slice) -> "CellLaw":
         shares, means = self.shares[:, rows], self.means[:, rows]

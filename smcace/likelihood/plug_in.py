@@ -119,10 +119,10 @@ class PlugInEffects:
             return np.vstack([jacobian, terms]) @ inverse
 
         shares = np.zeros((len(theta) + len(weights), len(others)))
-        for j, own in enumerate(others):
-            for k, (slots, other) in enumerate(zip(self._classes, others, strict=True)):
-                shares[slots, j] = (weights * own * ((j == k) - other)) @ self._v
-            shares[len(theta) :, j] = weights * (own - own @ weights / weights.sum())
+        for j, share_j in enumerate(others):
+            for k, (slots, share_k) in enumerate(zip(self._classes, others, strict=True)):
+                shares[slots, j] = (weights * share_j * ((j == k) - share_k)) @ self._v
+            shares[len(theta) :, j] = weights * (share_j - share_j @ weights / weights.sum())
         shares = shares @ self._placing.T / weights.sum()
         first_stage = -shares.sum(axis=1, keepdims=True)
         levels = self._spread * np.hstack([regression(ones, (1, 0)), regression(ones, (0, 1))])

@@ -57,8 +57,9 @@ class Predictor:
         if group not in self.spec.incomplete:
             return np.where(np.isnan(index), np.nan, -np.inf)
         alpha, baseline = self.response(group)
-        own = index[None], np.log([[self.sigma(stratum)]]), np.array([[alpha]]), baseline[None]
-        return self._family.nonresponse(*own, self.link, 1).value[0]
+        log_sigma = np.log([[self.sigma(stratum)]])
+        predictors = index[None], log_sigma, np.array([[alpha]]), baseline[None]
+        return self._family.nonresponse(*predictors, self.link, 1).value[0]
 
 
 class ClassPredictor(Predictor):
@@ -73,8 +74,8 @@ class ClassPredictor(Predictor):
         """Return each stratum with its class, its treatment, and the rows whose cell holds it."""
         z, d = (self.sample.indicator(self._rows, role) for role in ("assignment", "treatment"))
         strata = list(enumerate(self.spec.strata))
-        pure = [(own[0], own[0], k, d == k) for k, own in strata if len(own) == 2]
-        return pure + [(own[-1], "complier", k, (d == k) & (z == k)) for k, own in strata]
+        pure = [(names[0], names[0], k, d == k) for k, names in strata if len(names) == 2]
+        return pure + [(names[-1], "complier", k, (d == k) & (z == k)) for k, names in strata]
 
     def _within_cell(self, log_evidence: Mapping[str, Array]) -> pd.DataFrame:
         """Return class probabilities given the cell and whatever else the evidence holds."""
@@ -84,8 +85,8 @@ class ClassPredictor(Predictor):
         possible = np.isnan(self.sample.indicator(self._rows, "treatment"))
         logs[possible] = np.nan
         for stratum, name, _, rows in self.members():
-            own = np.log(prior[name].to_numpy().clip(1e-300)) + log_evidence.get(stratum, 0)
-            logs[name] = np.where(rows, own, logs[name])
+            log_joint = np.log(prior[name].to_numpy().clip(1e-300)) + log_evidence.get(stratum, 0)
+            logs[name] = np.where(rows, log_joint, logs[name])
             possible |= rows
         if not possible.all():
             raise DataError(
@@ -117,6 +118,6 @@ class ClassPredictor(Predictor):
         chance = np.where(np.isnan(y), np.nan, 1)
         for group in self.spec.incomplete:
             alpha, baseline = self.response(group)
-            own = np.exp(self.link.log_cdf(alpha * y + baseline)[0])
-            chance = np.where(d == group, own, chance)
+            in_group = np.exp(self.link.log_cdf(alpha * y + baseline)[0])
+            chance = np.where(d == group, in_group, chance)
         return chance

@@ -89,28 +89,30 @@ class Problem:
         If the first entry has a failure, there is no estimate. A ``wide`` search has more starts.
         """
         lower, upper = self.bounds(ranges)
-        found: list[Optimum] = []
+        optima: list[Optimum] = []
 
         def climb(theta: Array) -> None:
-            modes = [optimum for optimum in found if not optimum.failure]
+            modes = [optimum for optimum in optima if not optimum.failure]
             optimum = self.climb(theta, lower, upper, maxiter, known=modes)
             if optimum.failure != Failure.NEARBY and not any(self._same(optimum, m) for m in modes):
-                found.append(optimum)
+                optima.append(optimum)
 
         if scouted := self._scouted(lower, upper, maxiter, wide):
-            found.append(scouted)
+            optima.append(scouted)
         starts = [] if scouted else self._starts(lower, upper, True, wide)
         for theta in starts if start is None else [start, *starts]:
             climb(theta)
-        if all(optimum.failure for optimum in found):
+        if all(optimum.failure for optimum in optima):
             for theta in self._starts(lower, upper, False, wide):
                 climb(theta)
-        for theta in self._crossings([optimum for optimum in found if not optimum.failure]):
+        for theta in self._crossings([optimum for optimum in optima if not optimum.failure]):
             climb(theta)
         # A search that was still rising above every mode leaves the maximum unknown.
         spurious = (Failure.DIVERGED, Failure.COLLAPSED)
-        found.sort(key=lambda o: (o.failure in spurious, 1e-4 - o.value if o.failure else -o.value))
-        return found[:1] + sorted(found[1:], key=lambda optimum: bool(optimum.failure))
+        optima.sort(
+            key=lambda o: (o.failure in spurious, 1e-4 - o.value if o.failure else -o.value)
+        )
+        return optima[:1] + sorted(optima[1:], key=lambda optimum: bool(optimum.failure))
 
     def climb(
         self,
@@ -153,18 +155,18 @@ class Problem:
             tolerance=tolerance,
         )
 
-    def restarts(self, found: Sequence[Optimum], ranges: Ranges, maxiter: int) -> list[Optimum]:
+    def restarts(self, optima: Sequence[Optimum], ranges: Ranges, maxiter: int) -> list[Optimum]:
         """Return the points from which a replicate must climb, lest its spread be understated."""
-        points = [optimum for optimum in found if not optimum.failure]
+        points = [optimum for optimum in optima if not optimum.failure]
         lower, upper = self.bounds(ranges)
         for slot, start in zip(self.alphas, self._group_starts, strict=True):
             # At alpha = 0 the score for alpha nearly vanishes, so a replicate would stay there.
-            if slot != ABSENT and lower[slot] < upper[slot] and found[0].theta[slot] == 0:
+            if slot != ABSENT and lower[slot] < upper[slot] and optima[0].theta[slot] == 0:
                 low, high = lower.copy(), upper.copy()
                 inward = (1 if upper[slot] > 0 else -1) / start.sd
                 low[slot] = high[slot] = np.clip(inward, lower[slot], upper[slot])
-                points.append(self.climb(found[0].theta, low, high, maxiter))
-        return [p for p in points if not p.failure and p.value > found[0].value - RIVAL_GAP]
+                points.append(self.climb(optima[0].theta, low, high, maxiter))
+        return [p for p in points if not p.failure and p.value > optima[0].value - RIVAL_GAP]
 
     def refit(
         self, restarts: Sequence[Optimum], ranges: Ranges, weights: Array, maxiter: int
@@ -267,15 +269,15 @@ class Problem:
         if mode.failure or not is_firm(mode, free):
             return None
         others = (part.climb(theta, lower, upper, maxiter, known=[mode]) for theta in starts)
-        if not all(own.failure == Failure.NEARBY or self._same(own, mode) for own in others):
+        if not all(end.failure == Failure.NEARBY or self._same(end, mode) for end in others):
             return None
         # The part's information guides the climb, so all the rows need only one Hessian.
         guess = mode.information * len(self.weights) / _SCOUTED_ROWS
         near = self.climb(mode.theta, lower, upper, maxiter, information=guess)
-        found = self.climb(near.theta, lower, upper, maxiter, tolerance=REFIT_TOLERANCE)
-        return (
-            None if found.failure else replace(found, iterations=near.iterations + found.iterations)
-        )
+        optimum = self.climb(near.theta, lower, upper, maxiter, tolerance=REFIT_TOLERANCE)
+        if optimum.failure:
+            return None
+        return replace(optimum, iterations=near.iterations + optimum.iterations)
 
     def _crossings(self, modes: Sequence[Optimum]) -> list[Array]:
         """The groups nearly separate, so one's mode with the other's rival is a mode too."""

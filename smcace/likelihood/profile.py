@@ -46,11 +46,13 @@ def profile_likelihood(
         if best.failure:
             raise IdentificationError(f"The likelihood cannot be maximised ({best.failure}).")
         profiles = {alphas[k].label: _Profile(best, k, alphas[k].sd, ranges) for k in free}
-        frame = pd.concat({label: own.frame for label, own in profiles.items()}, names=["arm"])
+        frame = pd.concat(
+            {label: profile.frame for label, profile in profiles.items()}, names=["arm"]
+        )
         intervals = None
         if level is not None:
             floor = frame["llf"].max() - special.chdtri(1, 1 - level) / 2
-            intervals = {label: own.above(floor) for label, own in profiles.items()}
+            intervals = {label: profile.above(floor) for label, profile in profiles.items()}
     return frame.reset_index("arm").reset_index(drop=True), intervals
 
 
@@ -83,7 +85,7 @@ class _Profile:
         self.frame = pd.DataFrame(columns | {"mode": np.isin(where, modes)})
 
     def _with(self, limits: tuple[float, float]) -> Ranges:
-        return [limits if k == self._k else own for k, own in enumerate(self._ranges)]
+        return [limits if k == self._k else current for k, current in enumerate(self._ranges)]
 
     def _at(self, alpha: float) -> Maximum:
         return self._path.at(self._with((alpha, alpha)))

@@ -23,8 +23,8 @@ class GroupStart:
         """``common`` holds starting values for the controls, the last columns of x."""
         self._family, self._group = family, group
         mass = weights * group.seen
-        own = group.x.shape[1] - len(common)
-        x, y = group.x[:, :own], group.y - group.x[:, own:] @ common
+        width = group.x.shape[1] - len(common)
+        x, y = group.x[:, :width], group.y - group.x[:, width:] @ common
         pooled = _regress(x, y, mass)
         self._fits = [pooled]
         if len(group.strata) == 2:

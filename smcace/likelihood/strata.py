@@ -92,16 +92,16 @@ class Strata:
 
         # The compliers are the base of the logit for the class shares.
         base, groups = np.full(len(spec.names("compliance")), ABSENT), []
-        for k, own in enumerate(self.completion.groups):
+        for k, group in enumerate(self.completion.groups):
             alpha, baseline = responses.get(k, (ABSENT, base[:0]))
             strata = tuple(
                 Stratum(np.r_[mean, controls], scale, alpha, baseline, shares.get(name, base))
                 for name in spec.strata[k]
                 for mean, scale in [outcomes[name]]
             )
-            u = data.designs[own.role] if k in roles else None
-            designs, y = (data.adjusters, u, data.designs["compliance"]), own.y / data.spread
-            groups.append(Group(own.rows, strata, y, own.seen, own.cell == k, designs))
+            u = data.designs[group.role] if k in roles else None
+            designs, y = (data.adjusters, u, data.designs["compliance"]), group.y / data.spread
+            groups.append(Group(group.rows, strata, y, group.seen, group.cell == k, designs))
 
         start = np.zeros(len(layout.names))
         if shares:

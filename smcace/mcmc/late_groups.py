@@ -43,16 +43,16 @@ def average(parts: Sequence[Draws], sizes: Array) -> Draws:
     if len(parts) == 1:
         return dict(parts[0])
     return {
-        name: (_weights(parts, sizes, _AMONG.get(name, "")) * _each(parts, name)).sum(axis=0)
+        name: (_weights(parts, sizes, _AMONG.get(name, "")) * _stacked(parts, name)).sum(axis=0)
         for name in dict.fromkeys(name for part in parts for name in part)
     }
 
 
-def _each(parts: Sequence[Draws], name: str) -> Array:
+def _stacked(parts: Sequence[Draws], name: str) -> Array:
     """What is not drawn is 1: a share under full compliance, or response if none is missing."""
     return np.array([part.get(name, np.ones_like(part["late"])) for part in parts])
 
 
 def _weights(parts: Sequence[Draws], sizes: Array, among: str) -> Array:
-    members = sizes * _each(parts, f"share.{among}") if among else sizes
+    members = sizes * _stacked(parts, f"share.{among}") if among else sizes
     return members / members.sum(axis=0)

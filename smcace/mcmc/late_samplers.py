@@ -82,8 +82,8 @@ class Wald:
     def treatment_density(self, d: int, point: Point) -> float:
         """The log density's terms for those who took treatment d."""
         pure, complier = _shares(point, d)
-        own, mixed = self.sizes[1 - d][d], self.sizes[d][d]
-        return (own * log(pure) if own else 0) + mixed * log(pure + complier)
+        unmixed, mixed = self.sizes[1 - d][d], self.sizes[d][d]
+        return (unmixed * log(pure) if unmixed else 0) + mixed * log(pure + complier)
 
     def effects(
         self, points: Array, shares: dict[str, Array], rng: np.random.Generator
@@ -144,10 +144,10 @@ class Strata(Wald):
 
     def treatment_density(self, d: int, point: Point) -> float:
         pure, complier = _shares(point, d)
-        own0, own1 = _odds_to_pair(point[OWN[d]])
+        pure0, pure1 = _odds_to_pair(point[OWN[d]])
         mixed0, mixed1 = _odds_to_pair(point[self.mixed[d]])
         complier0, complier1 = _odds_to_pair(point[COMPLIERS[d]])
-        own0, own1 = pure * own0, pure * own1
+        pure0, pure1 = pure * pure0, pure * pure1
         mixed0, mixed1 = pure * mixed0 + complier * complier0, pure * mixed1 + complier * complier1
         total, lost0, seen0, lost1, seen1 = 0.0, 0.0, 1.0, 0.0, 1.0
         for j, (a, b) in self.outcome_priors[d].items():
@@ -160,7 +160,7 @@ class Strata(Wald):
             if sd:
                 total -= ((alpha - mean) / sd) ** 2 / 2
         chances = (
-            *(own0 * seen0, own1 * seen1, own0 * lost0 + own1 * lost1),
+            *(pure0 * seen0, pure1 * seen1, pure0 * lost0 + pure1 * lost1),
             *(mixed0 * seen0, mixed1 * seen1, mixed0 * lost0 + mixed1 * lost1),
         )
         for count, chance in zip(self.cells[d], chances, strict=True):

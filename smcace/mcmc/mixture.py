@@ -71,16 +71,16 @@ class Mixture:
         for k, d in np.argwhere(lives):
             name, where = strata[k], np.flatnonzero(alive & (treated == d))
             rows = slice(where[0], where[-1] + 1)
-            own = np.column_stack([x, treated - 0.5])[rows] if name == "LL" else x[rows]
+            regressors = np.column_stack([x, treated - 0.5])[rows] if name == "LL" else x[rows]
             sd = (
-                np.r_[prior["coefficient"] * x.shape[1], prior["effect"]][: own.shape[1]]
+                np.r_[prior["coefficient"] * x.shape[1], prior["effect"]][: regressors.shape[1]]
                 / spec.spread
             )
             beta, (log_sd,) = self._add(name, sd), self._add(f"{name}.log_sd", np.array([np.inf]))
             phi = self._add(responses[name, d], logit_sd(u)) if (name, d) in responses else None
             seen = y[rows][~np.isnan(y[rows])]
             self.components.append(
-                Component(k, rows, seen, own, u[rows], alphas[d], beta, log_sd, phi)
+                Component(k, rows, seen, regressors, u[rows], alphas[d], beta, log_sd, phi)
             )
         self.log_sd = np.flatnonzero(self.precision == 0)
 
@@ -100,9 +100,9 @@ class Mixture:
         joint = logits + self.barred
         slopes = []
         for c in self.components:
-            value, *own = self.terms(c, theta)
+            value, *derivatives = self.terms(c, theta)
             joint[c.stratum, c.rows] += value
-            slopes.append(own)
+            slopes.append(derivatives)
         (shares, log_total), (membership, log_joint) = _normalised(logits), _normalised(joint)
 
         shape, scale = self.variance_prior
@@ -136,12 +136,12 @@ class Mixture:
             terms[:, seen:] = value[0], c.alpha * by_m[0], spread * by_s[0], by_m[0]
         return terms
 
-    def starts(self, each: int, rng: np.random.Generator) -> list[Array]:
+    def starts(self, repeats: int, rng: np.random.Generator) -> list[Array]:
         """Return ``each`` scattered points for every way to put LD and DL above or below LL."""
         both, others = self.components[:2], self.components[2:]
         x, y = np.vstack([c.x[: len(c.y)] for c in both]), np.concatenate([c.y for c in both])
         fitted, starts = least_squares(x, y, np.ones(len(y))), []
-        for signs in [*product((-1, 1), repeat=len(others))] * each:
+        for signs in [*product((-1, 1), repeat=len(others))] * repeats:
             theta = np.zeros(len(self.precision))
             theta[self.gamma[:, 0]] = rng.normal(-1, 1, len(self.gamma))
             theta[self.log_sd] = rng.normal(-0.3, 0.3, len(self.log_sd))
@@ -160,13 +160,13 @@ class Mixture:
         """Return the draws of every other parameter, named ``block.term`` and in raw units."""
         columns, spread = {}, self.spec.spread
         for block, positions in self.blocks.items():
-            own = theta[:, positions]
+            scaled = theta[:, positions]
             if block.endswith(".log_sd"):
-                columns[block.replace("log_sd", "sigma2")] = (spread * np.exp(own[:, 0])) ** 2
+                columns[block.replace("log_sd", "sigma2")] = (spread * np.exp(scaled[:, 0])) ** 2
                 continue
             role = _ROLES.get(block.partition("_")[0].rstrip("01"), "outcome")
             names = self.names[role]
-            values = own[:, : len(names)] @ self.to_raw[role].T
+            values = scaled[:, : len(names)] @ self.to_raw[role].T
             if role == "outcome":
                 values *= spread
                 # LL's scaled intercept lies midway between the arms.

@@ -23,20 +23,20 @@ def shape_findings(
     sample: Sample, data: ScaledSample, mixture: Mixture, mode: Array
 ) -> tuple[Finding, ...]:
     """Return the checks that fail; ``mode`` is the posterior's heaviest."""
-    spec, found = mixture.spec, list[Finding]()
+    spec, findings = mixture.spec, list[Finding]()
     values, counts = np.unique(sample.y[sample.seen], return_counts=True)
     if counts.max() > max(0.1 * counts.sum(), 5):
-        found.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
+        findings.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
     rows = sample.seen & (sample.indicators["treatment"] == 0)
     x, y = data.designs["outcome"][rows], sample.y[rows]
     # Only under monotonicity is any cell a single stratum.
     if spec.monotone and not spec.alphas[0] and len(y) > 2 * x.shape[1] and np.ptp(y) > 0:
         _, pvalue, skewness, kurtosis = jarque_bera(residuals(x, y, sample.weights[rows]))
         if pvalue < _LEVEL:
-            found.append(ResidualShape(float(skewness), float(kurtosis)))
+            findings.append(ResidualShape(float(skewness), float(kurtosis)))
     if (pvalue := 2 * ndtr(-abs(skew_statistic(mixture, mode)))) < _LEVEL:
-        found.append(SkewedStrata(float(pvalue)))
-    return tuple(found)
+        findings.append(SkewedStrata(float(pvalue)))
+    return tuple(findings)
 
 
 def skew_statistic(mixture: Mixture, theta: Array) -> float:

@@ -45,23 +45,23 @@ def climb(mixture: Mixture, start: Array) -> Mode:
         return -state.value, -state.gradient
 
     with np.errstate(all="ignore"):
-        found = minimize(descent, start, jac=True, method="L-BFGS-B", options={"maxcor": 30})
+        optimum = minimize(descent, start, jac=True, method="L-BFGS-B", options={"maxcor": 30})
     steps = 1e-5 * np.eye(len(start))
-    bend = np.array([descent(found.x + step)[1] - found.jac for step in steps]) / 1e-5
+    bend = np.array([descent(optimum.x + step)[1] - optimum.jac for step in steps]) / 1e-5
     values, vectors = np.linalg.eigh((bend + bend.T) / 2)
     # No direction is wider than the vaguest prior.
     sd = np.maximum(values, mixture.precision[mixture.precision > 0].min()) ** -0.5
     volume = float(np.log(sd).sum())
     root, inverse = (vectors * sd) @ vectors.T, (vectors / sd) @ vectors.T
-    return Mode(found.x, root, inverse, volume, volume - found.fun)
+    return Mode(optimum.x, root, inverse, volume, volume - optimum.fun)
 
 
-def rivals(found: Sequence[Mode]) -> list[Mode]:
+def rivals(modes: Sequence[Mode]) -> list[Mode]:
     """Return the distinct modes whose mass matters, the heaviest first."""
-    ranked = sorted(found, key=lambda mode: -mode.log_mass)
+    ranked = sorted(modes, key=lambda mode: -mode.log_mass)
     kept = ranked[:1]
     for mode in ranked[1:]:
-        apart = all(np.linalg.norm(other.standardise(mode.centre)) > 1 for other in kept)
+        apart = all(np.linalg.norm(heavier.standardise(mode.centre)) > 1 for heavier in kept)
         if apart and mode.log_mass > ranked[0].log_mass - NEGLIGIBLE:
             kept.append(mode)
     return kept

@@ -34,11 +34,11 @@ def slice_chain(
     widths = [[4.0] * len(flows) for _, flows in blocks]
     for sweep in range(warmup + draws):
         learning = 0.0 if sweep >= warmup else 0.1 if sweep < warmup / 2 else 0.02
-        for (density, flows), own in zip(blocks, widths, strict=True):
+        for (density, flows), brackets in zip(blocks, widths, strict=True):
             value = density(point)
             for j, flow in enumerate(flows):
-                point, value, t = _step(density, flow, point, value, own[j], uniform)
-                own[j] += learning * (8 * abs(t) - own[j])
+                point, value, t = _step(density, flow, point, value, brackets[j], uniform)
+                brackets[j] += learning * (8 * abs(t) - brackets[j])
         kept.append(point)
     return np.array(kept[warmup:])
 

@@ -91,7 +91,7 @@ class DiscreteLaw:
         lever = pseudo_inverse(self._fitted.information) @ slopes.reshape(-1, slopes.shape[-1])
         surprise = self._weights[:, None] * (self._is_level - np.exp(self._log_share[:, 1:]))
         pairs = zip(surprise.T, lever.reshape(slopes.shape), strict=True)
-        return np.asarray(sum(own[:, None] * (self.v @ part) for own, part in pairs))
+        return np.asarray(sum(residual[:, None] * (self.v @ part) for residual, part in pairs))
 
 
 class ContinuousLaw:
@@ -109,8 +109,8 @@ class ContinuousLaw:
         self._design, self._weights, self._nodes, self._shadows = v, weights, nodes, shadows
         self._inverse = pseudo_inverse(gram(v, weights))
         self._rest = np.zeros(x.shape)
-        own = x[:, -shadows:]
-        self._rest[:, -shadows:] = own - v @ (self._inverse @ ((v.T * weights) @ own))
+        s = x[:, -shadows:]
+        self._rest[:, -shadows:] = s - v @ (self._inverse @ ((v.T * weights) @ s))
         self.base, self.v = np.hstack([x - self._rest, v]), v[:, :1]
 
     @cached_property
@@ -136,13 +136,13 @@ class ContinuousLaw:
     def influence(self, beta: Array, derivatives: ScoreDerivatives) -> Array:
         """Return each row's influence on the pseudo-score as a residual, and through the fit."""
         atoms, size = self.atoms(beta), len(beta)
-        extra, own = slice(size, self.base.shape[1]), slice(size - self._shadows, size)
+        extra, shadow = slice(size, self.base.shape[1]), slice(size - self._shadows, size)
         # A row's residual stands in for its node's mean residual.
         centred = derivatives.slopes[:, 0].copy()
-        centred[:, own] -= derivatives.mean_slope[:, None] * atoms.terms[:, own]
+        centred[:, shadow] -= derivatives.mean_slope[:, None] * atoms.terms[:, shadow]
         result = atoms.spread(centred)
-        result[:, own] += atoms.spread(derivatives.mean_slope[:, None]) * self._rest[:, own]
+        result[:, shadow] += atoms.spread(derivatives.mean_slope[:, None]) * self._rest[:, shadow]
         lever = (self._design * self._weights[:, None]) @ self._inverse
         result += (self._rest @ beta)[:, None] * (lever @ derivatives.hessian[extra])
-        result[:, own] += (lever @ derivatives.score[extra])[:, None] * self._rest[:, own]
+        result[:, shadow] += (lever @ derivatives.score[extra])[:, None] * self._rest[:, shadow]
         return result

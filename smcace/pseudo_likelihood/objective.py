@@ -90,8 +90,9 @@ class PseudoLikelihood:
     def __init__(self, regression: Regression, law: DiscreteLaw | ContinuousLaw) -> None:
         self.regression, self.law = regression, law
         width, size = law.base.shape[1], regression.size
+        has_scale = regression.family.has_scale
         # Theta's places among the derivatives, which cover the law's further terms too.
-        self._own = np.array([*range(size), width] if regression.family.has_scale else range(size))
+        self._places = np.array([*range(size), width] if has_scale else range(size))
 
     def blocks(self, theta: Array, atoms: Atoms) -> Iterator[Block]:
         """Go through the respondents; the cost is their number times that of the atoms."""
@@ -127,22 +128,24 @@ class PseudoLikelihood:
             gradients = self._gradients(block, atoms)
             bend = mass * (second[MEAN, MEAN] + first[MEAN] ** 2)
             cross = base.T @ (bend @ atoms.terms)
-            own = gram(base, bend.sum(axis=1)) + cross + cross.T
+            curvature = gram(base, bend.sum(axis=1)) + cross + cross.T
             load += bend.sum(axis=0)
             if has_scale:
                 mixed = mass * (second[MEAN, SCALE] + first[MEAN] * first[SCALE])
                 edge = mixed.sum(axis=1) @ base + mixed.sum(axis=0) @ atoms.terms
                 corner = np.vdot(mass, second[SCALE, SCALE] + first[SCALE] ** 2)
-                own = _bordered(own, edge, float(corner))
+                curvature = _bordered(curvature, edge, float(corner))
             value += w @ block.log_total
             score += w @ gradients
-            hessian += own - gram(gradients, w)
+            hessian += curvature - gram(gradients, w)
         hessian[:width, :width] += atoms.squares(load)
         return value, score, hessian
 
     def __call__(self, theta: Array) -> tuple[float, Array, Array]:
-        above, below, own = self.regression(theta, 2), self._denominator(theta), self._own
-        return above[0] - below[0], above[1] - below[1][own], above[2] - below[2][np.ix_(own, own)]
+        value, score, hessian = self.regression(theta, 2)
+        log_d, d_score, d_hessian = self._denominator(theta)
+        places = self._places
+        return value - log_d, score - d_score[places], hessian - d_hessian[np.ix_(places, places)]
 
     def fit(self, start: Array, maxiter: int) -> Optimum:
         """Solve the score equations; ``failure`` says why the result is no proper maximum."""
@@ -162,9 +165,9 @@ class PseudoLikelihood:
             _, score, hessian = at(*theta)
             if reason_to_stop(theta) != Failure.NEARBY:
                 left = maxiter - iterations
-                found = maximize(lambda t, _: at(*t), theta, maxiter=left, abandon=reason_to_stop)
-                theta, iterations = found.theta, iterations + found.iterations
-                failure = found.failure
+                optimum = maximize(lambda t, _: at(*t), theta, maxiter=left, abandon=reason_to_stop)
+                theta, iterations = optimum.theta, iterations + optimum.iterations
+                failure = optimum.failure
             elif score @ (step := np.linalg.solve(-hessian, score)) < TOLERANCE:
                 failure = Failure.NONE
             elif iterations >= maxiter:
@@ -201,6 +204,6 @@ class PseudoLikelihood:
         result += law.influence(
             theta[: model.size], ScoreDerivatives(slopes, mean_slope, score, hessian)
         )
-        result = -result[:, self._own]
+        result = -result[:, self._places]
         result[model.rows] += model.scores(theta)
         return result

@@ -79,9 +79,9 @@ def departure_score(
         model.family = _Extended(model.family, log_scale, DEPARTURES[model.name])
         return PseudoLikelihood(model, problem.law)
 
-    at, own = np.r_[beta, 0], extended(log_scale)
-    _, score, hessian = own(at)
+    at, at_scale = np.r_[beta, 0], extended(log_scale)
+    _, score, hessian = at_scale(at)
     slopes = hessian[-1, :-1]
     if len(log_scale):
         slopes = np.r_[slopes, (extended(log_scale + _STEP)(at)[1][-1] - score[-1]) / _STEP]
-    return float(score[-1]), own.scores(at)[:, -1] + on_theta @ slopes
+    return float(score[-1]), at_scale.scores(at)[:, -1] + on_theta @ slopes

@@ -46,10 +46,10 @@ def specify(
     x.check("formula", sample.seen, " among those whose outcome is seen")
     if "sigma2" in x.names:
         raise DataError("The column name 'sigma2' is taken by a parameter. Rename the column.")
-    own = [j for j, column in enumerate(x.columns) if sources(column) & variables]
-    if not own:
+    shadow_places = [j for j, column in enumerate(x.columns) if sources(column) & variables]
+    if not shadow_places:
         raise DataError("shadow: its terms are collinear with the formula's. Name those instead.")
-    u, s = free_of(x, variables), x.take(own)
+    u, s = free_of(x, variables), x.take(shadow_places)
     given = u.join(sample.designs.get("shadow_on", u))
     for column in (*s.columns, *given.columns):
         if sources(column) & variables and (column in given.columns or sources(column) - variables):

@@ -28,7 +28,8 @@ def _evaluation_points(values: Array) -> Index:
 
 def _below(values: Array, corners: Array) -> Array:
     """Tell, for rows by corners, whether the row is at or below the corner in every column."""
-    return np.all([own[:, None] <= ends for own, ends in zip(values.T, corners.T, strict=True)], 0)
+    pairs = zip(values.T, corners.T, strict=True)
+    return np.all([column[:, None] <= ends for column, ends in pairs], 0)
 
 
 def _criterion(batches: Iterable[Array], weights: Array, sampling: Sampling) -> Validation:
@@ -36,7 +37,7 @@ def _criterion(batches: Iterable[Array], weights: Array, sampling: Sampling) -> 
     for residuals in batches:
         means.append(share @ residuals)
         totals = sampling.totals(share[:, None] * (residuals - means[-1]))
-        squares = [(own**2).sum(axis=0) for own in sampling.dimensions(totals)]
+        squares = [(part**2).sum(axis=0) for part in sampling.dimensions(totals)]
         errors.append(np.sqrt(sampling.variance(squares)))
     kappa = np.hstack(errors).mean() * np.sqrt(len(weights))
     return Validation(float(np.abs(np.hstack(means)).mean()), float(kappa))
@@ -78,12 +79,12 @@ def validate_outcome(
         for block in problem.blocks(theta, atoms):
             if atoms.width:
                 gap = index[corners] - index[block.rows, None]
-                own_atom = (model.x[block.rows] - law.base[block.rows, : model.size]) @ beta
-                found = (gap >= 0) - _cdf(block.posterior, atoms, own_atom[:, None] + gap)
+                row_atom = (model.x[block.rows] - law.base[block.rows, : model.size]) @ beta
+                surprise = (gap >= 0) - _cdf(block.posterior, atoms, row_atom[:, None] + gap)
             else:
                 fitted = block.posterior @ _below(levels, shadow[corners])
-                found = _below(shadow[block.rows], shadow[corners]) - fitted
-            result[block.rows] = found * _below(given[block.rows], given[corners])
+                surprise = _below(shadow[block.rows], shadow[corners]) - fitted
+            result[block.rows] = surprise * _below(given[block.rows], given[corners])
         return result
 
     return _criterion(map(residuals, _batches(points)), model.weights, sampling)

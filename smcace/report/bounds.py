@@ -49,25 +49,25 @@ def cautions(fit: Fit) -> list[Caution]:
 
 def notes(fit: Fit, spec: BoundsSpecification) -> list[str]:
     """Return what the bounds rest on."""
-    found, trimmed = [], first(Trimmed, fit.findings)
+    sentences, trimmed = [], first(Trimmed, fit.findings)
     if trimmed and spec.monotone and not cautions(fit):
         way = "lengthens" if trimmed.gain < 0 else "shortens"
-        found.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
+        sentences.append(f"Monotonicity is assumed: treatment never {way} anyone's survival.")
     if (pooling := first(Pooling, fit.findings)) and pooling.pooled:
         cause = (
             "since bounds within small groups are biased"
             if spec.monotone
             else "since without monotonicity nothing says how many always-survivors each has"
         )
-        found.append(f"{pooled_groups(pooling, spec.grouping)}, {cause}. {REWEIGHTED}")
+        sentences.append(f"{pooled_groups(pooling, spec.grouping)}, {cause}. {REWEIGHTED}")
     if trimmed and trimmed.fewest < FEW_OUTCOMES:
-        found.append(
+        sentences.append(
             f"An arm has only {trimmed.fewest} outcomes. With so few the bounds are biased, and "
             "their standard errors too small."
         )
     if spec.counts[:, 2].any():
-        found.append("Survivors' missing outcomes are taken to resemble the seen ones.")
-    return found
+        sentences.append("Survivors' missing outcomes are taken to resemble the seen ones.")
+    return sentences
 
 
 def pooled_groups(pooling: Pooling, grouping: str) -> str:
@@ -105,12 +105,12 @@ def summary(
         ("Always-survivors", f"{'' if spec.monotone else 'at least '}{always.share:.1%}"),
         *fits.covariance_facts(fit)[:1],
     ]
-    own = fit.effects.take(OWN)
-    limits = with_interval(own, alpha, "interval for the effect")
+    bounds = fit.effects.take(OWN)
+    limits = with_interval(bounds, alpha, "interval for the effect")
     return [
         Table.of_facts(facts),
         f"Effect among always-survivors: from {limits}",
-        estimates_table("Each bound, with its own interval", own, alpha, tests=False),
+        estimates_table("Each bound, with its own interval", bounds, alpha, tests=False),
         _without_monotonicity(fit.effects, alpha),
         bullets("Notes", notes),
         survival_table(spec.counts),

@@ -18,7 +18,8 @@ _CAVEAT = (
 
 def selection_summary(frame: pd.DataFrame, winners: pd.DataFrame, exploratory: bool) -> Summary:
     """Return a ranked table for each kind of model."""
-    frame, winners = (own.set_axis(own.model + " | " + own.shadow) for own in (frame, winners))
+    frame = frame.set_axis(frame.model + " | " + frame.shadow)
+    winners = winners.set_axis(winners.model + " | " + winners.shadow)
     parts: list[Table | str] = [_EXPLORATORY] if exploratory else []
     for kind, rows in frame.rename_axis("terms | shadow").groupby("kind"):
         columns = {

@@ -46,17 +46,13 @@ def selection_summary(
     titles = {"outcome": "Outcome", "selection": f"Response, on the {spec.link} scale"}
     blocks = fits.block_tables(fit.params, titles, alpha)
     llf = "" if is_robust else f"Log-likelihood: {fit.parameters.llf:,.2f}."
-    if own := heckman(spec, fit, fit.params):
+    if heckmans := heckman(spec, fit, fit.params):
         probit = "Heckman's selection equation, a probit on the terms alone"
-        errors = own.take(["sigma", "rho", "lambda"])
+        errors = heckmans.take(["sigma", "rho", "lambda"])
+        terms = spec.names("selection")
+        equation = heckmans.take([f"selection.{term}" for term in terms], terms)
         blocks += [
-            estimates_table(
-                probit,
-                own.take(
-                    [f"selection.{n}" for n in spec.names("selection")], spec.names("selection")
-                ),
-                alpha,
-            ),
+            estimates_table(probit, equation, alpha),
             estimates_table("Heckman's error terms", errors, alpha),
         ]
     return [heading, mean, fits.normality_line(fit), *tail, *blocks, llf]
@@ -64,15 +60,15 @@ def selection_summary(
 
 def _allowance(spec: Specification, fit: Fit, alpha: float) -> str:
     """Say what the estimates assume where alpha is unknown."""
-    found, mean = fit.allowance, fit.effects.take(["mean"]).by_sampling_alone()
-    assert found is not None
-    extent = f"about {found.level:g} SD"
-    if found.level == USUAL_ALLOWANCE[0]:
+    allowance, mean = fit.allowance, fit.effects.take(["mean"]).by_sampling_alone()
+    assert allowance is not None
+    extent = f"about {allowance.level:g} SD"
+    if allowance.level == USUAL_ALLOWANCE[0]:
         extent += ", as is usual in 48 real trials"
     limits = interval_text(mean, alpha)
     sentences = [
         assumptions.set_aside(fit),
-        f"The estimates take the {found.missing:,} missing outcomes as missing at random. The "
+        f"The estimates take the {allowance.missing:,} missing outcomes as missing at random. The "
         "errors of the mean and of the outcome's coefficients let them differ from similar "
         f"measured ones by {extent}. Without that allowance, the mean's interval is {limits}. "
         "Unanswered questions in a survey may be more selective; sensitivity() shows further "
@@ -96,14 +92,14 @@ def heckman(spec: Specification, fit: Fit, params: Inference) -> Inference | Non
 
 def shadow_alarms(fit: Fit, spec: ShadowRegressionSpecification) -> list[str]:
     """Return the warnings of a pseudo-likelihood that the data barely determine."""
-    found, alarms = first(ShadowStrength, fit.findings), []
-    assert found is not None
-    if spec.missing and found.strength < WEAK_SHADOW:
+    shadow, alarms = first(ShadowStrength, fit.findings), []
+    assert shadow is not None
+    if spec.missing and shadow.strength < WEAK_SHADOW:
         alarms.append(
-            f"The shadow variable is weak (F = {found.strength:.1f}, under {WEAK_SHADOW:g}), so "
+            f"The shadow variable is weak (F = {shadow.strength:.1f}, under {WEAK_SHADOW:g}), so "
             "the estimates may be far off and the intervals too short."
         )
-    if found.nearly_flat:
+    if shadow.nearly_flat:
         alarms.append(
             "The pseudo-likelihood is nearly flat in some direction, so the standard errors are "
             "large and the intervals unreliable. Try ShadowMean."
@@ -148,10 +144,10 @@ def shadow_summary(
     alpha: float,
 ) -> Parts:
     """Return the coefficients and the mean; the moments come first if those are in doubt."""
-    found, params = first(ShadowStrength, fit.findings), fit.params
-    assert found is not None
+    shadow, params = first(ShadowStrength, fit.findings), fit.params
+    assert shadow is not None
     assert params is not None
-    facts = [("Shadow terms", f"{', '.join(spec.shadows)}; F = {found.strength:,.1f}")]
+    facts = [("Shadow terms", f"{', '.join(spec.shadows)}; F = {shadow.strength:,.1f}")]
     estimator = "maximum likelihood"
     if spec.missing:
         law = f"multinomial logit ({spec.levels} levels)" if spec.levels else "least squares"
@@ -160,12 +156,12 @@ def shadow_summary(
     heading = fits.heading(sample, fit, spec.family, spec.missing, facts, estimator)
     doubts, tail = contradictions(fit, spec, moments), bullets("Notes", notes)
     doubted = " by the regression, IN DOUBT" if doubts else ""
-    own = [
+    regression = [
         estimates_table(f"Coefficients{doubted}", params, alpha),
         estimates_table(f"Mean of the outcome{doubted}", fit.effects, alpha, tests=False),
     ]
     if moments is None:
-        return [heading, *own, tail]
+        return [heading, *regression, tail]
     response = ", ".join([sample.outcome, *spec.given[1:]])
     title = f"By moments, with no law for the outcome; response is logistic in {response}"
     free = estimates_table(title, moments, alpha, tests=False)
@@ -175,5 +171,7 @@ def shadow_summary(
             f"{100 * (1 - alpha):g}% interval for the mean, if either model is right: "
             f"[{number(np.nanmin(limits))}, {number(np.nanmax(limits))}]."
         )
-        return [either, free, heading, *own, tail]
-    return [free, heading, *own, tail] if doubts or fit.failure else [heading, *own, free, tail]
+        return [either, free, heading, *regression, tail]
+    if doubts or fit.failure:
+        return [free, heading, *regression, tail]
+    return [heading, *regression, free, tail]

@@ -95,7 +95,7 @@ def _cells(
         raise DataError(
             f"{outcome!r} hardly varies within the levels of {shadow!r}. Merge some levels."
         )
-    cells, levels = (pd.DataFrame(centred).groupby(own) for own in (cell, level))
+    cells, levels = (pd.DataFrame(centred).groupby(codes) for codes in (cell, level))
     counts = cells.count().to_numpy()
     df = np.count_nonzero(counts, axis=0) - np.count_nonzero(levels.count(), axis=0)
     return _Cells(centred, cells.sum().to_numpy() / np.sqrt(counts.clip(1)), df.clip(1))

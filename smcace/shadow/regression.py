@@ -282,7 +282,9 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         """
         if self._moments is None:
             raise NotAvailableError("This fit has no mean by moments. Fit ShadowMean to see why.")
-        cautions = [own for own in self._own_cautions() if not isinstance(own, WrongLaw)]
+        cautions = [
+            caution for caution in self._own_cautions() if not isinstance(caution, WrongLaw)
+        ]
         labels = self._labels_with([])
         labels.update(cov_type="sandwich", cautions=cautions)
         return report.shadow_moments(self._moments, self.model._sample, **labels)

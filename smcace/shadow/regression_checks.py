@@ -68,9 +68,11 @@ def _by_moments(
     kinds: list[Callable[[ScaledSample], Estimand]] = [Mean]
     if spec.family == "normal":
         kinds.append(partial(Coefficients, role="regression"))
-    own = one_group(sample, designs, "alpha", family, None, None, None, reports_alpha_set=True)
+    mean_spec = one_group(
+        sample, designs, "alpha", family, None, None, None, reports_alpha_set=True
+    )
     try:
-        estimator = CompletedOutcomes(Completion.of(own.scaled(sample), own), kinds)
+        estimator = CompletedOutcomes(Completion.of(mean_spec.scaled(sample), mean_spec), kinds)
         fit = estimator.fit(sample, Settings("robust"))
     except IdentificationError:
         return None

@@ -195,16 +195,16 @@ def _tasks(
     for s, model in product(rivals, models):
         given = free_of(everything, sources(*s.columns))
         # Every model for one shadow variable shares its law, so that only the outcome's differs.
-        law = given.join(*(free_of(other, sources(*s.columns)) for other in outcomes))
-        own = replace(sample, designs={"formula": model, "shadow": s, "shadow_on": law})
+        law = given.join(*(free_of(outcome, sources(*s.columns)) for outcome in outcomes))
+        candidate = replace(sample, designs={"formula": model, "shadow": s, "shadow_on": law})
         # The label lists any terms in the shadow variable other than itself.
         rest = model.take(j for j, c in enumerate(model.columns) if c not in s.columns[1:])
-        tasks["outcome", _text(rest), _text(s)] = partial(_outcome, own, family, given.values)
+        tasks["outcome", _text(rest), _text(s)] = partial(_outcome, candidate, family, given.values)
     for model in responses:
         left_out = free_of(everything, sources(*model.columns))
-        own = replace(sample, designs={"formula": model, "shadow": left_out})
+        candidate = replace(sample, designs={"formula": model, "shadow": left_out})
         allowed = any(sources(*s.columns) <= sources(*left_out.columns) for s in rivals)
-        task = partial(_response, own, family, everything.values[:, 1:], allowed)
+        task = partial(_response, candidate, family, everything.values[:, 1:], allowed)
         tasks["response", _text(model), _text(left_out)] = task
     return [(dict(zip(_COLUMNS, key, strict=False)), task) for key, task in tasks.items()]
 
@@ -225,8 +225,10 @@ def _outcome(sample: Sample, family: str | None, covariates: Array) -> dict[str,
         raise IdentificationError(f"Not converged: {FAILURES[fit.optimum.failure]}.")
     given = np.column_stack([sample.y, covariates[:, 1:]])
     shadow, theta = sample.matrix(None, spec.shadows), fit.optimum.theta
-    found = validate_outcome(fit.problem, theta, given, shadow, fit.shadow_slopes, sample.sampling)
-    return found._asdict() | {"parameters": len(theta), "strength": fit.strength}
+    validation = validate_outcome(
+        fit.problem, theta, given, shadow, fit.shadow_slopes, sample.sampling
+    )
+    return validation._asdict() | {"parameters": len(theta), "strength": fit.strength}
 
 
 def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> dict[str, Any]:
@@ -244,17 +246,19 @@ def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> di
     if estimate.on_edge:
         raise IdentificationError("Alpha has no estimate inside its search range.")
     rho = rows.placed(rows.odds(estimate.alpha).rho)
-    found = validate_response(rho, x, sample.weights, sample.sampling)
+    validation = validate_response(rho, x, sample.weights, sample.sampling)
     j_bic = estimate.statistic - (rows.shadows.shape[1] - 1) * np.log(sample.sampling.n_units)
     sizes = {"parameters": rows.u.shape[1] + 1, "strength": rows.strength}
-    return found._asdict() | sizes | {"j_bic": j_bic}
+    return validation._asdict() | sizes | {"j_bic": j_bic}
 
 
 def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool) -> Selection:
     fitted, is_response = frame["parameters"].notna(), frame["kind"] == "response"
-    for kind, own in frame.groupby("kind"):
-        if not fitted[own.index].any():
-            raise IdentificationError(f"No {kind} model could be fitted. {own['failure'].iloc[0]}")
+    for kind, models in frame.groupby("kind"):
+        if not fitted[models.index].any():
+            raise IdentificationError(
+                f"No {kind} model could be fitted. {models['failure'].iloc[0]}"
+            )
     # Residuals for different shadow variables have different spreads, so each has its own unit.
     unit = frame.groupby(frame["shadow"].mask(is_response, ""))["kappa"].transform("median")
     rate = np.sqrt(np.log(np.log(sample.nobs)) / sample.nobs)
@@ -265,8 +269,8 @@ def _ranked(frame: pd.DataFrame, penalty: float, sample: Sample, searched: bool)
 
     labels, penalties = frame[_COLUMNS[:3]], (penalty / 2, penalty, 2 * penalty)
     winners = pd.concat(
-        labels.loc[pvc(own).groupby(frame["kind"]).idxmin()].assign(penalty=own)
-        for own in penalties
+        labels.loc[pvc(multiplier).groupby(frame["kind"]).idxmin()].assign(penalty=multiplier)
+        for multiplier in penalties
     ).sort_values(["kind", "penalty"], ignore_index=True)
     frame.insert(_COLUMNS.index("j_bic"), "pvc", pvc(penalty))
     frame["j_bic"] = frame["j_bic"].mask(is_response & ~fitted, np.inf)
