@@ -17,10 +17,10 @@ from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit
 from smcace.findings import CovariateGaps, SlopesWithheld
 from smcace.inputs import frames
+from smcace.inputs.design import sources
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.gaps import WEIGHT_ADVICE
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import sources
 from smcace.missing.group import ResponseGroup
 from smcace.missing.specification import Specification
 

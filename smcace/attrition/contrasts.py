@@ -7,8 +7,8 @@ import pandas as pd
 
 from smcace.core.linalg import Mask
 from smcace.inputs import arms, frames
+from smcace.inputs.design import sources
 from smcace.inputs.labels import meanings
-from smcace.inputs.terms import sources
 from smcace.iv.groups import reference_group
 from smcace.iv.model import NonignorableIV
 

@@ -17,13 +17,13 @@ from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
 from smcace.inputs.response import pair
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.survival import treated_and_alive
 from smcace.inputs.syntax import caller_scope
-from smcace.inputs.unfilled import refuse_gaps
 from smcace.mcmc.chains import Run
 from smcace.mcmc.mixture import Mixture
 from smcace.mcmc.sace_checks import shape_findings

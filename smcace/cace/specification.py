@@ -12,7 +12,7 @@ from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.estimands.compliers import ComplierEffects
 from smcace.inference.estimates import critical_value
 from smcace.inputs import frames
-from smcace.inputs.coding import family_of
+from smcace.inputs.coding import family_of, refuse_tick_box
 from smcace.inputs.design import Design
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.response import (
@@ -27,7 +27,6 @@ from smcace.inputs.response import (
     with_response_instrument,
 )
 from smcace.inputs.sample import Sample
-from smcace.inputs.tick_box import refuse_tick_box
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import PURE, Specification
 from smcace.report.alarms import warn_if_complete

@@ -80,6 +80,16 @@ class Design:
             )
 
 
+def sources(*columns: Column) -> set[str]:
+    """Return the variables that these columns are built from."""
+    return {source for column in columns for source in column.sources}
+
+
+def free_of(design: Design, variables: set[str]) -> Design:
+    """Return the columns that use none of these variables."""
+    return design.take(j for j, c in enumerate(design.columns) if not variables & sources(c))
+
+
 def _partners(values: Array, earlier: Sequence[int], j: int, terms: Sequence[str]) -> str:
     """Name the terms of the earlier columns that add up to column j."""
     centred = values - values.mean(axis=0)

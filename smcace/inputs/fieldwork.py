@@ -14,10 +14,9 @@ from smcace.errors import DataError
 from smcace.findings import AllPursuedAnswered, Finding, Visits
 from smcace.inputs import coding, frames
 from smcace.inputs.arrays import columns_of
-from smcace.inputs.design import INTERCEPT, Column, Design
+from smcace.inputs.design import INTERCEPT, Column, Design, sources
 from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import sources
 
 # It is rare that so many are pursued and every one of them answers.
 _MANY_PURSUED = 20

@@ -149,7 +149,7 @@ class Side:
         self._check_columns(columns)
         names = [code for term in self.terms for code in term]
         additive = () in self.terms and len(names) == len(self.terms) - 1
-        if additive and all(_is_number(columns.get(n)) for n in names):
+        if additive and all(n in columns and columns[n].dtype.kind in "fi" for n in names):
             # A sum of numeric columns needs no engine, which would cost more than the fit.
             described = (INTERCEPT, *(Column(name, name, (name,)) for name in names))
             return Design(stacked([columns[name] for name in names]), described), None
@@ -241,10 +241,6 @@ class Side:
         with suppress(DataError), explained(self.role, code):
             return ENGINES[self.engine].build(code, sample, self.scope)[0].shape[1]
         return 1
-
-
-def _is_number(values: pd.Series | None) -> bool:
-    return values is not None and values.dtype.kind in "fi"
 
 
 def stacked(columns: Sequence[pd.Series]) -> Array:

@@ -12,8 +12,9 @@ from smcace.core.linalg import Array, Mask, pseudo_inverse, residuals
 from smcace.core.logistic import fitted_probabilities
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
-from smcace.findings import CovariateGaps
+from smcace.findings import CovariateGaps, first
 from smcace.inputs import frames
+from smcace.inputs.sample import Sample
 
 Missing = Literal["auto", "indicator", "weight", "drop", "raise"]
 # With fewer respondents among its gaps, nothing shows whether a covariate's gaps are random.
@@ -280,3 +281,13 @@ def _inverse_probabilities(rows: Rows, lost: Mask, gaps: Collection[str]) -> Arr
             "To answer for the other rows alone, select those with subset=."
         )
     return 1 / chances.clip(1e-3)
+
+
+def refuse_gaps(sample: Sample, advice: str) -> None:
+    """Stop if a covariate was filled in, with the model's own advice."""
+    if finding := first(CovariateGaps, sample.findings):
+        which = ", ".join(f"{name!r} in {count:,}" for name, count in finding.gaps)
+        raise DataError(
+            f"Covariates are missing ({which} rows). Filling them in would change the outcome's "
+            f"law, on which this model rests. Complete them from the study's records. {advice}"
+        )

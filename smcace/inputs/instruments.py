@@ -14,12 +14,11 @@ from smcace.errors import DataError
 from smcace.findings import Finding
 from smcace.inputs import coding, frames, gaps, syntax
 from smcace.inputs.arrays import columns_of
-from smcace.inputs.design import INTERCEPT, Column, Design
+from smcace.inputs.design import INTERCEPT, Column, Design, sources
 from smcace.inputs.formulas import Side
 from smcace.inputs.labels import meanings
 from smcace.inputs.missing_codes import missing_codes
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import sources
 
 _FORM = 'Write one bracket as a term of its own, as in "y ~ x + [d ~ z1 + z2]".'
 

@@ -9,11 +9,10 @@ from smcace.core.linalg import Array, Mask, gram, undetermined
 from smcace.core.whitening import whitened
 from smcace.errors import DataError, IdentificationError
 from smcace.findings import CovariateGaps
-from smcace.inputs.design import Column, Design
+from smcace.inputs.design import Column, Design, free_of, sources
 from smcace.inputs.encoder import flag_name, is_flag
 from smcace.inputs.gaps import is_stray
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import free_of, sources
 
 # With fewer respondents or nonrespondents, an instrument may part the two by chance.
 _FEW = 10

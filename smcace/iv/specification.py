@@ -17,8 +17,8 @@ from smcace.inputs import frames
 from smcace.inputs.absorbing import Factors, levels_of, with_absorbed
 from smcace.inputs.allocation import unequal_allocation
 from smcace.inputs.arms import spelt
-from smcace.inputs.coding import family_of
-from smcace.inputs.design import Design
+from smcace.inputs.coding import family_of, refuse_tick_box
+from smcace.inputs.design import Design, free_of, sources
 from smcace.inputs.instruments import missing_assignment
 from smcace.inputs.response import (
     check_excluded,
@@ -30,8 +30,6 @@ from smcace.inputs.response import (
     with_response_instrument,
 )
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import free_of, sources
-from smcace.inputs.tick_box import refuse_tick_box
 from smcace.iv.groups import Groups, factor_cells, leading_terms, other_factors, response_groups
 from smcace.missing.alpha import Alpha
 from smcace.missing.specification import Specification

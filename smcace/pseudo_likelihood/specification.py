@@ -6,9 +6,8 @@ import numpy as np
 
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.coding import family_of
-from smcace.inputs.design import Design
+from smcace.inputs.design import Design, free_of, sources
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import free_of, sources
 from smcace.pseudo_likelihood.objective import OUTCOMES
 
 # The most values of a shadow variable that is discrete by default, and on request.

@@ -21,7 +21,7 @@ from smcace.estimators.fit import Settings
 from smcace.estimators.likelihood import fit_one_population
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.design import Design
+from smcace.inputs.design import Design, sources
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.gaps import FOR_COEFFICIENTS, Missing
 from smcace.inputs.reading import read_frame
@@ -35,7 +35,6 @@ from smcace.inputs.response import (
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.syntax import caller_scope
-from smcace.inputs.terms import sources
 from smcace.likelihood.plug_in import PlugInMean
 from smcace.likelihood.strata import Strata
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification

@@ -9,8 +9,8 @@ from smcace.analyses.grid import Stop
 from smcace.estimators.fit import Fit
 from smcace.findings import MeanAtRoots, MeanCurve, first
 from smcace.inference.estimates import Inference
+from smcace.inputs.design import sources
 from smcace.inputs.sample import Sample
-from smcace.inputs.terms import sources
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, WEAK_SHADOW, Alpha
 from smcace.missing.specification import Specification
 from smcace.report import fieldwork, fits, wording

@@ -21,12 +21,12 @@ from smcace.findings import IdleAugment, Imbalance, MeanAtRoots, MeanCurve, firs
 from smcace.inference.bootstrap import Seed
 from smcace.inputs import fieldwork
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.design import sources
 from smcace.inputs.gaps import Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.response import check_excluded, less_shadow, with_proxies
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.inputs.terms import sources
 from smcace.missing.specification import Specification
 from smcace.report import mean as report
 from smcace.report.alarms import warn_if_complete

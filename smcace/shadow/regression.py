@@ -17,10 +17,10 @@ from smcace.inference.bootstrap import Seed
 from smcace.inference.estimates import Inference
 from smcace.inference.widening import spanning
 from smcace.inputs.arrays import read_arrays
+from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.inputs.unfilled import refuse_gaps
 from smcace.missing.alpha import WEAK_SHADOW
 from smcace.pseudo_likelihood.objective import OUTCOMES
 from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification, specify

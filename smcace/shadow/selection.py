@@ -14,13 +14,12 @@ from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
 from smcace.estimators.pseudo_likelihood import PseudoMaximum
-from smcace.inputs.design import Design
+from smcace.inputs.design import Design, free_of, sources
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.gaps import Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.inputs.terms import free_of, sources
 from smcace.missing.group import IMBALANCE, ResponseGroup
 from smcace.pseudo_likelihood.specification import specify
 from smcace.pseudo_likelihood.validation import validate_outcome, validate_response
