@@ -16,13 +16,13 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 import smcace
 from benchmarks.tables import write_table
 from smcace import BayesianLATE, BayesianSACE, TrimmingBounds, datasets
+from smcace.bayes import late_groups
+from smcace.bayes.late_samplers import Strata
+from smcace.bayes.sace_report import contradictions
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
 from smcace.datasets import truncation
-from smcace.mcmc import late_groups
-from smcace.mcmc.late_samplers import Strata
-from smcace.report.sace import contradictions
 
 # An experiment draws a truth from the prior, and returns it with a model of data simulated from it.
 Experiment = Callable[[np.random.Generator], tuple[dict[str, float], Any]]

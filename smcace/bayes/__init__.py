@@ -1,1 +1,1 @@
-"""Bayesian principal stratification, as users build, fit and read it."""
+"""Bayesian principal stratification: the models, their samplers, and their results."""

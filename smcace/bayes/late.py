@@ -8,7 +8,12 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from smcace.base.model import Model
+from smcace.bayes.chains import Run
+from smcace.bayes.late_groups import average, complier_weights, split
+from smcace.bayes.late_report import one_armed
 from smcace.bayes.late_results import LATEResults
+from smcace.bayes.late_samplers import SAMPLERS
+from smcace.bayes.late_specification import LATESpecification, specify
 from smcace.core.sampling import Sampling
 from smcace.core.threads import keeping_warning_filters
 from smcace.errors import DataError, warn
@@ -20,12 +25,7 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.rows import blank_rows
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.mcmc.chains import Run
-from smcace.mcmc.late_groups import average, complier_weights, split
-from smcace.mcmc.late_samplers import SAMPLERS
-from smcace.mcmc.late_specification import LATESpecification, specify
 from smcace.report.alarms import warn_if_complete
-from smcace.report.late import one_armed
 
 
 class BayesianLATE(Model[LATESpecification], kind="LATE model"):

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from smcace.bayes.late_report import impossible_medians, summary, weak_first_stages
 from smcace.bayes.posterior import Posterior
+from smcace.bayes.posterior_report import PosteriorTables
 from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
 from smcace.inputs.pooling import Pooling
 from smcace.report.cautions import Caution, attach
-from smcace.report.late import impossible_medians, summary, weak_first_stages
-from smcace.report.posterior import PosteriorTables
 from smcace.report.summary import Summary
 from smcace.storage.records import findings_from, findings_record
 

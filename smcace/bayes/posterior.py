@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from smcace.bayes.chains import by_chain, diagnose, extra, failure
+from smcace.bayes.posterior_report import PosteriorTables, not_converged, unmixed
 from smcace.core.threads import WARNING_FILTERS
 from smcace.errors import NotAvailableError, check_choice, warn
 from smcace.inference.estimates import critical_value
-from smcace.mcmc.chains import by_chain, diagnose, extra, failure
 from smcace.report.cautions import Caution, NotConverged, attach
-from smcace.report.posterior import PosteriorTables, not_converged, unmixed
 from smcace.report.summary import Summary
 from smcace.storage import Saved, from_record, record_of
 from smcace.storage.frames import frame_from, frame_record
@@ -198,7 +198,7 @@ class Posterior(Saved):
         >>> res = model.fit(draws=500, rng=0)
         >>> ax = res.plot("late")
         """
-        from smcace.report import posterior_plots as plots
+        from smcace.bayes import posterior_plots as plots
         from smcace.report.plots import cautioned
 
         values, name = self._chains(name)
@@ -232,7 +232,7 @@ class Posterior(Saved):
         >>> res = model.fit(draws=500, rng=0)
         >>> ax = res.plot_trace("late")
         """
-        from smcace.report import posterior_plots as plots
+        from smcace.bayes import posterior_plots as plots
 
         values, name = self._chains(name)
         return plots.trace(values, name, self._diagnostics.loc[name], ax)

@@ -9,7 +9,11 @@ import pandas as pd
 
 from smcace.analyses.trimming import OWN, Trimming
 from smcace.base.model import Model
+from smcace.bayes.chains import Run
+from smcace.bayes.sace_mixture import Mixture, shape_findings
 from smcace.bayes.sace_results import SACEResults
+from smcace.bayes.sace_sampler import Sampler, climb, rivals
+from smcace.bayes.sace_specification import SACESpecification, scaled, specify
 from smcace.core.logistic import fitted_probabilities
 from smcace.core.parallel import run_tasks
 from smcace.errors import IdentificationError, warn
@@ -24,11 +28,6 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.survival import treated_and_alive
 from smcace.inputs.syntax import caller_scope
-from smcace.mcmc.chains import Run
-from smcace.mcmc.mixture import Mixture
-from smcace.mcmc.sace_checks import shape_findings
-from smcace.mcmc.sace_sampler import Sampler, climb, rivals
-from smcace.mcmc.sace_specification import SACESpecification, scaled, specify
 from smcace.report.alarms import warn_if_survivors_complete
 
 _GAPS = (

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from smcace.bayes.posterior import Posterior
+from smcace.bayes.posterior_report import PosteriorTables
+from smcace.bayes.sace_report import Modes, contradictions, summary
 from smcace.findings import Finding
 from smcace.inference.estimates import Inference
 from smcace.report.cautions import Caution
-from smcace.report.posterior import PosteriorTables
-from smcace.report.sace import Modes, contradictions, summary
 from smcace.report.summary import Summary
 from smcace.storage.frames import frame_from, frame_record
 from smcace.storage.records import findings_from, findings_record, inference_from, inference_record

@@ -10,6 +10,7 @@ from scipy import special
 from smcace.core.linalg import Array, Index, Mask, row_blocks
 from smcace.core.links import Link
 from smcace.core.sampling import Sampling
+from smcace.findings import Finding
 from smcace.inference.wald import zero_test
 from smcace.likelihood.problem import Problem
 
@@ -17,6 +18,12 @@ from smcace.likelihood.problem import Problem
 _TAIL = 32.0
 # Log odds at which response is certain, to the last digit.
 _CERTAIN = 40.0
+
+
+class SkewedStrata(Finding, tag="skewed strata"):
+    """The p-value of the score test for a skew that the mixture of strata does not absorb."""
+
+    pvalue: float
 
 
 class CellLaw(NamedTuple):

@@ -11,7 +11,7 @@ from smcace.analyses.checks.design import NEAR_CERTAIN
 from smcace.estimators.fit import Fit
 from smcace.findings import Allowance, Finding, Heap, Normality, Overlap, ResidualShape, first
 from smcace.inputs.sample import Sample
-from smcace.mcmc.sace_checks import SkewedStrata
+from smcace.likelihood.normality import SkewedStrata
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number, p_value
 from smcace.report.wording import FAILURES, NORMALITY_LEVEL, OVERLAP_ADVICE, note

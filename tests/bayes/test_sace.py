@@ -14,11 +14,11 @@ from scipy.special import expit, softmax
 import smcace
 from benchmarks.bayes import skewed_trial
 from smcace import BayesianSACE, DataError, IdentificationError
+from smcace.bayes.sace_mixture import Mixture, skew_statistic
+from smcace.bayes.sace_sampler import Mode, Sampler, climb
+from smcace.bayes.sace_specification import scaled
 from smcace.datasets import simulate_truncation
-from smcace.mcmc.mixture import Mixture
-from smcace.mcmc.sace_checks import SkewedStrata, skew_statistic
-from smcace.mcmc.sace_sampler import Mode, Sampler, climb
-from smcace.mcmc.sace_specification import scaled
+from smcace.likelihood.normality import SkewedStrata
 from tests.helpers import close, text
 
 SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")

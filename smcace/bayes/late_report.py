@@ -5,17 +5,17 @@ from itertools import compress
 import pandas as pd
 
 from smcace.analyses.derived import WEAK_FIRST_STAGE
+from smcace.bayes import late_specification as late
+from smcace.bayes.checks import difference_z
+from smcace.bayes.late_specification import MISSING, LATESpecification
+from smcace.bayes.posterior_report import PosteriorTables, listed
 from smcace.inputs.frames import listing
 from smcace.inputs.pooling import Pooling
 from smcace.inputs.sample import Sample
-from smcace.mcmc import late_specification as late
-from smcace.mcmc.checks import difference_z
-from smcace.mcmc.late_specification import MISSING, LATESpecification
 from smcace.missing.specification import PURE
 from smcace.report.bounds import REWEIGHTED, pooled_groups
 from smcace.report.cautions import RISK_DIFFERENCE, Caution, WeakFirstStage, out_of_range
 from smcace.report.fits import Parts
-from smcace.report.posterior import PosteriorTables, listed
 from smcace.report.summary import Summary, Table, bullets
 
 _SHARES = {"share.complier": "compliers"} | {f"share.{k}": f"{k}-takers" for k in PURE}

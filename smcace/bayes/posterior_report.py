@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from smcace.mcmc.chains import Unmixed, by_chain
+from smcace.bayes.chains import Unmixed, by_chain
 from smcace.report.cautions import Caution
 from smcace.report.fits import Parts
 from smcace.report.summary import Summary, Table

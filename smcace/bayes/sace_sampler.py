@@ -14,9 +14,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from smcace.bayes.sace_mixture import Component, Mixture, State
 from smcace.core.linalg import Array, Mask
 from smcace.core.links import MAX_SPREAD
-from smcace.mcmc.mixture import Component, Mixture, State
 
 _ACCEPTANCE = 0.8
 _MOST_STEPS = 24

@@ -1,17 +1,27 @@
-"""The SACE model's posterior density on scaled data, with the strata summed out."""
+"""
+The SACE model's posterior density on scaled data, with the strata summed out.
+
+Its scores also give the evidence that outcomes are not normal within a stratum.
+"""
 
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, softmax
+from statsmodels.stats.stattools import jarque_bera
 
-from smcace.core.linalg import Array, Index, least_squares
+from smcace.bayes.sace_specification import SACESpecification
+from smcace.core.linalg import Array, Index, least_squares, residuals
 from smcace.core.links import LOGIT, MAX_SPREAD
+from smcace.findings import Finding, Heap, ResidualShape
+from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
-from smcace.mcmc.sace_specification import SACESpecification
+from smcace.likelihood.normality import SkewedStrata
 
 _ROLES = {"strata": "strata", "response": "selection"}
+_SHAPE_LEVEL = 0.001
 
 
 class State(NamedTuple):
@@ -183,3 +193,51 @@ def _normalised(logs: Array) -> tuple[Array, float]:
     weights = np.exp(logs - top)
     totals = weights.sum(axis=0)
     return weights / totals, (top + np.log(totals)).sum()
+
+
+def shape_findings(
+    sample: Sample, data: ScaledSample, mixture: Mixture, mode: Array
+) -> tuple[Finding, ...]:
+    """Return the checks that fail; ``mode`` is the posterior's heaviest."""
+    spec, findings = mixture.spec, list[Finding]()
+    values, counts = np.unique(sample.y[sample.seen], return_counts=True)
+    if counts.max() > max(0.1 * counts.sum(), 5):
+        findings.append(Heap(float(counts.max() / counts.sum()), float(values[counts.argmax()])))
+    rows = sample.seen & (sample.indicators["treatment"] == 0)
+    x, y = data.designs["outcome"][rows], sample.y[rows]
+    # Only under monotonicity is any cell a single stratum.
+    if spec.monotone and not spec.alphas[0] and len(y) > 2 * x.shape[1] and np.ptp(y) > 0:
+        _, pvalue, skewness, kurtosis = jarque_bera(residuals(x, y, sample.weights[rows]))
+        if pvalue < _SHAPE_LEVEL:
+            findings.append(ResidualShape(float(skewness), float(kurtosis)))
+    if (pvalue := 2 * ndtr(-abs(skew_statistic(mixture, mode)))) < _SHAPE_LEVEL:
+        findings.append(SkewedStrata(float(pvalue)))
+    return tuple(findings)
+
+
+def skew_statistic(mixture: Mixture, theta: Array) -> float:
+    """
+    Return Neyman's C(alpha) statistic for one skew in every stratum, which is standard normal.
+
+    An arm whose response depends on the outcome is left out, since that skews its respondents.
+    """
+    membership = mixture(theta).membership
+    skew, scores = np.zeros(membership.shape[1]), np.zeros((membership.shape[1], len(theta)))
+    logits = np.vstack([np.zeros(len(skew)), theta[mixture.gamma] @ mixture.w])
+    for block, surprise in zip(mixture.gamma, (membership - softmax(logits, 0))[1:], strict=True):
+        scores[:, block] = (surprise * mixture.w).T
+    for c in mixture.components:
+        by_mean, by_log_sd, by_response = mixture.terms(c, theta)[1:]
+        mass = membership[c.stratum, c.rows]
+        scores[c.rows, c.beta] += (mass * by_mean)[:, None] * c.x
+        scores[c.rows, c.log_sd] += mass * by_log_sd
+        if c.phi is not None:
+            scores[c.rows, c.phi] += (mass * by_response)[:, None] * c.u
+        if not c.alpha:
+            z = by_mean * np.exp(theta[c.log_sd])
+            skew[c.rows] += mass * z * (z * z - 3)
+    # With few rows the other scores would explain this one by chance.
+    if np.count_nonzero(skew) < 5 * len(theta):
+        return 0.0
+    efficient = skew - scores @ np.linalg.lstsq(scores, skew)[0]
+    return float(efficient.sum() / np.linalg.norm(efficient))

@@ -11,9 +11,9 @@ from math import ceil, exp, inf, log
 import numpy as np
 from scipy import special
 
+from smcace.bayes.late_specification import MISSING, LATESpecification
+from smcace.bayes.slicing import Block, Flow, Point, along, slice_chain
 from smcace.core.linalg import Array
-from smcace.mcmc.late_specification import MISSING, LATESpecification
-from smcace.mcmc.slicing import Block, Flow, Point, along, slice_chain
 from smcace.missing.specification import PURE
 
 # A point holds log odds: of being a complier, and of being a never-taker if not one. Then for

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import softmax
 
 from smcace.analyses.trimming import imbens_manski
+from smcace.bayes.posterior_report import PosteriorTables, listed
+from smcace.bayes.sace_specification import SACESpecification
 from smcace.findings import Finding
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
-from smcace.mcmc.sace_specification import SACESpecification
 from smcace.report.bounds import survival_facts, survival_table, with_interval
 from smcace.report.cautions import Caution, OutsideBounds, StrataNotNormal
 from smcace.report.fits import Parts
-from smcace.report.posterior import PosteriorTables, listed
 from smcace.report.summary import Summary, Table, bullets, number
 from smcace.report.wording import note
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from smcace.bayes.late_specification import MISSING, LATESpecification, strength
 from smcace.core.linalg import Array, Mask
 from smcace.inputs.pooling import stand_alone
-from smcace.mcmc.late_specification import MISSING, LATESpecification, strength
 from smcace.missing.specification import PURE
 
 Draws = dict[str, Array]

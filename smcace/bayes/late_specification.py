@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import chi2_contingency
 
+from smcace.bayes.checks import Prior, difference_z, updated
 from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.response import pair
 from smcace.inputs.sample import Sample
-from smcace.mcmc.checks import Prior, difference_z, updated
 from smcace.missing.specification import PURE
 
 MISSING = 2

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from smcace.bayes.checks import Prior, difference_z, updated
 from smcace.core.linalg import Array
 from smcace.core.logistic import fitted_probabilities
 from smcace.core.whitening import whitened
@@ -18,7 +19,6 @@ from smcace.inputs.survival import (
     treated_and_alive,
     unexplained,
 )
-from smcace.mcmc.checks import Prior, difference_z, updated
 from smcace.missing.alpha import checked_alpha
 
 # Beyond this many log odds per SD of the outcome, response is a step function of it.

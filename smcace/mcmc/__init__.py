@@ -1,1 +1,0 @@
-"""The Bayesian models' specifications, posterior densities and samplers."""
