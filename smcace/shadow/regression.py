@@ -11,7 +11,6 @@ from smcace.base.results import Results
 from smcace.core.threads import one_thread
 from smcace.errors import NotAvailableError, warn
 from smcace.estimators.fit import Fit, Settings
-from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.findings import ShadowStrength, first
 from smcace.inference.bootstrap import Seed
 from smcace.inference.estimates import Inference
@@ -22,15 +21,16 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.missing.alpha import WEAK_SHADOW
-from smcace.pseudo_likelihood.objective import OUTCOMES
-from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification, specify
-from smcace.report import regressions as report
 from smcace.report import titles
 from smcace.report.alarms import warn_if_complete
 from smcace.report.cautions import Caution, WeakShadow, WrongLaw, of_design
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts, warn_of_fit
+from smcace.shadow import regression_report as report
+from smcace.shadow.pseudo_likelihood import OUTCOMES
 from smcace.shadow.regression_checks import checked
+from smcace.shadow.regression_fit import PseudoMaximum
+from smcace.shadow.regression_specification import ShadowRegressionSpecification, specify
 from smcace.storage.records import inference_from, inference_record
 
 Family = Literal["normal", "binomial", "poisson"] | None

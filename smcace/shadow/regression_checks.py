@@ -13,7 +13,6 @@ from smcace.estimands.estimand import Estimand
 from smcace.estimands.mean import Mean
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
-from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.findings import Imbalance, first
 from smcace.inference.estimates import Inference
 from smcace.inference.linearised import Linearised
@@ -21,8 +20,9 @@ from smcace.inputs.design import INTERCEPT, Design
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
-from smcace.pseudo_likelihood.score_test import DEPARTURES, LawTest, MomentGap, departure_score
-from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
+from smcace.shadow.regression_fit import PseudoMaximum
+from smcace.shadow.regression_specification import ShadowRegressionSpecification
+from smcace.shadow.score_test import DEPARTURES, LawTest, MomentGap, departure_score
 
 
 def checked(

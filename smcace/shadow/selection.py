@@ -13,7 +13,6 @@ from smcace.base.selection_model import one_group
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
-from smcace.estimators.pseudo_likelihood import PseudoMaximum
 from smcace.inputs.design import Design, free_of, sources
 from smcace.inputs.encoder import is_flag
 from smcace.inputs.gaps import Missing
@@ -21,12 +20,13 @@ from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.missing.group import IMBALANCE, ResponseGroup
-from smcace.pseudo_likelihood.specification import specify
-from smcace.pseudo_likelihood.validation import validate_outcome, validate_response
 from smcace.report.alarms import warn_of
 from smcace.report.candidates import selection_summary
 from smcace.report.summary import Summary
 from smcace.report.wording import FAILURES
+from smcace.shadow.regression_fit import PseudoMaximum
+from smcace.shadow.regression_specification import specify
+from smcace.shadow.validation import validate_outcome, validate_response
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
 _NOT_FILLED = (

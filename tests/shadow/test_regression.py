@@ -13,8 +13,8 @@ import smcace
 from benchmarks.shadow import linear, masked, shaped
 from smcace import DataError, DataWarning, IdentificationError
 from smcace.datasets import simulate_shadow
-from smcace.estimators.pseudo_likelihood import PseudoMaximum
-from smcace.pseudo_likelihood.score_test import departure_score
+from smcace.shadow.regression_fit import PseudoMaximum
+from smcace.shadow.score_test import departure_score
 from tests.helpers import close, text
 from tests.shadow.checks import check_influence, regression, rng
 

@@ -16,7 +16,7 @@ import numpy as np
 from smcace.core.linalg import Array
 from smcace.findings import Finding
 from smcace.likelihood.families import MEAN, SCALE, Terms
-from smcace.pseudo_likelihood.objective import PseudoLikelihood
+from smcace.shadow.pseudo_likelihood import PseudoLikelihood
 
 # Takes y, the index and the log scale; gives g and its slope in the index.
 Departure = Callable[[Array, Array, Array], tuple[Array, Array]]

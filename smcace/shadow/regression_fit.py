@@ -18,9 +18,9 @@ from smcace.inference.estimates import Inference, standard_errors
 from smcace.inference.linearised import Linearised
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
-from smcace.pseudo_likelihood.laws import ContinuousLaw, DiscreteLaw
-from smcace.pseudo_likelihood.objective import PseudoLikelihood, Regression
-from smcace.pseudo_likelihood.specification import ShadowRegressionSpecification
+from smcace.shadow.laws import ContinuousLaw, DiscreteLaw
+from smcace.shadow.pseudo_likelihood import PseudoLikelihood, Regression
+from smcace.shadow.regression_specification import ShadowRegressionSpecification
 
 # The grid for a continuous shadow variable: its least and greatest size, and its nodes for each
 # SD of the outcome's noise on the predictor's scale.

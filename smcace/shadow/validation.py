@@ -7,8 +7,8 @@ import numpy as np
 
 from smcace.core.linalg import Array, Index
 from smcace.core.sampling import Sampling
-from smcace.pseudo_likelihood.laws import Atoms
-from smcace.pseudo_likelihood.objective import PseudoLikelihood
+from smcace.shadow.laws import Atoms
+from smcace.shadow.pseudo_likelihood import PseudoLikelihood
 
 _POINTS, _AT_A_TIME = 200, 25
 

@@ -8,7 +8,7 @@ from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design, free_of, sources
 from smcace.inputs.sample import Sample
-from smcace.pseudo_likelihood.objective import OUTCOMES
+from smcace.shadow.pseudo_likelihood import OUTCOMES
 
 # The most values of a shadow variable that is discrete by default, and on request.
 _FEW_LEVELS, _MAX_LEVELS = 12, 50

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dposv
 from smcace.core.linalg import Array, Index, Mask, gram
 from smcace.core.newton import TOLERANCE, Failure, Optimum, maximize
 from smcace.likelihood.families import FAMILIES, MEAN, SCALE, Terms
-from smcace.pseudo_likelihood.laws import Atoms, ContinuousLaw, DiscreteLaw, ScoreDerivatives
+from smcace.shadow.laws import Atoms, ContinuousLaw, DiscreteLaw, ScoreDerivatives
 
 _BLOCK = 16_000  # cells of rows by atoms at a time, so that they stay in the cache
 # In whitened terms: log odds, log rates, or residual SDs of the outcome, per SD.

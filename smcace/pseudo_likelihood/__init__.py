@@ -1,1 +1,0 @@
-"""The likelihood of the shadow terms given the outcome, which needs no model of response."""
