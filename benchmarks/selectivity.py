@@ -22,7 +22,6 @@ import smcace
 from benchmarks.tables import write_table
 from smcace.core.linalg import Array
 from smcace.estimators.allowance import shift_unit
-from smcace.missing.variable import Completed
 
 BUNDLED = Path(smcace.datasets.__file__).with_name("dropout_shifts.csv")
 # A comparison needs this many hidden outcomes in each arm, and as many that are kept.
@@ -84,14 +83,13 @@ def level_and_gap(comparison: Comparison) -> dict[str, float]:
     """Return the mean of the arms' shifts and their difference, with errors."""
     completion = comparison.model()._default.completion
     data, y = completion.data, comparison.frame["y"].to_numpy(float)
-    errors = Completed(y).minus(completion.predictions).scaled(1 / shift_unit(data))
-    shifts = [errors.mean(data.weights, ~data.seen & (data.arms == arm)) for arm in (0, 1)]
+    errors = (y - completion.predictions) / shift_unit(data)
+    shifts = [errors.mean(data.w * (~data.seen & (data.arms == arm))) for arm in (0, 1)]
     figures = {"rows": len(y), "hidden": int((~data.seen).sum())}
     for name, (on0, on1) in {"level": (0.5, 0.5), "gap": (-1, 1)}.items():
-        contrast = shifts[0].scaled(on0).plus(shifts[1].scaled(on1))
-        influence = contrast.influence(np.full((len(y), 1), 1 / data.weights.sum()))
-        figures[name] = contrast.values[0]
-        figures[f"{name}_se"] = np.sqrt(data.sampling.covariance(influence).item())
+        contrast = shifts[0] * on0 + shifts[1] * on1
+        figures[name] = float(contrast)
+        figures[f"{name}_se"] = np.sqrt(data.sampling.covariance(contrast.influence).item())
     return figures
 
 

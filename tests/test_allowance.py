@@ -17,6 +17,7 @@ from benchmarks.designs import Design
 from tests.fields import field
 from tests.helpers import cace, close, text
 
+ROUNDING = 1e-14
 TRIAL = Design(1500, cluster_size=5, weighted=True, stratified=True).sample(0)
 FIELD = field()
 FIELD["early"] = (FIELD.y + FIELD.v).where(FIELD.seen.notna() | (FIELD.index % 2 == 0))
@@ -157,8 +158,8 @@ def test_it_never_narrows_an_interval_with_few_degrees_of_freedom():
     mar = cace(frame, "y ~ 1", fixed_alpha=0, **options).fit().cace
     for size in 0.02, 0.05, 0.1, 0.3:
         res = cace(frame, "y ~ 1", allowance=size, **options).fit().cace
-        assert np.ptp(res.conf_int()) >= np.ptp(mar.conf_int())
-        assert res.pvalues.item() >= mar.pvalues.item()
+        assert np.ptp(res.conf_int()) >= np.ptp(mar.conf_int()) - ROUNDING
+        assert res.pvalues.item() >= mar.pvalues.item() - ROUNDING
 
 
 @pytest.mark.parametrize("fit", [{}, BOOTSTRAP])

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 import smcace
 from benchmarks import trials
 from smcace.core.odds import LogitResponse
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitened
 from tests.helpers import cace, close, text
 from tests.shadow.checks import check_influence
@@ -93,10 +94,11 @@ def test_the_odds_pass_smoothly_from_balance_to_none():
 def test_the_penalised_odds_have_exact_derivatives():
     own, y = response(np.ones(60), 4)
     odds = own.odds(0.0)
-    by_weight, slope = odds.weight_derivative(y[:, None])
+    ones = Variable.weights(np.ones(60))
+    on_tape = (odds.on_tape(ones, Variable.free(0.0)) * y).dot(ones)
 
     def total(weights, alpha=0.0):
         return np.array([response(weights, 4)[0].odds(alpha).mass @ y])
 
-    check_influence(total, by_weight + (odds.values * y)[:, None], 1e-4)
-    close((total(np.ones(60), 1e-4) - total(np.ones(60), -1e-4)) / 2e-4, slope, 1e-3)
+    check_influence(total, on_tape.influence, 1e-4)
+    close((total(np.ones(60), 1e-4) - total(np.ones(60), -1e-4)) / 2e-4, on_tape.slope[0], 1e-3)

@@ -79,12 +79,12 @@ def test_a_large_load_in_parts_gives_the_same_covariance(monkeypatch):
     "function", [np.sin, lambda a: np.exp(4 * a) - 1.7, lambda a: (a - 0.1) ** 3, np.cbrt]
 )
 def test_an_interpolated_root_is_brents(function):
-    class Moments(gmm.ShadowMoments):
-        def total(self, odds):
-            return np.array([function(odds)])
+    class Moments(gmm.Moments):
+        def totals(self, grid):
+            return function(np.array(grid))[:, None]
 
     grid = {alpha: alpha for alpha in np.arange(-0.93, 1, 0.25).tolist()}
-    moments = Moments(None, np.ones((1, 1)), None, None)
+    moments = Moments(1, None, None)
     criterion = gmm.MomentCriterion(lambda alpha, near: alpha, moments, grid)
     (i,) = np.flatnonzero(np.diff(np.sign(function(criterion.grid))))
     close(criterion._root_after(i), brentq(function, -1, 1, xtol=1e-12, maxiter=500), 1e-8)

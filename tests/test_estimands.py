@@ -8,7 +8,7 @@ import pytest
 import smcace
 from benchmarks.designs import Design
 from smcace.estimands.estimand import Estimand
-from smcace.estimands.mean import Mean
+from smcace.estimands.regression import Mean
 from tests.helpers import cace, close, text
 from tests.shadow.checks import mean_model
 
@@ -65,10 +65,6 @@ class TwiceTheMean(Estimand):
     def __init__(self, data):
         super().__init__(data)
         self.loadings = np.full((len(data.y), 1), 2 / data.weights.sum())
-
-    def influence(self, y):
-        residuals = self.leverage.corrected(y - self.values(y) / 2)
-        return (self.data.weights * residuals)[:, None] * self.loadings
 
 
 MODELS = {

@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import brentq
 
 import smcace
+from smcace.core.tape import Variable
 from smcace.missing import sources
 from smcace.missing.sources.source import AlphaEstimate
 from tests.helpers import close, text
@@ -25,10 +26,10 @@ def solve(group):
 
 
 def from_known_mean(group, alpha):
-    odds = group.odds(value := solve(group))
-    through, slope = odds.weight_derivative(gaps(group)[:, None])
-    influence = -group.weights * (odds.values * gaps(group) + through[:, 0]) / slope.item()
-    return AlphaEstimate(replace(alpha, source="known mean", value=value), influence, solve)
+    value, weights = solve(group), Variable.weights(group.weights)
+    moment = (group.odds(value).on_tape(weights, Variable.free(value)) * gaps(group)).dot(weights)
+    variable = value - moment / moment.slope.item()
+    return AlphaEstimate(replace(alpha, source="known mean", value=value), variable, solve)
 
 
 @pytest.fixture
@@ -53,9 +54,9 @@ def test_a_new_source_is_refitted_in_the_bootstrap(fit_with):
     close(res.alpha.bse, fit_with(from_known_mean).alpha.bse, 0, 0.4)
 
 
-@pytest.mark.parametrize("part", ["influence", "refit"])
+@pytest.mark.parametrize("part", ["variable", "refit"])
 def test_a_source_must_say_how_uncertain_it_is(fit_with, part):
-    with pytest.raises(TypeError, match="influence and a refit"):
+    with pytest.raises(TypeError, match="on the tape, and a refit"):
         fit_with(lambda *given: from_known_mean(*given)._replace(**{part: None}))
 
 

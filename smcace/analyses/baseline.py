@@ -1,23 +1,19 @@
 """What response and the baseline show of attrition, with no assumption about missing outcomes."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
 from smcace.core.fixed_effects import FixedEffects, Levels, crossing
 from smcace.core.leverage import Leverage
-from smcace.core.linalg import (
-    Array,
-    beside,
-    residuals,
-)
+from smcace.core.linalg import Array, Mask, beside, residuals
 from smcace.core.projection import LinearProjection
+from smcace.core.tape import Variable
 from smcace.core.whitening import new_directions, whitened
 from smcace.errors import DataError
 from smcace.estimands.compliers import ComplierEffects
 from smcace.findings import Finding, UnequalAllocation, first
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inference.wald import zero_test
 from smcace.inputs import coding, frames
 from smcace.inputs.design import Column
@@ -26,7 +22,6 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
 from smcace.missing.specification import Specification
-from smcace.missing.variable import Completed
 
 
 class Attrition(Finding, tag="attrition"):
@@ -43,8 +38,8 @@ def differential_attrition(effects: ComplierEffects, completion: Completion) -> 
     """Compare the arms' response as the fit compares their outcomes."""
     data, z = effects.data, effects.data.labels["assignment"]
     df = effects.degrees_of_freedom(completion.sampling_factors)[effects.names.index("ITT")]
-    tracked = completion.for_everyone(Completed(data.seen * 1.0))
-    found = effects(tracked).take("ITT").inference(data.sampling, df)
+    tracked = completion.for_everyone(Variable(data.seen * 1.0))
+    found = NamedEstimates(["ITT"], effects.estimate("ITT", tracked)).inference(data.sampling, df)
     mass = data.weights * completion.sampling_factors
     low, high = (float(np.average(data.seen, weights=mass * (z == k))) for k in (0, 1))
     return Attrition((low, high), found.values.item(), found.bse.item(), found.pvalues().item())
@@ -86,16 +81,15 @@ def benchmark(
     values = FixedEffects(data.levels, weights).within(values[:, None])[:, 0]
     values -= np.average(values, weights=weights)
     sd = np.sqrt(np.average(values**2, weights=weights))
-    shifts, influence = np.zeros(2), np.zeros((len(values), 2))
-    for side, (sign, rows) in product((0, 1), [(1, ~data.seen), (-1, data.seen)]):
-        mass = weights * (rows & (sides == side))
-        if not (sd > 0 and mass.any()):
-            shifts[side] = np.nan
-            continue
-        mean = np.average(values, weights=mass)
-        shifts[side] += sign * mean / sd
-        influence[:, side] += sign * mass * (values - mean) / (sd * mass.sum())
-    gap = Linearised(["gap"], np.diff(shifts), lambda: np.diff(influence)).corrected(data.sampling)
+
+    def mean(rows: Mask) -> Variable:
+        if not (sd > 0 and (known & rows).any()):
+            return Variable(np.nan)
+        return Variable(values / sd).mean(data.w * (known & rows))
+
+    shifts = [mean(~data.seen & (sides == k)) - mean(data.seen & (sides == k)) for k in (0, 1)]
+    difference = Variable.join(shifts[1] - shifts[0]).settled(len(values))
+    gap = NamedEstimates(["gap"], difference).corrected(data.sampling)
     figures = map(float, (*gap.values, *gap.se, *gap.interval(1 - level)[0]))
     return Benchmark(term, (float(shifts[0]), float(shifts[1])), *figures)
 

@@ -2,83 +2,57 @@
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask, beside, gram, pseudo_inverse
-from smcace.core.logistic import fitted_probabilities
+from smcace.core.distribution import Distribution
+from smcace.core.linalg import Array, Mask, beside
+from smcace.core.logistic import fitted_chances
+from smcace.core.tape import Variable
 from smcace.core.whitening import take_whitened, whitened
 from smcace.errors import NoRival
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.instrument import Instrument
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
-from smcace.missing.variable import Completed
 
 
 def _arms(data: ScaledSample) -> list[Mask]:
     return [data.arms == k for k in np.unique(data.arms)]
 
 
-class ResponseLogits:
+def response_chances(data: ScaledSample, complete: Mask) -> Variable:
     """
-    A logit of being complete in each arm, on the model's terms; ``chances`` are its fit.
+    Return each row's chance of being complete, by a logit in each arm on the model's terms.
 
     After a follow-up it concerns the pursued alone.
     """
-
-    def __init__(self, data: ScaledSample, complete: Mask) -> None:
-        self._complete = complete
-        roles = (own[:, 1:] for role, own in data.designs.items() if role.startswith("selection"))
-        terms, self._data, self._arms = beside(data.adjusters, *roles), data, []
-        self.chances = np.ones(len(data.y))
-        concerned = data.pursued if "follow_up" in data.labels else True
-        arms = (np.flatnonzero(own & concerned) for own in _arms(data))
-        for rows in filter(len, arms):
-            weights = data.weights[rows]
-            design = whitened(take_whitened(terms, rows), weights)
-            self.chances[rows] = fitted_probabilities(design, self._complete[rows] * 1.0, weights)
-            self._arms.append((rows, design))
-        if stranded := np.count_nonzero(self.chances < 1e-6):
-            raise NoRival("stranded", stranded)
-
-    def influence(self, own: Array) -> Array:
-        """Add to the respondents' influence on a weighted estimate that by way of the logits."""
-        data, total = self._data, np.zeros(len(self.chances))
-        total[self._complete] = own
-        for rows, design in self._arms:
-            p, weights = self.chances[rows], data.weights[rows]
-            on_slopes = pseudo_inverse(gram(design, weights * p * (1 - p))) @ (
-                total[rows] * (1 - p) @ design
-            )
-            total[rows] -= weights * (self._complete[rows] - p) * (design @ on_slopes)
-        return total
+    roles = (terms[:, 1:] for role, terms in data.designs.items() if role.startswith("selection"))
+    terms, count = beside(data.adjusters, *roles), len(data.y)
+    concerned = data.pursued if "follow_up" in data.labels else np.ones(count, bool)
+    chances = Variable(1.0 * ~concerned)
+    for rows in filter(len, (np.flatnonzero(arm & concerned) for arm in _arms(data))):
+        weights = data.w[rows]
+        design = whitened(take_whitened(terms, rows), weights.values)
+        chances += fitted_chances(design, complete[rows] * 1.0, weights).placed(rows, count)
+    if stranded := np.count_nonzero(chances.values < 1e-6):
+        raise NoRival("stranded", stranded)
+    return chances
 
 
-def kling_liebman(completion: Completion, k: float) -> Completed:
+def kling_liebman(completion: Completion, k: float) -> Variable:
     """Fill in each arm's respondents' mean: k of their SDs above if assigned, and below if not."""
     data = completion.data
-    y, parts, shift = data.y.copy(), [], k * (2 * data.labels["assignment"] - 1)
+    y, filled = Variable(data.y), Variable(data.y + data.centre)
     # A coefficient other than the arms' has two sides that cut across them.
     sides, arms = data.labels["assignment"], _arms(data)
     if any(np.ptp(sides[rows]) for rows in arms):
         arms = [sides == 0, sides == 1]
     for rows in arms:
-        absent = rows & ~data.seen
-        share = data.weights * completion.sampling_factors * (rows & data.seen)
-        share /= share.sum()
-        errors = data.y - share @ data.y
-        sd = np.sqrt(share @ errors**2)
-        y[absent] = share @ data.y + shift[absent] * sd
-        on_sd = (errors**2 - sd**2) / (2 * sd) if sd else 0
-        parts += [
-            (share * errors, data.weights * absent),
-            (share * on_sd, data.weights * absent * shift),
-        ]
-
-    def influence(load: Array) -> Array:
-        return np.sum([np.outer(on_fill, missing @ load) for on_fill, missing in parts], axis=0)
-
-    return Completed(y + data.centre, influence)
+        weights = data.w * (completion.sampling_factors * (rows & data.seen))
+        errors = y - (mean := y.mean(weights))
+        sd = (errors * errors).mean(weights).power(0.5)
+        filled += (mean + sd * (k * (2 * sides - 1))) * (rows & ~data.seen)
+    return filled
 
 
 class _Compliers:
@@ -87,32 +61,31 @@ class _Compliers:
     def __init__(self, completion: Completion, instrument: Instrument, members: Array) -> None:
         data, self._for_everyone = completion.data, completion.for_everyone
         self._instrument, self._y, self._responding = instrument, data.y, members * data.seen
-        self.rate, self.on_rate = self._ratio(self._responding, members)
-        if not self.rate > 0:
+        self._respondents = self._total(self._responding)
+        self.rate = self._respondents / self._total(members)
+        if not float(self.rate) > 0:
             raise NoRival("complier rate")
-        self._values, at = np.unique(data.y[self._responding != 0], return_inverse=True)
         weights = data.weights * completion.sampling_factors
         signed = (weights * instrument.values[:, 0] * self._responding)[self._responding != 0]
-        # Chance can make a difference of two distribution functions fall, or leave [0, 1].
-        below = np.sort(np.bincount(at, signed).cumsum() / signed.sum()).clip(0, 1)
-        self._masses = np.diff(below, prepend=0)
+        self._law = Distribution.of(data.y[self._responding != 0], signed)
 
-    def _ratio(self, top: Array, bottom: Array) -> tuple[float, Array]:
-        above, below = (self._for_everyone(Completed(own)) for own in (top, bottom))
-        total, size = self._instrument.total(np.array([above.values, below.values]))[:, 0]
-        rest = above.minus(below.scaled(total / size))
-        return total / size, self._instrument.influence_of(rest)[:, 0] / size
+    def _total(self, values: Array) -> Variable:
+        return self._instrument.sums(self._for_everyone(Variable(values))).settled(len(values))
 
-    def trimmed_mean(self, end: int, kept: float, on_kept: Array) -> tuple[float, Array]:
-        """Return the mean of the lowest (1) or highest (-1) share ``kept``, with its influence."""
-        if kept == 1:
-            return self._ratio(self._responding * self._y, self._responding)
-        values, masses = end * self._values[::end], self._masses[::end]
-        cut = values[np.searchsorted(masses.cumsum()[:-1], kept - 1e-12)]
-        shortfall = masses @ np.minimum(values - cut, 0) / kept
-        below = self._responding * np.minimum(end * self._y - cut, 0) / kept
-        influence = self._ratio(below, self._responding)[1] - shortfall / kept * on_kept
-        return end * (cut + shortfall), end * influence
+    def _mean(self, values: Array) -> Variable:
+        return self._total(self._responding * values) / self._respondents
+
+    def trimmed_mean(self, end: int, kept: Variable) -> Variable:
+        """Return the mean of the lowest (1) or highest (-1) share ``kept``."""
+        if float(kept) == 1:
+            return self._mean(self._y)
+        values, masses = end * self._law.values[::end], self._law.masses[::end]
+        cut = values[np.searchsorted(masses.cumsum()[:-1], float(kept) - 1e-12)]
+        shortfall = Variable.moving_as(
+            masses @ np.minimum(values - cut, 0),
+            lambda: self._mean(np.minimum(end * self._y - cut, 0)),
+        )
+        return end * (cut + shortfall / kept)
 
 
 def lee_bounds(completion: Completion, effects: ComplierEffects, role: str) -> Inference:
@@ -125,17 +98,12 @@ def lee_bounds(completion: Completion, effects: ComplierEffects, role: str) -> I
     groups = [
         _Compliers(completion, effects.instrument, (2 * k - 1) * (labels == k)) for k in (0, 1)
     ]
-    fewer = min(groups, key=lambda group: group.rate)
-    values, influence = np.zeros(2), np.zeros((len(labels), 2))
-    for sign, group in zip((-1, 1), groups, strict=True):
-        kept = fewer.rate / group.rate
-        on_kept = (fewer.on_rate - kept * group.on_rate) / group.rate
-        # The lower bound takes the treated's low end less the others' high end.
-        for j, end in enumerate((sign, -sign)):
-            mean, own = group.trimmed_mean(end, kept, on_kept)
-            values[j] += sign * mean
-            influence[:, j] += sign * own
+    fewer = min((group.rate for group in groups), key=float)
+    (low0, high0), (low1, high1) = (
+        [group.trimmed_mean(end, fewer / group.rate) for end in (1, -1)] for group in groups
+    )
     df = effects.degrees_of_freedom(data.seen * completion.sampling_factors)[
         effects.names.index("ITT")
     ]
-    return Linearised(("lower", "upper"), values, lambda: influence).inference(data.sampling, df)
+    bounds = Variable.join(low1 - high0, high1 - low0)
+    return NamedEstimates(("lower", "upper"), bounds).inference(data.sampling, df)

@@ -8,7 +8,6 @@ import numpy as np
 from smcace.core.linalg import Array
 from smcace.estimands.compliers import ComplierEffects, EffectModifiers
 from smcace.inference.estimates import Inference
-from smcace.missing.variable import Completed
 
 # Below this F, the usual interval for an effect among compliers can mislead.
 WEAK_FIRST_STAGE = 10
@@ -73,10 +72,9 @@ def pooled_variance(params: Inference, terms: Sequence[str], means: Sequence[flo
 def first_stage_z(effects: ComplierEffects | EffectModifiers, members: Array | float = 1) -> float:
     """Return the first stage's z statistic in the rows that a 0/1 column marks, without a fit."""
     data, instrument = effects.data, effects.instrument
-    z, d = data.labels["assignment"] * members, effects.taken.scaled(members)
+    z, d = data.labels["assignment"] * members, effects.taken * members
     takers, assigned = instrument.total(np.array([d.values, z]))[:, 0]
     if min(abs(takers), abs(assigned)) < 1e-9 * data.weights.sum():
         return 0.0
-    influence = instrument.influence_of(d.minus(Completed(takers / assigned * z)))
-    variance = data.sampling.covariance(influence[:, :1])
+    variance = data.sampling.covariance(instrument.sums(d - takers / assigned * z)[0].influence)
     return float(takers / np.sqrt(variance.item()) if variance > 0 else takers * np.inf)

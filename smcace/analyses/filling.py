@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from smcace.core.augmented import augmented_sum
 from smcace.core.linalg import Array, Mask, least_squares
 from smcace.core.links import LOG_ODDS
 from smcace.core.odds import LogitResponse, NoOverlapError
-from smcace.core.projection import LinearProjection
+from smcace.core.projection import LinearProjection, Regression
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitened, whitening
 from smcace.errors import DataError
 from smcace.estimators.completed import CompletedOutcomes
@@ -66,20 +66,18 @@ def _refuse_confounding(
 ) -> None:
     """Rows with a gap are not balanced on the covariate, which may move both y and response."""
     estimand, completion = default.estimands[0], default.completion
-    biases = np.zeros((len(patterns), len(estimand.names)))
+    alphas, biases = fit.alpha_variables, np.zeros((len(patterns), len(estimand.names)))
     influence = np.zeros((sample.nobs, len(estimand.names)))
     for bias, (names, gap) in zip(biases, patterns.items(), strict=True):
         for k, group in enumerate(completion.groups):
             stranded = np.zeros(sample.nobs)
             stranded[group.rows] = gap[group.rows] & ~group.seen
-            alpha = fit.alphas[k].value * LOG_ODDS[completion.spec.link]
+            alpha = alphas[k] * LOG_ODDS[completion.spec.link]
             with suppress(NoOverlapError):
-                shift, own, slope = _imbalance(group, alpha, sample, set(names), gap)
-                if fit.alpha_influence is not None:
-                    own += slope * fit.alpha_influence[:, k]
+                shift = _imbalance(group, alpha, sample, set(names), gap).settled(sample.nobs)
                 load = estimand.values(stranded)
-                bias += shift * load
-                influence += np.outer(own, load)
+                bias += shift.values * load
+                influence += shift.influence * load
     noise = np.sqrt(np.diag(sample.sampling.covariance(influence)))
     for j, target in enumerate(estimand.names):
         total = biases[:, j].sum()
@@ -96,27 +94,25 @@ def _refuse_confounding(
 
 
 def _imbalance(
-    group: ResponseGroup, alpha: float, sample: Sample, lost: set[str], gap: Mask
-) -> tuple[float, Array, float]:
+    group: ResponseGroup, alpha: Variable, sample: Sample, lost: set[str], gap: Mask
+) -> Variable:
     """
     Return how far the odds would miss the nonrespondents' mean without some covariates.
 
-    The rows that have them show this. Its influence and its slope in alpha come with it.
+    The rows that have them show this.
     """
-    columns, influence = group.spec.columns(group.role), np.zeros(sample.nobs)
+    columns = group.spec.columns(group.role)
     own = ~gap[group.rows]
     rows, seen, weights = group.rows[own], group.seen[own], group.weights[own]
     if not lost & sources(*columns) or seen.all() or not seen.any():
-        return 0.0, influence, 0.0
+        return Variable(0.0)
     columns += group.spec.columns("shadow")[1:]
     terms = sample.matrix(None, tuple(column.name for column in columns))[rows]
     kept = whitened(terms[:, [not lost & sources(column) for column in columns]], weights)
-    odds = LogitResponse(group.tilt[own], seen, weights, kept).odds(alpha)
+    odds = LogitResponse(group.tilt[own], seen, weights, kept).odds(float(alpha))
     predicted = LinearProjection(whitened(terms, weights), odds.mass).fitted(group.y[own, None])
-    load = np.full((1, 1), 1 / weights[~seen].sum())
-    found = augmented_sum(odds, LinearProjection(kept, odds.mass), predicted, load)
-    influence[rows] = found.influence[:, 0]
-    return found.total.item(), influence, found.slope.item()
+    missed = odds.gaps(predicted, Regression(kept), group.data.w[rows], alpha)
+    return Variable.estimated(missed.values[0], missed.influence) / weights[~seen].sum()
 
 
 def _distorting(

@@ -57,7 +57,7 @@ def imputations(
         if sample.sampling.clustered:
             predicted += _cluster_effects(again, predicted, unit_rank, factors, rng)
         y, uniform = sample.y.copy(), rng.random((sample.nobs, 2))[row_rank]
-        completed = again.outcome(alphas).values + _drawn_shifts(completion, fit, rng)
+        completed = again.at(alphas).outcome.values + _drawn_shifts(completion, fit, rng)
         for group, alpha in zip(again.groups, alphas, strict=True):
             for cell in np.unique(group.cell[~group.seen]):
                 rows, weights = group.rows[own := group.cell == cell], group.weights[own]
@@ -117,7 +117,9 @@ def _logit_alpha(completion: Completion, fit: Fit) -> float:
     weights, guess = completion.data.weights, LOG_ODDS["probit"] * fit.alphas[0].value
 
     def excess(alpha: float) -> float:
-        return np.average(completion.outcome([alpha]).values, None, weights) - fit.effects.values[0]
+        return (
+            np.average(completion.at([alpha]).outcome.values, None, weights) - fit.effects.values[0]
+        )
 
     ends = guess + np.array([-1, 1]) / completion.groups[0].sd
     return brentq(excess, *ends) if guess and excess(ends[0]) * excess(ends[1]) < 0 else guess

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from smcace.analyses.conventions import ResponseLogits
+from smcace.analyses.conventions import response_chances
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Mask, cross, residual_sd
+from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 from smcace.errors import NoRival
 from smcace.estimands.adjustment import AdjustedGap
-from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrument import Instrument, OverlapError
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
-from smcace.missing.variable import Completed
 
 
 class Rivals:
@@ -36,57 +36,57 @@ class Rivals:
         self._complete = self._data.complete if needs_treatment else self._data.seen
 
     @cached_property
-    def _mar(self) -> Linearised:
-        completion = self._default.completion
-        return self._estimand(completion.outcome([0.0] * len(completion.groups)))
+    def _mar(self) -> Variable:
+        return self._estimand.estimate(self._target, self._default.completion.at_random().outcome)
 
-    def _among_respondents(self, factors: Array) -> tuple[Estimand, Linearised]:
-        respondents = self._data.resampled(factors * self._default.completion.sampling_factors)
+    def complete_cases(self) -> Inference:
+        factors = self._complete * self._default.completion.sampling_factors
+        respondents = self._data.resampled(factors)
+        return self._among(respondents, respondents.sampling)
+
+    def weighted(self) -> Inference:
+        """Return the respondents' estimate, weighted by one over their chance of response."""
+        factors = self._complete * self._default.completion.sampling_factors
+        respondents = self._data.reweighted(factors / response_chances(self._data, self._complete))
+        return self._among(respondents, self._data.sampling)
+
+    def _among(self, respondents: ScaledSample, sampling: Sampling) -> Inference:
         estimands = (kind(respondents) for kind in self._default.kinds)
         try:
             estimand = next(own for own in estimands if self._target in own.names)
         except OverlapError:
             raise NoRival("no overlap") from None
-        estimates = estimand(Completed(respondents.y + respondents.centre)).take(self._target)
-        if np.isnan(estimates[self._target]):
+        estimate = estimand.estimate(self._target, Variable(respondents.y + respondents.centre))
+        if np.isnan(float(estimate)):
             raise NoRival("no first stage")
-        return estimand, estimates
-
-    def complete_cases(self) -> Inference:
-        return self._of_full_data(*self._among_respondents(self._complete * 1.0))
-
-    def weighted(self) -> Inference:
-        """Return the respondents' estimate, weighted by one over their chance of response."""
-        logits = ResponseLogits(self._data, self._complete)
-        estimand, own = self._among_respondents(self._complete / logits.chances)
-        influence = logits.influence(own.influence[:, 0])[:, None]
         df = estimand.degrees_of_freedom()[estimand.names.index(self._target)]
-        return Linearised(own.names, own.values, lambda: influence).inference(
-            self._data.sampling, df
+        return NamedEstimates([self._target], estimate).inference(sampling, df)
+
+    def filled(self, outcome: Variable) -> Inference:
+        """Return the estimate from an outcome that is filled in where it takes an assumption."""
+        estimate = self._estimand.estimate(
+            self._target, self._default.completion.for_everyone(outcome)
+        )
+        return NamedEstimates([self._target], estimate).inference(
+            self._data.sampling, self._full_df
         )
 
-    def filled(self, outcome: Completed) -> Inference:
-        """Return the estimate from an outcome that is filled in where it takes an assumption."""
-        completion = self._default.completion
-        estimates = self._estimand(completion.for_everyone(outcome))
-        return self._of_full_data(self._estimand, estimates, completion.sampling_factors)
-
-    def _of_full_data(
-        self, estimand: Estimand, estimates: Linearised, stand_ins: Array | float = 1.0
-    ) -> Inference:
-        df = estimand.degrees_of_freedom(stand_ins)[estimand.names.index(self._target)]
-        return estimates.take(self._target).inference(estimand.data.sampling, df)
+    @cached_property
+    def _full_df(self) -> float:
+        """The degrees of freedom if no outcome were missing."""
+        df = self._estimand.degrees_of_freedom(self._default.completion.sampling_factors)
+        return df[self._estimand.names.index(self._target)]
 
     def shifted(self, deltas: Array | float) -> Inference:
         """Return the pattern mixture in which each nonrespondent lies its delta above MAR."""
-        estimates = self._mar + self._estimand(self._default.completion.shift(deltas))
-        return self._default.inference(estimates.take(self._target))
+        shift = self._estimand.estimate(self._target, self._default.completion.shift(deltas))
+        return self._default.inference(NamedEstimates([self._target], self._mar + shift))
 
     def extreme(self, where_raised: float, elsewhere: float) -> Inference:
         """Fill in one value where an outcome raises the estimate, and another elsewhere."""
         data = self._data
         fill = np.where(self._estimand.row_loadings(self._target) > 0, where_raised, elsewhere)
-        return self.filled(Completed(np.where(data.seen, data.y + data.centre, fill)))
+        return self.filled(Variable(np.where(data.seen, data.y + data.centre, fill)))
 
 
 def regression_on_treatment(completion: Completion, rows: Mask) -> Inference:
@@ -98,7 +98,7 @@ def regression_on_treatment(completion: Completion, rows: Mask) -> Inference:
 def adjusted_gap(data: ScaledSample, adjusters: Array, groups: Array, outcome: Array) -> Inference:
     """Return the coefficient of a 0/1 column in a regression with some adjusters."""
     gap = AdjustedGap(data, adjusters, groups)
-    return _effect(*gap.of(outcome), gap.loadings, gap.leverage, data)
+    return _effect(gap.of(outcome), gap.loadings, gap.leverage, data)
 
 
 def require_treatments(data: ScaledSample) -> None:
@@ -114,9 +114,7 @@ def latent_ignorability(completion: Completion) -> Inference:
         data = data.resampled(completion.sampling_factors)
     x, d = data.baseline, data.labels["treatment"]
     instrument = data.shared(Instrument).along(x)
-    takers = instrument.total(d)[0]
-    complier_x = instrument.total(x.T * d)[:, 0] / takers
-    slopes, influence = np.zeros(x.shape[1]), np.zeros(len(x))
+    slopes = []
     for treated, sign in enumerate((-1, 1)):
         rows = data.seen & (d == treated)
         system = cross(instrument.values, data.weights * rows, x)
@@ -124,21 +122,21 @@ def latent_ignorability(completion: Completion) -> Inference:
             raise NoRival("complier rate")
         if np.linalg.cond(system) > 1e9:
             raise NoRival("silent level")
-        own = np.linalg.solve(system, instrument.total(rows * data.y))
-        lever = np.linalg.solve(system.T, complier_x)
-        slopes += sign * own
-        influence += sign * instrument.influence(rows * (data.y - x @ own)) @ lever
-    effect = complier_x @ slopes
-    influence += instrument.influence(d * (x @ slopes - effect))[:, 0] / takers
+        inverse = np.linalg.inv(system)
+        solution = inverse @ instrument.total(rows * data.y)
+        # The equations are zero at their solution, which they give its derivative.
+        slopes.append(
+            solution + inverse @ instrument.sums(Variable(rows * (data.y - x @ solution)))
+        )
+    effects = x @ (slopes[1] - slopes[0])
+    effect = instrument.sums(effects * d)[0] / instrument.sums(Variable(d))[0]
     loadings = data.weights * data.seen * instrument.values[:, 0]
-    return _effect(effect, influence, loadings, instrument.leverage, data)
+    return _effect(effect, loadings, instrument.leverage, data)
 
 
-def _effect(
-    value: float, influence: Array, loadings: Array, leverage: Leverage, data: ScaledSample
-) -> Inference:
-    effect = Linearised(["effect"], np.array([value]), lambda: influence[:, None])
-    return effect.inference(data.sampling, leverage.degrees_of_freedom(loadings[:, None]))
+def _effect(effect: Variable, loadings: Array, leverage: Leverage, data: ScaledSample) -> Inference:
+    df = leverage.degrees_of_freedom(loadings[:, None])
+    return NamedEstimates(["effect"], effect).inference(data.sampling, df)
 
 
 def checked_shifts(delta: Any, data: ScaledSample) -> Array:

@@ -117,11 +117,8 @@ class Shifts:
         )
         self._sampling, self._weights = default.data.sampling, default.data.weights
         self._members = [completion.unknown & (sides == k) for k in (0, 1)]
-        outcomes = (
-            completion.outcome([0.0] * len(completion.groups)),
-            *map(completion.linear_shift, self._members),
-        )
-        parts = [self._estimand(outcome).take(target) for outcome in outcomes]
+        outcomes = completion.at_random().outcome, *map(completion.linear_shift, self._members)
+        parts = [self._estimand.estimate(target, outcome) for outcome in outcomes]
         # The estimate and its influence are linear in the two shifts.
         self._values = np.concatenate([part.values for part in parts])
         self._totals = self._sampling.totals(beside(*(part.influence for part in parts)))
@@ -222,7 +219,7 @@ class Shifts:
         if not (most and any(((risks < 0) | (risks > most)).any() for risks in moved)):
             factors = np.r_[1, shifts]
             return self._values @ factors, lambda: self._se(self._totals @ factors)
-        part = self._estimand(self._completion.shift(shifts @ self._members)).take(self._target)
+        part = self._estimand.estimate(self._target, self._completion.shift(shifts @ self._members))
 
         def se() -> float:
             return self._se(self._totals[:, 0] + self._sampling.totals(part.influence)[:, 0])

@@ -12,7 +12,7 @@ from smcace.core.linalg import Array, Index
 from smcace.errors import DataError, IdentificationError
 from smcace.estimands.compliers import SubgroupCACEs
 from smcace.estimators.allowance import allowed_like
-from smcace.estimators.completed import CompletedOutcomes, completed_outcomes
+from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, at_fitted_alphas
 from smcace.inference.estimates import Inference, critical_value
 from smcace.inputs.frames import listing
@@ -38,7 +38,7 @@ def subgroup_effects(
         )
     names = [f"{title}[{k}]" for k in labels]
     data = replace(completion.data, labels=completion.data.labels | {"subgroup": codes})
-    by_level = completed_outcomes(completion.on(data), [partial(SubgroupCACEs, names)])
+    by_level = CompletedOutcomes(completion.on(data), [partial(SubgroupCACEs, names)])
     estimand = cast(SubgroupCACEs, by_level.estimands[0])
     z = np.array([first_stage_z(estimand, codes == k) for k in range(len(labels))])
     # A first stage that is negative by chance gets the caution on weak ones.

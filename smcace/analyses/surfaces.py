@@ -10,18 +10,18 @@ import numpy as np
 from smcace.core.batches import BATCH, suits_batches
 from smcace.core.linalg import Array
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrumented import Instrumented
 from smcace.estimators.completed import CompletedOutcomes
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.likelihood.maximum import Maximum, held_at
 from smcace.likelihood.profile import Path
 from smcace.likelihood.strata import Strata
 from smcace.missing.batched import parts_along
-from smcace.missing.completion import Completion
-from smcace.missing.variable import Completed
+from smcace.missing.completion import Complete, Completion
 
 
 class Points(NamedTuple):
@@ -45,8 +45,8 @@ class CompletedSurface:
         self,
         default: CompletedOutcomes,
         target: str,
-        base: Completed,
-        part: Callable[[int, float], Completed],
+        base: Variable,
+        part: Callable[[int, float], Variable],
         completion: Completion | None = None,
     ) -> None:
         self._completion = completion
@@ -59,9 +59,9 @@ class CompletedSurface:
 
     def _solve(self, k: int, value: float) -> tuple[float, Array]:
         """Return a group's part of the estimate, and of each sampling unit's influence."""
-        outcome = self._part(k, value) if k else self._part(k, value).plus(self._base)
-        part = self._estimand(outcome).take(self._target)
-        return part[self._target], self._estimand.data.sampling.totals(part.influence)[:, 0]
+        outcome = self._part(k, value) if k else self._part(k, value) + self._base
+        part = self._estimand.estimate(self._target, outcome)
+        return float(part), self._estimand.data.sampling.totals(part.influence)[:, 0]
 
     def _solve_together(self, k: int, alphas: list[float]) -> dict[float, tuple[float, Array]]:
         """Return the same for those of some alphas that a batch can solve."""
@@ -114,9 +114,9 @@ class CompletedSurface:
         return Points(estimate, np.sqrt(variance.clip(0)), self._df)
 
 
-class UptakeSurface:
+class RatioSurface:
     """
-    An estimate from completed outcomes and treatments, which are each group's ``parts(k, value)``.
+    An estimate from completed outcomes and treatments, which are each group's ``part(k, value)``.
 
     It is no sum over the groups, but follows from a few sums that are.
     """
@@ -126,11 +126,11 @@ class UptakeSurface:
         default: CompletedOutcomes,
         estimand: Instrumented,
         target: str,
-        base: Completed,
-        parts: Callable[[int, float], list[Completed]],
+        base: Variable,
+        part: Callable[[int, float], Complete],
     ) -> None:
         self._estimand, self._df = estimand, default.df(target)
-        self._base, self._parts = base, parts
+        self._base, self._part = base, part
         self._row = estimand.names.index(target)
         _require_defined(estimand, target)
         self._used = np.flatnonzero(estimand.combination[self._row])
@@ -138,14 +138,12 @@ class UptakeSurface:
 
     def _solve(self, k: int, value: float) -> tuple[Array, Array]:
         """Return a group's sums of y and of the regressors, and the units' influence on some."""
-        estimand, used, (y, *treatments) = self._estimand, self._used, self._parts(k, value)
-        variables = [y if k else y.plus(self._base), *estimand.regressors(treatments)]
-        sums = [(estimand.data.weights * own.values) @ estimand.loadings for own in variables]
-        influence = [
-            estimand.on_sums(own.values)[:, used] + own.influence(estimand.loadings[:, used])
-            for own in variables
-        ]
-        return np.array(sums).T, estimand.data.sampling.totals(np.hstack(influence))
+        estimand, part = self._estimand, self._part(k, value)
+        y = part.centred if k else part.centred + self._base
+        sums = [estimand.sums(variable) for variable in (y, *estimand.regressors(part.treatments))]
+        used = (variable[self._used].settled(len(y.values)).influence for variable in sums)
+        totals = np.hstack([estimand.data.sampling.totals(influence) for influence in used])
+        return np.array([variable.values for variable in sums]).T, totals
 
     def __call__(self, grids: Sequence[Array]) -> Points:
         sampling, results = self._estimand.data.sampling, np.empty((2, *map(len, grids)))
@@ -169,16 +167,19 @@ def _require_defined(estimand: Estimand, target: str) -> None:
         raise IdentificationError(f"{target} is undefined. Move some terms to controls=.")
 
 
-def uptake_surface(
+def alpha_surface(
     default: CompletedOutcomes,
     target: str,
-    base: Completed,
-    parts: Callable[[int, float], list[Completed]],
-) -> CompletedSurface | UptakeSurface:
-    """Return the surface of any estimate, if treatments are completed too."""
-    if isinstance(own := default.estimand_of(target).instrumented(target), Instrumented):
-        return UptakeSurface(default, own, target, base, parts)
-    return CompletedSurface(default, target, base, lambda k, value: parts(k, value)[0])
+    base: Variable,
+    part: Callable[[int, float], Complete],
+) -> CompletedSurface | RatioSurface:
+    """Return the surface of any estimate, from each group's ``part`` of the variables."""
+    completion = default.completion
+    if default.data.recorded is None:
+        return CompletedSurface(default, target, base, lambda *at: part(*at).centred, completion)
+    if isinstance(ratio := default.estimand_of(target).instrumented(target), Instrumented):
+        return RatioSurface(default, ratio, target, base, part)
+    return CompletedSurface(default, target, base, lambda *at: part(*at).centred)
 
 
 class LikelihoodSurface:
@@ -220,6 +221,8 @@ class LikelihoodSurface:
             value, slope, influence = layout.raw(theta)[j], layout.jacobian(theta)[[j]], np.zeros(1)
         if maximum.curvature.undetermined(slope)[0]:
             return np.nan, np.nan, np.nan
-        own = Linearised([""], np.array([value]), lambda: influence + maximum.influence(slope))
-        estimate = own.corrected(data.sampling, maximum.leverage(data.sampling))
+        variable = Variable.estimated(value, influence + maximum.influence(slope))
+        estimate = NamedEstimates([""], variable).corrected(
+            data.sampling, maximum.leverage(data.sampling)
+        )
         return value, estimate.bse[0], estimate.df[0]

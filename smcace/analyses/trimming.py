@@ -1,5 +1,6 @@
 """Trimming bounds on the effect among always-survivors, with their influence functions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.projection import LinearProjection
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable, total
 from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference, critical_value
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 
 # A fit holds its own bounds, and under monotonicity those without it, which may be NaN.
 OWN, ZHANG_RUBIN = ("lower", "upper"), ("Zhang-Rubin lower", "Zhang-Rubin upper")
@@ -29,12 +31,10 @@ class BoundsSpecification:
 
 
 class Bounds(NamedTuple):
-    """The bounds, their influence, the always-survivors' share, and survival by part and arm."""
+    """The two bounds, and the always-survivors' share."""
 
-    values: Array
-    influence: Array
+    limits: Variable
     always: float
-    survival: Array
 
 
 @dataclass(frozen=True)
@@ -56,40 +56,31 @@ class Trimming:
     balance: Array | float = 1.0
     apart: tuple[int, ...] = ()
 
-    def __call__(self, weights: Array) -> Bounds:
+    def __call__(self, weights: Variable) -> Bounds:
         """Average the parts' bounds over their always-survivors."""
-        share = weights / weights.sum()
-        sizes, (survival, on_survival) = np.bincount(self.part, share), self.survival(weights)
-        influence, mass_influence = np.zeros((len(share), 2)), np.zeros(len(share))
-        masses, values = np.zeros(len(sizes)), np.zeros((len(sizes), 2))
-        for k, (size, rates) in enumerate(zip(sizes, survival, strict=True)):
-            rows = np.flatnonzero(self.part == k)
-            on_rates = on_survival[:, rows]
+        survival, masses, bounds = self.survival(weights), [], []
+        sizes = np.bincount(self.part, weights.values)
+        overall = sizes @ np.array([[*map(float, rates)] for rates in survival])
+        for k, rates in enumerate(survival):
+            rows, values = np.flatnonzero(self.part == k), [*map(float, rates)]
+            # Without monotonicity, the bounds are widest where always-survivors are fewest.
+            always = rates[0] + rates[1] - 1
             if self.monotone:
-                whole = (rates if k in self.apart else sizes @ survival).argmin()
-                always, on_always = rates[whole], on_rates[whole]
-            else:
-                # The bounds are widest where always-survivors are fewest.
-                always, on_always = rates.sum() - 1, on_rates.sum(axis=0)
-            if min(always, *rates) < 1e-12:
+                always = rates[np.argmin(values if k in self.apart else overall)]
+            if min(float(always), *values) < 1e-12:
                 continue
-            kept = always / rates
-            on_kept = (on_always - kept[:, None] * on_rates) / rates[:, None]
             # Where chance reverses the direction, there is nothing to trim.
-            on_kept[kept > 1] = 0
-            values[k], own = self._within(rows, weights, kept.clip(max=1), on_kept)
-            masses[k], influence[rows] = size * always, size * always * own
-            mass_influence[rows] = share[rows] * always + size * on_always
-        if (total := masses.sum()) < 1e-12:
+            kept = [(always / rate).clip(0, 1) for rate in rates]
+            masses.append(weights[rows].sum() * always)
+            bounds.append(self._within(rows, weights, kept) * masses[-1])
+        if not masses:
             raise IdentificationError(
                 "The two arms' survival rates add up to at most 1, so without monotonicity nobody "
                 "need be an always-survivor, and the data do not bound their effect."
             )
-        overall = masses @ values / total
-        influence += mass_influence[:, None] * (values[self.part] - overall)
-        return Bounds(overall, influence / total, total, survival)
+        return Bounds(total(bounds) / total(masses), float(total(masses)) / sizes.sum())
 
-    def inference(self, bounds: Linearised, weights: Array, sampling: Sampling) -> Inference:
+    def inference(self, bounds: NamedEstimates, weights: Array, sampling: Sampling) -> Inference:
         """Return bounds with their errors, under the leverage of a comparison of the arms."""
         arms = np.column_stack([~self.treated, self.treated]).astype(float)
         leverage = Leverage(sampling, LinearProjection(arms, weights))
@@ -99,43 +90,36 @@ class Trimming:
         cov = sampling.covariance(np.column_stack(influence))
         return Inference.of(bounds.names, bounds.values, cov, df[0])
 
-    def survival(self, weights: Array) -> tuple[Array, Array]:
-        """Return the rates by part and arm, and by arm each row's influence on its part's rate."""
-        arm = np.array([~self.treated, self.treated]) * weights * self.balance
-        totals = np.array([np.bincount(self.part, own) for own in arm])
-        if not totals.all():
-            raise IdentificationError("A group has rows in only one arm.")
-        arm /= totals[:, self.part]
-        rates = np.array([np.bincount(self.part, own * self.alive) for own in arm])
-        return rates.T, arm * (self.alive - rates[:, self.part])
+    def survival(self, weights: Variable) -> list[list[Variable]]:
+        """Return the rates of survival, by part and arm."""
+        mass, rates = weights * self.balance, []
+        for k in range(self.part.max() + 1):
+            arms = [np.flatnonzero((self.part == k) & (self.treated == d)) for d in (0, 1)]
+            if not all(mass.values[rows].any() for rows in arms):
+                raise IdentificationError("A group has rows in only one arm.")
+            rates.append([Variable(1.0 * self.alive[rows]).mean(mass[rows]) for rows in arms])
+        return rates
 
-    def _within(
-        self, rows: Index, weights: Array, kept: Array, on_kept: Array
-    ) -> tuple[Array, Array]:
-        """One part's bounds and their influence, if each arm keeps a share of its survivors."""
-        y, stands_for = self.y[rows], (weights * self.balance * self.stand_ins)[rows]
-        values, influence = np.zeros(2), np.zeros((len(rows), 2))
-        for d, sign in enumerate((-1, 1)):
-            mass = stands_for * (self.treated[rows] == d) * ~np.isnan(y)
-            if not mass.any():
+    def _within(self, rows: Index, weights: Variable, kept: Sequence[Variable]) -> Variable:
+        """Return one part's bounds, if each arm keeps a share of its survivors."""
+        stands_for, low, high = self.balance * self.stand_ins, [], []
+        for d in 0, 1:
+            seen = rows[(self.treated[rows] == d) & ~np.isnan(self.y[rows])]
+            y, mass = self.y[seen], weights[seen] * stands_for[seen]
+            if not mass.values.any():
                 raise IdentificationError("A group has no outcome in one arm.")
-            # The lower bound takes the treated's low end less the controls' high end.
-            for j, end in enumerate((1, -1)):
-                signed = end * sign * np.nan_to_num(y)
-                mean, own, slope = _low_mean(signed, mass / mass.sum(), kept[d])
-                values[j] += end * mean
-                influence[:, j] += end * (own + slope * on_kept[d])
-        return values, influence
+            low.append(_low_mean(y, mass, kept[d]))
+            high.append(-_low_mean(-y, mass, kept[d]))
+        return Variable.join(low[1] - high[0], high[1] - low[0])
 
 
-def _low_mean(y: Array, mass: Array, kept: float) -> tuple[float, Array, float]:
-    """The mean of the lowest share ``kept``, with ties split; its influence and slope in kept."""
-    rows = np.flatnonzero(mass)
+def _low_mean(y: Array, mass: Variable, kept: Variable) -> Variable:
+    """Return the mean of the lowest share ``kept``, with ties split."""
+    rows = np.flatnonzero(mass.values)
     rows = rows[np.argsort(y[rows])]
-    cut = y[rows[np.searchsorted(np.cumsum(mass[rows])[:-1], kept - 1e-12)]]
-    below = np.minimum(y - cut, 0) / kept
-    shortfall = mass @ below
-    return cut + shortfall, mass * (below - shortfall), -shortfall / kept
+    below = np.cumsum(mass.values[rows] / mass.values.sum())
+    cut = y[rows[np.searchsorted(below[:-1], float(kept) - 1e-12)]]
+    return cut + Variable(np.minimum(y - cut, 0)).mean(mass) / kept
 
 
 def imbens_manski(bounds: Inference, alpha: float) -> tuple[float, float]:

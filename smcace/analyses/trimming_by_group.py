@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from smcace.analyses.trimming import OWN, ZHANG_RUBIN, BoundsSpecification, Trimming
+from smcace.analyses.trimming import OWN, ZHANG_RUBIN, Bounds, BoundsSpecification, Trimming
 from smcace.core.linalg import Array, Index, Mask
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
 from smcace.findings import AlwaysSurvivors, Finding, Trimmed
 from smcace.inference.estimates import critical_value, standard_errors
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.frames import listing
 from smcace.inputs.pooling import Pooling, stand_alone
 from smcace.inputs.sample import Sample
@@ -60,30 +61,30 @@ def fit_bounds(sample: Sample, spec: BoundsSpecification, settings: Settings) ->
     trim, pooling = _pooled(sample, spec.monotone)
     gains, is_clear = _gains(trim, sample)
     trim = replace(trim, apart=tuple(np.flatnonzero(is_clear).tolist()))
-    bounds, names = trim(weights), OWN + ZHANG_RUBIN * spec.monotone
+    on_tape, names = Variable.weights(weights), OWN + ZHANG_RUBIN * spec.monotone
     free = replace(trim, part=np.zeros_like(group), monotone=False)
 
-    def estimates(weights: Array) -> tuple[Array, Array]:
-        values, influence = trim(weights)[:2]
+    def with_free(bounds: Bounds, weights: Variable) -> Variable:
         if not spec.monotone:
-            return values, influence
+            return bounds.limits
         try:
-            more, on_more = free(weights)[:2]
+            return Variable.join(bounds.limits, free(weights).limits)
         except IdentificationError:
-            more, on_more = np.full(2, np.nan), np.zeros_like(influence)
-        return np.r_[values, more], np.hstack([influence, on_more])
+            return Variable.join(bounds.limits, Variable(np.full(2, np.nan)))
 
     def refit(factors: Array) -> Array:
-        values = estimates(weights * factors)[0]
+        resampled = Variable(weights * factors)
+        values = with_free(trim(resampled), resampled).values
         return np.r_[values, values[:2]]
 
+    bounds = trim(on_tape)
     gain = float(np.average(gains, weights=np.bincount(trim.part, weights)))
     trimmed, clear = Trimmed(gain, int(spec.counts[:, 1].min())), gains[is_clear]
     findings = [AlwaysSurvivors(float(bounds.always)), trimmed, pooling]
     if spec.monotone and (clear > 0).any() and (clear < 0).any():
         findings.append(OpposedGroups(float(clear.max()), float(-clear.min())))
-    values, influence = estimates(weights)
-    effects = trim.inference(Linearised(names, values, lambda: influence), weights, sample.sampling)
+    estimates = NamedEstimates(names, with_free(bounds, on_tape))
+    effects = trim.inference(estimates, weights, sample.sampling)
     fit = Fit(settings, effects, (), tuple(findings), Parameters(effects.take(OWN)))
     return with_covariance(fit, refit, _without_labels(sample, trim))
 
@@ -121,10 +122,9 @@ def _pooled(sample: Sample, monotone: bool) -> tuple[Trimming, Pooling]:
 
 def _gains(trim: Trimming, sample: Sample) -> tuple[Array, Mask]:
     """Return each part's gain in survival, and whether it is clearly not zero."""
-    rates, influence = trim.survival(sample.weights)
-    gains, sampling = rates[:, 1] - rates[:, 0], sample.sampling
-    on_gains = (influence[1] - influence[0])[:, None] * np.eye(len(gains))[trim.part]
-    errors = standard_errors(sampling.covariance(on_gains))
+    survival, sampling = trim.survival(Variable.weights(sample.weights)), sample.sampling
+    by_part = Variable.join(*(treated - controls for controls, treated in survival))
+    gains, errors = by_part.values, standard_errors(sampling.covariance(by_part.influence))
     return gains, np.abs(gains) > critical_value(_CLEAR / len(gains), sampling.df) * errors + 1e-12
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from smcace.core.linalg import Array, pseudo_inverse
+from smcace.core.tape import Variable
 from smcace.core.threads import one_thread
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimators.fit import Fit
@@ -95,25 +96,28 @@ def _unrejected(
     group, stated = completion.groups[k].tilting, completion.stated[k]
     sampling = effects.data.sampling
 
-    def point(alpha: float, moments: Array, on_moments: Array) -> _Point:
-        itt, first_stage = (effects(own).take("ITT") for own in completion.parts(k, alpha))
-        influence = np.zeros((len(effects.data.y), len(moments)))
-        influence[group.reach] = on_moments
-        totals = sampling.totals(np.hstack([itt.influence, first_stage.influence, influence]))
-        return _Point(np.r_[itt.values, first_stage.values, moments], totals)
+    def point(alpha: float, moments: Variable | None = None) -> _Point:
+        part = completion.part(k, alpha)
+        estimates = [effects.estimate("ITT", v) for v in (part.centred, *part.treatments)]
+        if moments:
+            influence = np.zeros((len(effects.data.y), len(moments.values)))
+            influence[group.reach] = moments.influence
+            estimates.append(Variable.estimated(moments.values, influence))
+        totals = sampling.totals(np.hstack([estimate.influence for estimate in estimates]))
+        return _Point(np.concatenate([estimate.values for estimate in estimates]), totals)
 
     grid = group.search_grid(stated.sign) if stated.is_free else {}
     if not (grid and (evidence := best_evidence(group)).moments):
-        return [point(alpha, np.empty(0), np.empty(0)) for alpha in grid or [stated.value]]
+        return [point(alpha) for alpha in grid or [stated.value]]
     criterion = evidence.criterion(grid)
     alphas = criterion.grid
     if len(alphas) > 1:
         # A strong shadow variable accepts a range that the grid could step over.
         root = criterion.estimate()
-        se = np.sqrt(criterion.sampling.covariance(root.influence[:, None]).item())
+        se = np.sqrt(criterion.sampling.covariance(root.alpha.influence).item())
         if se < 2 * (alphas[1] - alphas[0]):
             around = np.linspace(-1, 1, 17) * max(4, 1.25 * np.sqrt(critical)) * se
-            near = np.add.outer(root.roots or [root.alpha], around)
+            near = np.add.outer(root.roots or root.alpha.values, around)
             alphas = np.union1d(alphas, near.clip(alphas[0], alphas[-1]))
     kept = [alpha for alpha in alphas.tolist() if criterion.statistic(alpha) <= critical]
-    return [point(alpha, *criterion.centred(alpha)) for alpha in kept]
+    return [point(alpha, criterion.centred(alpha)) for alpha in kept]

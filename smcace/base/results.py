@@ -236,7 +236,7 @@ class Results(Estimates):
         >>> res.mean.params.round(2).to_dict()
         {'mean': 0.99}
         """
-        self._fit = replace(self._stored_fit(), alpha_influence=None)
+        self._fit = replace(self._stored_fit(), alpha_influence=None, leading=None)
         self._take_model(self.model._without_data())
 
     def summary(self, alpha: float = 0.05) -> Summary:

@@ -9,16 +9,17 @@ import numpy as np
 
 from smcace.analyses.filling import checked_fills
 from smcace.analyses.grid import Axis, RiskAxis, Shift, Takers
-from smcace.analyses.surfaces import CompletedSurface, Points, uptake_surface
+from smcace.analyses.surfaces import CompletedSurface, Points, alpha_surface
 from smcace.base.model import Model
 from smcace.base.options import check_together
 from smcace.core.linalg import Array, residual_sd
 from smcace.core.links import LOG_ODDS
+from smcace.core.tape import Variable
 from smcace.core.threads import one_thread
 from smcace.errors import check_choice
 from smcace.estimators.allowance import with_allowance
-from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
-from smcace.estimators.fit import Fit
+from smcace.estimators.completed import CompletedOutcomes, Kind
+from smcace.estimators.fit import Fit, alpha_variables
 from smcace.inputs.coding import family_of
 from smcace.inputs.design import Design
 from smcace.inputs.response import pursued_counts, with_response_instrument
@@ -26,11 +27,9 @@ from smcace.inputs.sample import Sample, transform_name
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of, examined, prepared
 from smcace.missing.group import OddsDiagnostics, ResponseGroup
+from smcace.missing.planning import completion_of, examined, prepared
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification, checked_allowance
-from smcace.missing.uptake import UptakeCompletion
-from smcace.missing.variable import Completed
 from smcace.report.cautions import Caution, Limits, NotConverged, of_design
 from smcace.report.sensitivity import Fitted, Sensitivity, Setting
 from smcace.report.wording import data_notes, suggested_transform
@@ -84,7 +83,7 @@ class SelectionModel(Model[Specification]):
 
     @cached_property
     def _default(self) -> CompletedOutcomes:
-        return completed_outcomes(self._grouped(), self._estimands())
+        return CompletedOutcomes(self._grouped(), self._estimands())
 
     def _estimands(self) -> Sequence[Kind]:
         return self._ESTIMANDS
@@ -316,24 +315,23 @@ def _surface(
 ) -> Callable[[Sequence[Array]], Points]:
     """Return a target as a function of each group's alpha, delta or takers' log odds."""
     completion, sides = default.completion, by_side.data.labels["group"]
-    base = completion.centre
+    data = completion.data
+    base = Variable(np.full(len(data.y), data.centre))
     if scale == "delta":
-        base = completion.outcome([0.0] * len(completion.groups))
+        base = completion.at_random().outcome
     if direct_effect:
-        base = base.plus(Completed(-direct_effect * default.data.labels["assignment"]))
+        base -= direct_effect * data.labels["assignment"]
     if scale == "delta":
         return CompletedSurface(
             default, target, base, lambda k, by: completion.shift(by * (sides == k))
         )
-    if not isinstance(completion, UptakeCompletion):
-        return CompletedSurface(default, target, base, completion.part, completion)
     if scale == "takers":
-        taken = completion.data.treatments[completion.data.recorded, 0]
+        taken, alphas = data.treatments[data.recorded, 0], alpha_variables(held, on_held)
         unit = np.ptp(taken) if len(np.unique(taken)) == 2 else taken.std()
-        return uptake_surface(
-            default, target, base, lambda k, by: completion.parts(k, held[k], on_held, by / unit)
+        return alpha_surface(
+            default, target, base, lambda k, by: completion.part(k, alphas[k], by / unit)
         )
-    return uptake_surface(default, target, base, completion.parts)
+    return alpha_surface(default, target, base, completion.part)
 
 
 def one_group(

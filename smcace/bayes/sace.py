@@ -16,10 +16,11 @@ from smcace.bayes.sace_sampler import Sampler, climb, rivals
 from smcace.bayes.sace_specification import SACESpecification, scaled, specify
 from smcace.core.logistic import fitted_probabilities
 from smcace.core.parallel import run_tasks
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError, warn
 from smcace.inference.bootstrap import Seed, draw_seed
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.gaps import refuse_gaps
 from smcace.inputs.reading import read_frame
@@ -257,8 +258,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         group = np.zeros(sample.nobs, np.intp)
         trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
         try:
-            bounds = trim(weights := data.labels["balancing"])
+            bounds = trim(Variable.weights(weights := data.labels["balancing"]))
         except IdentificationError:
             return None
-        linearised = Linearised(OWN, bounds.values, lambda: bounds.influence)
-        return trim.inference(linearised, weights, sample.sampling)
+        return trim.inference(NamedEstimates(OWN, bounds.limits), weights, sample.sampling)

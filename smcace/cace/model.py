@@ -17,7 +17,7 @@ from smcace.cace.specification import check_first_stage, no_comparison, specify
 from smcace.core.linalg import Array
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, IdentificationError, check_choice, warn
-from smcace.estimands.compliers import ComplierEffects, EffectModifiers, UptakeEffects
+from smcace.estimands.compliers import ComplierEffects, EffectModifiers
 from smcace.estimands.instrument import OverlapError
 from smcace.estimators.by_cell import by_class
 from smcace.estimators.completed import Kind
@@ -338,7 +338,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         if not self._spec.has("outcome"):
             # Without terms, CACE(x) is the CACE.
             others.remove(EffectModifiers)
-        return UptakeEffects if self._spec.unrecorded else first, *others
+        return first, *others
 
     def _grouped(self) -> Completion:
         if self._spec.response_by == "treatment" or self._spec.unrecorded:

@@ -18,8 +18,8 @@ from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.inference.estimates import Inference
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of, prepared
 from smcace.missing.grouping import by_cell, with_intercepts
+from smcace.missing.planning import completion_of, prepared
 from smcace.report import cace as report
 from smcace.report import cace_cautions as cautions
 from smcace.report.cautions import Caution, Limits, overlap, unreliable

@@ -18,6 +18,7 @@ from smcace.core.linalg import (
     sums_of_squares,
     take_rows,
 )
+from smcace.core.tape import Variable
 from smcace.core.whitening import COLLINEAR
 from smcace.errors import IdentificationError
 
@@ -116,39 +117,17 @@ class FixedEffects:
         return own.take(level) * (self.mass > 0) + totals[masses == 0].sum() / masses.sum()
 
     @cached_property
-    def _shares(self) -> list[tuple[Array, Array, Array]]:
-        """By factor: a row's share of its level, their sum of squares, and the variance kept."""
-        found = []
-        for level, own in zip(self.levels, self.masses, strict=True):
-            share = self.mass / own[level].clip(1e-300)
-            squares = np.bincount(level, share**2)[level]
-            found.append((share, squares, 1 - 2 * share + squares))
-        return found
-
-    @cached_property
-    def _powers(self) -> list[float]:
-        return overlap_powers(self.levels, self.mass)
-
-    @cached_property
     def studentising(self) -> Array:
         """What gives a residual its error's variance; 0 for a row that a level fits exactly."""
-        pairs = zip(self._shares, self._powers, strict=True)
-        each = ((kept > 1e-9) * kept.clip(0) ** power for (_, _, kept), power in pairs)
-        kept = np.prod([self.mass > 0, *each], axis=0)
-        return np.divide(1, np.sqrt(kept.clip(0)), out=np.zeros(len(kept)), where=kept > 1e-9)
+        return self.studentising_at(Variable(self.mass)).values
 
-    def on_studentising(self, load: Array) -> Array:
-        """Return the rows' influence on ``sum(load * studentising)``, by way of their mass."""
-        total = np.zeros(load.shape)
-        factors = zip(self.levels, self._shares, self._powers, strict=True)
-        for level, (share, squares, kept), power in factors:
-            own = load.T * (power * self.studentising / kept.clip(1e-9))
-            whole, shared = (
-                np.array([np.bincount(level, column)[level] for column in part])
-                for part in (own, own * share)
-            )
-            total += (share * (own - shared - (share - squares) * whole)).T
-        return total
+    def studentising_at(self, mass: Variable) -> Variable:
+        """Return the same, given the variable whose values are the mass."""
+        kept = Variable(1.0 * (self.mass > 0))
+        for level, power in zip(self.levels, overlap_powers(self.levels, self.mass), strict=True):
+            share = mass * mass.level_totals(level).power(-1)
+            kept *= (1 - 2 * share + (share * share).level_totals(level)).power(power, 1e-9)
+        return kept.power(-0.5, 1e-9)
 
 
 def overlap_powers(levels: Levels, mass: Array) -> list[float]:

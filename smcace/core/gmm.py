@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, special
 
-from smcace.core.augmented import AugmentedSum, gaps
-from smcace.core.linalg import Array, beside, polynomial_at, pseudo_inverse
+from smcace.core.linalg import Array, Index, beside, polynomial_at, pseudo_inverse
 from smcace.core.odds import NoOverlapError, Odds, Response
-from smcace.core.projection import Basis, Projection
+from smcace.core.projection import Regression
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 
 # The search moves in log odds per residual SD.
 STEP, REACH = 0.25, 3.0
@@ -56,20 +56,15 @@ def _centred(terms: Array, weights: Array) -> Array:
     return terms - weights[:, None] * (terms.sum(axis=0) / weights.sum())
 
 
-def _variance(terms: Array, weights: Array, sampling: Sampling) -> Array:
-    """The covariance of a sum of weighted terms whose mean need not be zero."""
-    return sampling.covariance(_centred(terms, weights))
-
-
-def strength(y: Array, h: Array, others: Projection, mass: Array, sampling: Sampling) -> float:
+def strength(y: Array, h: Array, others: Regression, mass: Array, sampling: Sampling) -> float:
     """Return the robust F of the shadow terms h for y given the others; ``mass`` is ``w R``."""
-    both = beside(y, h)
-    rest = both - others.fitted(both)
+    rest = others.residuals(Variable(beside(y, h).T), Variable(mass)).values.T
     terms = (mass * rest[:, 0])[:, None] * rest[:, 1:]
     total = terms.sum(axis=0)
     if np.abs(total).max() < 1e-10 * mass.sum():
         return 0.0
-    return float(total @ pseudo_inverse(_variance(terms, mass, sampling)) @ total) / h.shape[1]
+    variance = sampling.covariance(_centred(terms, mass))
+    return float(total @ pseudo_inverse(variance) @ total) / h.shape[1]
 
 
 @dataclass(frozen=True)
@@ -81,41 +76,58 @@ class Minimum:
     there are moments. ``roots`` lists the solutions when there is one moment.
     """
 
-    alpha: float
-    influence: Array
+    alpha: Variable
     statistic: float
     on_edge: bool
     roots: tuple[float, ...]
 
 
-class ShadowMoments:
-    """The sums ``sum(w rho (h - P[h]))``. ``weights`` and ``sampling`` go with their influence."""
+class Moments:
+    """
+    Sums that are zero at the true alpha, one for each of ``count`` terms.
 
-    def __init__(self, basis: Basis, h: Array, weights: Array, sampling: Sampling) -> None:
-        self.basis, self.h, self.weights, self.sampling = basis, h, weights, sampling
+    Their influence concerns the rows in ``reach``, which have these weights and this sampling.
+    """
 
-    def total(self, odds: Odds) -> Array:
-        return (odds.weights * odds.rho) @ (self.h - self.basis(odds.mass).fitted(self.h))
+    reach: Index | slice = slice(None)
+
+    def __init__(self, count: int, weights: Array, sampling: Sampling) -> None:
+        self.count, self.weights, self.sampling = count, weights, sampling
+
+    def at(self, odds: Odds, alpha: Variable) -> Variable:
+        """Return the sums at some odds, whose alpha is this variable."""
+        raise NotImplementedError
 
     def totals(self, grid: Sequence[Odds]) -> Array:
-        """Return a row of totals for each of several odds."""
-        return np.array([self.total(odds) for odds in grid])
+        """Return a row of the sums' values for each of several odds."""
+        return np.array([self.at(odds, Variable(odds.alpha)).values.ravel() for odds in grid])
 
-    def linearised(self, odds: Odds) -> AugmentedSum:
-        return gaps(odds, self.basis(odds.mass), self.h)
+
+class ShadowMoments(Moments):
+    """By how much the odds miss the nonrespondents' shadow terms h, given a regression."""
+
+    def __init__(
+        self, regression: Regression, h: Array, weights: Array, sampling: Sampling
+    ) -> None:
+        super().__init__(h.shape[1], weights, sampling)
+        self._regression, self._h = regression, h
+
+    def at(self, odds: Odds, alpha: Variable) -> Variable:
+        weights = Variable.weights(self.weights) if alpha.is_estimated else Variable(self.weights)
+        return odds.gaps(self._h, self._regression, weights, alpha)
 
 
 class BalanceMoments(ShadowMoments):
-    """The same when P regresses on the odds' own terms, so that it cancels if they are exact."""
+    """The same when it regresses on the odds' own terms, so that it cancels if they are exact."""
 
     @cached_property
     def _weighted(self) -> Array:
-        return (self.h.T * self.weights).T
+        return (self._h.T * self.weights).T
 
     def totals(self, grid: Sequence[Odds]) -> Array:
-        absent = ~grid[0].seen @ self._weighted
+        absent, general = ~grid[0].seen @ self._weighted, super().totals
         return np.array(
-            [o.values @ self._weighted - absent if o.exact else self.total(o) for o in grid]
+            [o.values @ self._weighted - absent if o.exact else general([o])[0] for o in grid]
         )
 
 
@@ -123,10 +135,10 @@ class MomentCriterion:
     """The moments as a function of alpha, over a grid and between its points."""
 
     def __init__(
-        self, odds: Callable[..., Odds], moments: ShadowMoments, grid: dict[float, Odds]
+        self, odds: Callable[..., Odds], moments: Moments, grid: dict[float, Odds]
     ) -> None:
         self._off_grid, self._moments, self._odds = odds, moments, grid
-        self.grid, self.count = np.array(list(grid)), moments.h.shape[1]
+        self.grid, self.count = np.array(list(grid)), moments.count
         self.sampling = moments.sampling
         # Whether the root is simply the alpha at which the odds balance one more term.
         self.is_one_balance = isinstance(moments, BalanceMoments) and self.count == 1
@@ -138,21 +150,28 @@ class MomentCriterion:
         """Return the moments alone."""
         return self._moments.totals([self.odds(alpha)])[0]
 
-    def linearised(self, alpha: float) -> tuple[AugmentedSum, Array]:
-        """Return the moments with their influence function, and their inverse covariance."""
-        moments = self._moments.linearised(self.odds(alpha))
-        variance = _variance(moments.influence, self._moments.weights, self.sampling)
-        return moments, pseudo_inverse(variance)
+    def _at(self, alpha: float) -> Variable:
+        return self._moments.at(self.odds(alpha), Variable.free(alpha))
 
-    def centred(self, alpha: float) -> tuple[Array, Array]:
-        """Return the moments, and their influence function less its mean."""
-        moments = self._moments.linearised(self.odds(alpha))
-        return moments.total, _centred(moments.influence, self._moments.weights)
+    def _centred(self, moments: Variable) -> Array:
+        """Return the influence of moments whose mean need not be zero."""
+        return _centred(moments.influence[self._moments.reach], self._moments.weights)
+
+    def _precision(self, moments: Variable) -> Array:
+        return pseudo_inverse(self.sampling.covariance(self._centred(moments)))
+
+    def centred(self, alpha: float) -> Variable:
+        """Return the moments, with their influence less its mean."""
+        moments = self._at(alpha)
+        return Variable.estimated(moments.values.ravel(), self._centred(moments))
 
     def statistic(self, alpha: float) -> float:
         """Return S, which at the true alpha is chi-square however weak the shadow variable."""
-        moments, precision = self.linearised(alpha)
-        return float(moments.total @ precision @ moments.total)
+        return self._statistic(self._at(alpha))
+
+    def _statistic(self, moments: Variable) -> float:
+        totals = moments.values.ravel()
+        return float(totals @ self._precision(moments) @ totals)
 
     def critical(self, level: float = 0.95) -> float:
         return float(special.chdtri(self.count, 1 - level))
@@ -180,19 +199,19 @@ class MomentCriterion:
             roots = tuple(map(self._root_after, crossings))
             weight = np.ones((1, 1))
         else:
-            weight = self.linearised(self.grid[np.abs(self.grid).argmin()])[1]
-            weight = self.linearised(self._minimiser(weight))[1]
+            weight = self._precision(self._at(self.grid[np.abs(self.grid).argmin()]))
+            weight = self._precision(self._at(self._minimiser(weight)))
         # Exact roots tie; the one nearest to missing at random stands for them all.
         alpha = min(roots, key=abs) if roots else self._minimiser(weight)
-        moments, precision = self.linearised(alpha)
-        slope = moments.slope if roots or self.count > 1 else self._signed(alpha, moments)
+        moments = self._at(alpha)
+        slope = moments.slope[:, 0] if roots or self.count > 1 else self._signed(alpha, moments)
         lever = weight @ slope
-        influence = -moments.influence @ lever / max(float(slope @ lever), 1e-100)
+        lever /= -max(float(slope @ lever), 1e-100)
+        estimate = Variable.estimated(alpha, (moments.influence @ lever)[self._moments.reach])
         on_edge = alpha in (self.grid[0], self.grid[-1])
-        statistic = float(moments.total @ precision @ moments.total)
-        return Minimum(float(alpha), influence, statistic, on_edge, roots)
+        return Minimum(estimate, self._statistic(moments), on_edge, roots)
 
-    def _signed(self, alpha: float, moments: AugmentedSum) -> Array:
+    def _signed(self, alpha: float, moments: Variable) -> Array:
         """
         Return the slope of a single moment where it comes closest to a root.
 
@@ -201,10 +220,11 @@ class MomentCriterion:
         """
         below, above = np.flatnonzero(self.grid < alpha), np.flatnonzero(self.grid > alpha)
         side = below[-1:] if alpha > 0 else above[:1]
+        totals, slope = moments.values.ravel(), moments.slope[:, 0]
         if not len(side):
-            return moments.slope
-        least = 1e-6 * (self._totals[side[0]] - moments.total) / (self.grid[side[0]] - alpha)
-        return np.where(np.abs(moments.slope) > np.abs(least), moments.slope, least)
+            return slope
+        least = 1e-6 * (self._totals[side[0]] - totals) / (self.grid[side[0]] - alpha)
+        return np.where(np.abs(slope) > np.abs(least), slope, least)
 
     @cached_property
     def _totals(self) -> Array:
@@ -231,8 +251,8 @@ class MomentCriterion:
         best = int(np.einsum("gi,ij,gj->g", self._totals, weight, self._totals).argmin())
 
         def descent(alpha: float) -> float:
-            moments = self._moments.linearised(self.odds(alpha))
-            return float(-moments.slope @ weight @ moments.total)
+            moments = self._at(alpha)
+            return float(-moments.slope[:, 0] @ weight @ moments.values.ravel())
 
         # A root of the slope is found to full precision, where a minimum is not.
         falling = descent(self.grid[best])

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from smcace.core.linalg import Array, Index, Mask, effective_size
 from smcace.core.odds import NoOverlapError, Odds, Response
-from smcace.core.projection import LinearProjection, Projection
+from smcace.core.projection import LinearProjection, Regression
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 
 # A covariate with no more values than this defines strata, and is not smoothed.
@@ -110,32 +111,26 @@ class Smoother:
         return float(np.average(nearby < np.exp(-4.5), weights=weights[~seen]))
 
 
-def _reciprocal(values: Array) -> Array:
-    """Zero where there is no mass, which is only where nothing is missing."""
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > _VANISHING**2.5)
+def _reciprocal(totals: Variable) -> Variable:
+    return totals.power(-1, _VANISHING**2.5)
 
 
-class KernelProjection:
+class KernelRegression(Regression):
     """A linear fit plus local means of its residuals, so that trends cause no smoothing bias."""
 
-    def __init__(self, smoother: Smoother, linear: LinearProjection) -> None:
-        self._smooth, self._linear, mass = smoother, linear, linear.mass
-        self._mass, self._scale = mass[:, None], _reciprocal(smoother(mass))[:, None]
+    def __init__(self, design: Array, smoother: Smoother) -> None:
+        super().__init__(design)
+        self._smooth = smoother
 
-    def fitted(self, target: Array) -> Array:
-        trend = self._linear.fitted(target)
-        return trend + self._scale * self._smooth(self._mass * (target - trend))
-
-    def weight_derivative(self, load: Array, target: Array, fitted: Array) -> Array:
-        trend, scaled = self._linear.fitted(target), load * self._scale
-        spread = self._smooth(scaled)
-        local = (target - trend) * spread - self._smooth(scaled * (fitted - trend))
-        return local + self._linear.weight_derivative(load - self._mass * spread, target, trend)
+    def fitted(self, linear: LinearProjection, target: Variable, mass: Variable) -> Variable:
+        trend = super().fitted(linear, target, mass)
+        local = ((target - trend) * mass).smoothed(self._smooth)
+        return trend + local * _reciprocal(mass.smoothed(self._smooth))
 
 
-def smoothed(linear: LinearProjection, smoother: Smoother | None) -> Projection:
+def regression_on(design: Array, smoother: Smoother | None) -> Regression:
     """Return least squares, with local means of the residuals if there is a kernel."""
-    return KernelProjection(smoother, linear) if smoother else linear
+    return KernelRegression(design, smoother) if smoother else Regression(design)
 
 
 class KernelResponse(Response):
@@ -148,19 +143,16 @@ class KernelResponse(Response):
         self._absent = smoother(weights * ~seen)
 
     def odds(self, alpha: float, near: Sequence[Odds] = ()) -> Odds:
-        index = np.where(self.seen, -alpha * self.tilt, -np.inf)
-        tilted = np.exp(np.maximum(index - index.max(), -200)) * self.seen
-        scale = _reciprocal(self._smooth(self.weights * tilted))
-        values = tilted * scale * self._absent
+        values = self._odds(Variable(self.weights), Variable(alpha)).values
+        return Odds(alpha, values, self.seen, self.weights, self._odds)
 
-        def weight_derivative(target: Array) -> tuple[Array, Array]:
-            massed = (self.weights * values)[:, None] * target
-            above = self._smooth((self.weights * tilted * scale)[:, None] * target)
-            below = tilted[:, None] * self._smooth(scale[:, None] * massed)
-            slope = self.tilt @ (self.weights[:, None] * below - massed)
-            return ~self.seen[:, None] * above - below, slope
-
-        return Odds(alpha, values, self.seen, self.weights, weight_derivative)
+    def _odds(self, weights: Variable, alpha: Variable) -> Variable:
+        index = alpha * -self.tilt
+        tilted = (index - index.values[self.seen].max()).clip(-200, 1).exp() * self.seen
+        absent = Variable.moving_as(
+            self._absent, lambda: (weights * ~self.seen).smoothed(self._smooth)
+        )
+        return tilted * _reciprocal((weights * tilted).smoothed(self._smooth)) * absent
 
 
 def kernel_terms(

@@ -74,7 +74,7 @@ class Leverage:
 
     def corrected_columns(self, residuals: Array) -> Array:
         """Return the same for several columns of residuals."""
-        if self._sampling.clustered or self._levels:
+        if residuals.ndim == 2 and (self._sampling.clustered or self._levels):
             return beside(*map(self.corrected, residuals.T))
         return self.corrected(residuals.T).T
 

@@ -6,6 +6,8 @@ from scipy.special import expit, logit
 from smcace.core.linalg import Array, gram
 from smcace.core.links import LOGIT
 from smcace.core.newton import maximize
+from smcace.core.projection import LinearProjection
+from smcace.core.tape import Variable
 
 
 def fitted_probabilities(design: Array, event: Array, weights: Array) -> Array:
@@ -25,3 +27,16 @@ def fitted_probabilities(design: Array, event: Array, weights: Array) -> Array:
 
     start = np.r_[logit(mean), np.zeros(design.shape[1] - 1)]
     return expit(design @ maximize(objective, start, maxiter=2000).theta)
+
+
+def fitted_chances(design: Array, event: Array, weights: Variable) -> Variable:
+    """Return the `fitted_probabilities` on the tape."""
+    chances = fitted_probabilities(design, event, weights.values)
+
+    def newton_step() -> Variable:
+        variances = chances * (1 - chances)
+        inverse = LinearProjection(design, weights.values * variances).inverse
+        scores = (weights * (event - chances)) @ design
+        return (design @ (inverse @ scores)) * variances
+
+    return Variable.moving_as(chances, newton_step)

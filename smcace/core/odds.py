@@ -18,15 +18,17 @@ from smcace.core.linalg import (
     Array,
     Mask,
     beside,
-    cross,
     effective_size,
     gram,
     polynomial_at,
     positions,
+    products_with,
     pseudo_inverse,
     take_rows,
     times,
 )
+from smcace.core.projection import Regression
+from smcace.core.tape import Variable, total
 from smcace.errors import IdentificationError
 
 # The penalty is zero until the terms spread the log odds over this SD, and then quadratic.
@@ -38,18 +40,17 @@ class Odds:
     """
     Calibrated odds at one alpha; ``values`` is zero for nonrespondents.
 
-    ``weight_derivative(t)`` differentiates ``sum(w * o * t)`` through o alone. It returns the
-    derivatives in each row's weight, and in alpha. Odds that concern a difference between two sets
-    of rows have its ``signs``. Logit odds that meet no penalty balance their terms, and are
-    ``exact``. Their ``slopes`` are those of the log odds of response, on the whitened terms.
-    Odds that are those of a single ``logit`` have that model.
+    ``formula`` gives them again as a function of the rows' weights and of alpha. Odds that concern
+    a difference between two sets of rows have its ``signs``. Logit odds that meet no penalty
+    balance their terms, and are ``exact``. Their ``slopes`` are those of the log odds of response,
+    on the whitened terms. Odds that are those of a single ``logit`` have that model.
     """
 
     alpha: float
     values: Array
     seen: Mask
     weights: Array
-    weight_derivative: Callable[[Array], tuple[Array, Array]]
+    formula: Callable[[Variable, Variable], Variable]
     signs: Array | float = 1.0
     exact: bool = False
     slopes: Array | None = None
@@ -67,6 +68,37 @@ class Odds:
     def ess(self) -> float:
         """How many respondents, in effect, stand in for the nonrespondents."""
         return effective_size(self.mass * self.signs)
+
+    def on_tape(self, weights: Variable, alpha: Variable | None = None) -> Variable:
+        """Return the odds, given the variables at whose values they were calibrated."""
+        alpha = alpha or Variable(self.alpha)
+        if weights.is_estimated or alpha.is_estimated:
+            return self.formula(weights, alpha)
+        return Variable(self.values)
+
+    def with_offset(self, weights: Variable, alpha: Variable | None, offset: Variable) -> Variable:
+        """Return the same if a part of the log odds of response is another variable."""
+        # A larger offset lowers a respondent's share of the odds, as a smaller weight would.
+        factors = ((offset.values - offset) * self.seen).exp()
+        return self.on_tape(weights * factors, alpha) * factors
+
+    def gaps(
+        self, targets: Array, regression: Regression, weights: Variable, alpha: Variable
+    ) -> Variable:
+        """
+        Return by how much the odds miss the nonrespondents' total of each column.
+
+        These are ``sum(w (o - (1 - R)) (target - P))``, where P has the weights ``w o``.
+        """
+        stacked = Variable(targets.T)
+        is_balanced = type(regression) is Regression and self.exact
+        if self.logit and is_balanced and regression.design is self.logit.u:
+            # The odds balance just P's terms, so neither their slopes nor P's move the sums.
+            odds = ((self.alpha - alpha) * self.logit.tilt).exp() * self.values
+            rest = regression.residuals(stacked, Variable(self.mass))
+            return rest.dot(weights * (odds - ~self.seen))
+        odds = self.on_tape(weights, alpha)
+        return regression.residuals(stacked, weights * odds).dot(weights * (odds - ~self.seen))
 
 
 class Response:
@@ -162,8 +194,8 @@ class LogitResponse(Response):
         }
 
     def _odds(self, alpha: float, values: Array, phi: Array, penalty: _Penalty, ess: float) -> Odds:
-        derivative = _LogitDerivative(self, values, penalty)
-        odds = Odds(alpha, values, self.seen, self.weights, derivative, 1.0, not penalty, phi, self)
+        formula = _LogitFormula(self, values, penalty)
+        odds = Odds(alpha, values, self.seen, self.weights, formula, 1.0, not penalty, phi, self)
         odds.ess = float(ess)
         return odds
 
@@ -217,8 +249,8 @@ class LogitResponse(Response):
         raise NoOverlapError("the odds of response cannot be calibrated at this alpha")
 
 
-class _LogitDerivative:
-    """The `weight_derivative` of logit odds, which keeps the inverse that all targets need."""
+class _LogitFormula:
+    """Logit odds as an operation on the tape, whose derivative keeps their terms in balance."""
 
     def __init__(self, response: LogitResponse, values: Array, penalty: _Penalty) -> None:
         self._response, self._values, self._penalty = response, values, penalty
@@ -231,17 +263,33 @@ class _LogitDerivative:
             system[1:, 1:] += response.missing * self._penalty[1]
         return pseudo_inverse(system)
 
-    def __call__(self, target: Array) -> tuple[Array, Array]:
-        response, mass = self._response, self._response.weights * self._values
-        coefficients = self._inverse @ cross(response.u, mass, target)
-        fitted, tilted = times(response.u, coefficients), mass * response.tilt
-        slope = tilted @ fitted - tilted @ target
-        fitted *= (~response.seen - self._values)[:, None]
+    def __call__(self, weights: Variable, alpha: Variable) -> Variable:
+        return Variable.derived(
+            self._values,
+            (weights, self._in_weights),
+            (alpha, self._in_alpha),
+            first=self._regressed,
+        )
+
+    def _regressed(self, adjoint: Array) -> tuple[Array, Array, Array]:
+        """Return the adjoint times the odds, with its coefficients on the terms and their fit."""
+        u, loads = self._response.u, adjoint * self._values
+        coefficients = self._inverse @ products_with(u, loads.T)
+        return loads, coefficients, times(u, coefficients).T
+
+    def _in_weights(self, regressed: tuple[Array, Array, Array]) -> Array:
+        (_, coefficients, fitted), absent = regressed, ~self._response.seen
+        adjoint = fitted * (absent - self._values)
         if self._penalty:
-            imbalance, stiffness = self._penalty
-            fitted[~response.seen] += imbalance @ coefficients[1:]
-            slope -= response.missing * response.tangent[1] @ stiffness @ coefficients[1:]
-        return fitted, slope
+            adjoint[:, absent] += (self._penalty[0] @ coefficients[1:])[:, None]
+        return adjoint
+
+    def _in_alpha(self, regressed: tuple[Array, Array, Array]) -> Array:
+        (loads, coefficients, fitted), response = regressed, self._response
+        slope = fitted @ (response.weights * self._values * response.tilt) - loads @ response.tilt
+        if self._penalty:
+            slope -= response.missing * response.tangent[1] @ self._penalty[1] @ coefficients[1:]
+        return slope[:, None]
 
 
 def _largest(short: Array) -> float:
@@ -283,12 +331,14 @@ class SeparateResponses(Response):
         for rows, odds in parts:
             values[rows] = odds.values
 
-        def weight_derivative(target: Array) -> tuple[Array, Array]:
-            by_weight, slope = np.zeros(target.shape, order="F"), np.zeros(target.shape[1])
-            for rows, odds in parts:
-                by_weight[rows], own = odds.weight_derivative(take_rows(target, rows))
-                slope += own
-            return by_weight, slope
+        def formula(weights: Variable, alpha: Variable) -> Variable:
+            count = len(values)
+            return Variable.moving_as(
+                values,
+                lambda: total(
+                    [o.on_tape(weights[rows], alpha).placed(rows, count) for rows, o in parts]
+                ),
+            )
 
         exact = self._same_terms and all(odds.exact for odds in each)
-        return Odds(alpha, values, self._seen, self._weights, weight_derivative, exact=exact)
+        return Odds(alpha, values, self._seen, self._weights, formula, exact=exact)

@@ -4,7 +4,8 @@ import numpy as np
 
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, add_product, sums_of_squares
-from smcace.core.projection import LinearProjection
+from smcace.core.projection import LinearProjection, regression_sums
+from smcace.core.tape import Variable
 from smcace.core.whitening import COLLINEAR
 from smcace.errors import NoRival
 from smcace.inputs.scaling import ScaledSample
@@ -44,11 +45,12 @@ class AdjustedGap:
         self._groups = rest = self._adjustment.residuals(1.0 * groups)
         if (variation := data.weights @ rest**2) < 1e-9 * data.weights.sum():
             raise NoRival("no variation")
+        self._w, self._lever = data.w, rest[:, None] / variation
         self.loadings = data.weights * rest / variation
         self.leverage = self._adjustment.leverage(rest[:, None])
 
-    def of(self, outcome: Array) -> tuple[float, Array]:
-        """Return the coefficient for an outcome, and the rows' influence on it."""
+    def of(self, outcome: Array) -> Variable:
+        """Return the coefficient for an outcome."""
         rest = self._adjustment.residuals(1.0 * outcome)
-        gap = float(self.loadings @ rest)
-        return gap, self.loadings * self.leverage.corrected(rest - gap * self._groups)
+        errors = self.leverage.corrected(rest - (self.loadings @ rest) * self._groups)
+        return regression_sums(self._lever, Variable(rest), self._w, lambda: errors)

@@ -1,22 +1,21 @@
 """The interface of an estimand, which knows nothing of missing outcomes."""
 
-from functools import partial
-
 import numpy as np
 
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, beside, column_blocks, times
-from smcace.core.projection import LinearProjection
-from smcace.inference.linearised import Linearised
+from smcace.core.projection import LinearProjection, regression_sums
+from smcace.core.tape import Variable
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.variable import Completed
 
 
 class Estimand:
     """
     Named estimates that are linear in an outcome: ``combination @ sum(w * loadings * y)``.
 
-    A subclass sets the attributes from a `ScaledSample`, and gives `influence`.
+    A subclass sets the attributes from a `ScaledSample`. If its estimates are a regression's
+    coefficients, it gives their `residuals`. Otherwise it makes its `estimates` from such sums.
 
     Attributes
     ----------
@@ -39,31 +38,42 @@ class Estimand:
         self.data, self.combination = data, np.eye(len(self.names))
         self.leverage = Leverage(data.sampling, LinearProjection(data.ones, data.weights))
 
-    def influence(self, y: Array) -> Array:
-        """Return ``w_i * d estimate / d w_i`` at a fixed y, with residuals `leverage` corrects."""
-        raise NotImplementedError
+    def residuals(self, y: Array) -> Array:
+        """Return what the estimand's regression leaves of a variable."""
+        return y - np.average(y, weights=self.data.weights)
 
-    def influence_of(self, variable: Completed) -> Array:
-        """Return the same for a completed variable, by way of its completion too."""
-        total = times(variable.influence(self.loadings), self.combination.T)
-        total += self.influence(variable.values)
-        return total
+    def sums(self, y: Variable) -> Variable:
+        """Return ``sum(w * loadings * y)``."""
+        return regression_sums(
+            self.loadings, y, self.data.w, lambda: self.leverage.corrected(self.residuals(y.values))
+        )
+
+    def estimates(self, y: Variable) -> Variable:
+        """Return the estimates from an outcome, or what a part of it adds to them."""
+        return self.combination @ self.sums(y)
+
+    def estimate(self, target: str, y: Variable) -> Variable:
+        """Return one of them."""
+        return self.estimates(y)[self.names.index(target)].settled(self.data.rows_on_tape)
+
+    def __call__(self, y: Variable) -> NamedEstimates:
+        return NamedEstimates(self.names, self.estimates(y).settled(self.data.rows_on_tape))
 
     def influence_each(self, target: str, outcomes: Array) -> Array:
-        """Return the `influence` on one estimate, for each column of outcomes."""
-        return beside(*(self.influence(y)[:, self.names.index(target)] for y in outcomes.T))
+        """Return the influence on one estimate, for each column of known outcomes."""
+        return beside(*(self.estimate(target, Variable(y)).influence for y in outcomes.T))
 
     def degrees_of_freedom(self, stand_ins: Array | float = 1.0) -> Array:
         """Return each estimate's, if each row's outcome counts for this many rows."""
-        found, counts = [], (self.data.weights * stand_ins)[:, None]
-        for own in column_blocks(len(counts), len(self.combination)):
-            loadings = times(self.loadings, self.combination[own].T)
+        df, counts = [], (self.data.weights * stand_ins)[:, None]
+        for block in column_blocks(len(counts), len(self.combination)):
+            loadings = times(self.loadings, self.combination[block].T)
             loadings *= counts
-            found += self.leverage.degrees_of_freedom(loadings).tolist()
-        return np.array(found)
+            df += self.leverage.degrees_of_freedom(loadings).tolist()
+        return np.array(df)
 
-    def auxiliary(self) -> list[Linearised]:
-        """Return any estimates that need no outcome; they take the headline's leverage."""
+    def auxiliary(self) -> list[NamedEstimates]:
+        """Return any estimates that are not linear in y; they take the headline's leverage."""
         return []
 
     def instrumented(self, target: str) -> "Estimand | None":
@@ -79,14 +89,9 @@ class Estimand:
         return self.combination @ ((self.data.weights * y) @ self.loadings)
 
     def row_loadings(self, target: str) -> Array:
-        """Return the derivative of one estimate in each row's outcome."""
+        """Return what multiplies each row's outcome in one estimate."""
         return self.data.weights * (self.loadings @ self.combination[self.names.index(target)])
 
     def moves(self, shift: Array) -> dict[str, float]:
         """Return how far each estimate moves if the rows' outcomes do by so much."""
         return dict(zip(self.names, self.values(shift), strict=True))
-
-    def __call__(self, variable: Completed) -> Linearised:
-        """Return the estimates from an outcome, or what a part of it adds to them."""
-        values = self.values(variable.values)
-        return Linearised(self.names, values, partial(self.influence_of, variable))

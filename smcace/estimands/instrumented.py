@@ -1,19 +1,20 @@
 """Estimands that divide by the instruments' effect on treatments, which may be completed too."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
-from smcace.core.linalg import Array, times_in_place
+from smcace.core.linalg import Array
+from smcace.core.tape import Variable, total
 from smcace.estimands.estimand import Estimand
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.variable import Completed, Uptake
+from smcace.missing.completion import Complete
 
 
-def treatments_of(data: ScaledSample, uptake: Uptake | None) -> list[Completed]:
+def treatments_of(data: ScaledSample, complete: Complete | None) -> list[Variable]:
     """Return the completed treatments, or else the sample's own."""
-    return uptake.treatments if uptake else [Completed(own) for own in data.treatments.T]
+    return complete.treatments if complete else [Variable(taken) for taken in data.treatments.T]
 
 
 class Instrumented(Estimand):
@@ -21,10 +22,10 @@ class Instrumented(Estimand):
     Estimates that follow from the loadings' sums of the outcome and of some regressors.
 
     A subclass sets ``loadings`` and ``leverage``, and then calls `solve`. One with `regressors`
-    of its own gives their `_sums` and what they have `_explained` too.
+    of its own gives their `_regressor_sums` and what they have `_explained` too.
     """
 
-    def regressors(self, treatments: Sequence[Completed]) -> Iterable[Completed]:
+    def regressors(self, treatments: Sequence[Variable]) -> Iterable[Variable]:
         """Return the regressors, each of which must be linear in the treatments."""
         return treatments
 
@@ -36,31 +37,26 @@ class Instrumented(Estimand):
         """
         raise NotImplementedError
 
-    def on_sums(self, variable: Array) -> Array:
-        """Return the influence on a fixed variable's sums, with a column for each loading."""
-        raise NotImplementedError
-
     def instrumented(self, target: str) -> "Instrumented":
         return self
 
-    def solve(self, treatments: Sequence[Completed]) -> None:
-        self._treatments, self.sums = treatments, self._sums(treatments)
-        self._slopes, self.combination = self.solved(self.sums)
+    def solve(self, treatments: Sequence[Variable]) -> None:
+        self._treatments = treatments
+        self.regressor_sums = self._regressor_sums()
+        self._to_slopes, self.combination = self.solved(self.regressor_sums)
 
-    def _sums(self, treatments: Sequence[Completed]) -> Array:
-        sums = [(self.data.weights * own.values) @ self.loadings for own in treatments]
+    def _regressor_sums(self) -> Array:
+        sums = [(self.data.weights * taken.values) @ self.loadings for taken in self._treatments]
         return np.reshape(sums, (-1, self.loadings.shape[1])).T
 
-    def _explained(self, treatments: Sequence[Completed], slopes: Array) -> Iterable[Completed]:
+    def _explained(self, slopes: Array) -> list[Variable]:
         """Return parts that add up to the regressors times their slopes."""
-        return map(Completed.scaled, treatments, slopes)
+        return [taken * slope for taken, slope in zip(self._treatments, slopes, strict=True)]
 
-    def influence(self, y: Array) -> Array:
-        return self.influence_of(Completed(y))
+    def estimates(self, y: Variable) -> Variable:
+        sums = (self.data.weights * y.values) @ self.loadings
+        return Variable.moving_as(self.combination @ sums, partial(self._equations, y, sums))
 
-    def influence_of(self, variable: Completed) -> Array:
-        slopes = self._slopes @ ((self.data.weights * variable.values) @ self.loadings)
-        rest = reduce(Completed.minus, self._explained(self._treatments, slopes), variable)
-        total = self.on_sums(rest.values)
-        rest.add_influence(self.loadings, total)
-        return times_in_place(total, self.combination.T)
+    def _equations(self, y: Variable, sums: Array) -> Variable:
+        """Return the estimates from what the regressors leave of an outcome with these sums."""
+        return self.combination @ self.sums(total([y, *self._explained(-self._to_slopes @ sums)]))

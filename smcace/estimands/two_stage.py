@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from smcace.core.linalg import Array, beside, gram, inverse_root, sum_by, times
+from smcace.core.projection import regression_sums
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 from smcace.estimands.adjustment import Adjustment
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.instrumented import Instrumented, treatments_of
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.variable import Completed, Uptake
+from smcace.missing.completion import Complete
 
 
 class TooFewInstruments(IdentificationError):
@@ -44,10 +46,10 @@ class TwoStage(Instrumented):
         treatments: tuple[str, ...],
         lead: str,
         data: ScaledSample,
-        uptake: Uptake | None = None,
+        complete: Complete | None = None,
     ) -> None:
         self.data, self._lead, self._stages = data, lead, data.shared(_Stages)
-        taken = treatments_of(data, uptake)
+        taken = treatments_of(data, complete)
         adjustment, z, first = self._stages.adjustment, self._instruments(taken), bool(data.levels)
         self.names = data.terms["exogenous"][first:] + treatments
         # Each of these gives one coefficient of the regression on the exogenous terms alone.
@@ -57,7 +59,7 @@ class TwoStage(Instrumented):
         if self._count < len(treatments):
             raise TooFewInstruments("too few instruments vary among these rows")
         self.solve(taken)
-        fitted = self.sums[: self._count]
+        fitted = self.regressor_sums[: self._count]
         directions = (
             np.linalg.qr(fitted)[0] * np.sqrt(data.weights.sum()) if fitted.size else fitted
         )
@@ -70,24 +72,30 @@ class TwoStage(Instrumented):
             np.nan
         )
 
-    def _instruments(self, treatments: Sequence[Completed]) -> Array:
+    def _instruments(self, treatments: Sequence[Variable]) -> Array:
         return self._stages.instruments
 
-    def influence_of(self, variable: Completed) -> Array:
-        total, count = super().influence_of(variable), len(self._treatments)
+    def residuals(self, y: Array) -> Array:
+        return self._stages.adjustment.residuals(y)
+
+    def _equations(self, y: Variable, sums: Array) -> Variable:
+        usual, count = super()._equations(y, sums), len(self._treatments)
         if self._count == count or not self.data.sampling.is_corrected:
-            return total
-        z, fitted, w = self.loadings[:, : self._count], self.sums[: self._count], self.data.weights
-        sums = (w * variable.values) @ self.loadings
+            return usual
+        z, (first_stage, on_exogenous) = (
+            self.loadings[:, : self._count],
+            np.vsplit(self.regressor_sums, [self._count]),
+        )
         # This is what the instruments predict of the residuals, which is zero if they agree.
-        misfit = z @ (sums[: self._count] - fitted @ (self._slopes @ sums))
-        on_slopes = []
-        for treatment, slopes in zip(self._treatments, fitted.T, strict=True):
-            errors = self._stages.adjustment.residuals(treatment.values) - z @ slopes
-            own = treatment.influence(misfit[:, None])[:, 0]
-            on_slopes.append(own + w * misfit * self.leverage.corrected(errors))
-        to_estimates = np.vstack([-self.sums[self._count :], np.eye(count)])
-        return total + times(beside(*on_slopes), self._slopes @ self._slopes.T @ to_estimates.T)
+        misfit = z @ (sums[: self._count] - first_stage @ (self._to_slopes @ sums))
+
+        def misfit_times(treatment: Variable, slopes: Array) -> Variable:
+            errors = self.leverage.corrected(self.residuals(treatment.values) - z @ slopes)
+            return regression_sums(misfit[:, None], treatment, self.data.w, lambda: errors)
+
+        equations = Variable.join(*map(misfit_times, self._treatments, first_stage.T))
+        to_estimates = np.vstack([-on_exogenous, np.eye(count)])
+        return usual + (to_estimates @ self._to_slopes @ self._to_slopes.T) @ equations
 
     @property
     def headline(self) -> str:
@@ -103,10 +111,6 @@ class TwoStage(Instrumented):
         exogenous = np.eye(len(on_exogenous), len(sums), self._count) - on_exogenous @ slopes
         return slopes, np.vstack([exogenous, slopes])
 
-    def on_sums(self, variable: Array) -> Array:
-        errors = self.leverage.corrected(self._stages.adjustment.residuals(variable))
-        return self.loadings * (self.data.weights * errors)[:, None]
-
 
 class JackknifeTwoStage(TwoStage):
     """
@@ -116,7 +120,7 @@ class JackknifeTwoStage(TwoStage):
     least squares.
     """
 
-    def _instruments(self, treatments: Sequence[Completed]) -> Array:
+    def _instruments(self, treatments: Sequence[Variable]) -> Array:
         data, z, adjustment = self.data, self._stages.instruments, self._stages.adjustment
         unit, predictions = data.sampling.unit, []
         for treatment in treatments:
@@ -135,7 +139,7 @@ class ReducedForm(Estimand):
     """
 
     def __init__(
-        self, treatments: tuple[str, ...], data: ScaledSample, uptake: Uptake | None = None
+        self, treatments: tuple[str, ...], data: ScaledSample, complete: Complete | None = None
     ) -> None:
         self.data, self.stages, self._terms = (
             data,
@@ -143,24 +147,24 @@ class ReducedForm(Estimand):
             data.terms["instruments"][1:],
         )
         self.names = tuple(f"reduced_form.{name}" for name in self._terms)
-        self._treatments = dict(zip(treatments, treatments_of(data, uptake), strict=True))
+        self._treatments = dict(zip(treatments, treatments_of(data, complete), strict=True))
         self.loadings = z = self.stages.instruments
         self.combination = (
             self.stages.to_raw if self.stages.is_whole else self.stages.to_raw * np.nan
         )
         self.leverage = self.stages.adjustment.leverage(z * np.sqrt(data.weights.sum()))
 
-    def influence(self, y: Array) -> Array:
-        z, weights = self.loadings, self.data.weights
-        errors = self.stages.adjustment.residuals(y) - z @ ((weights * y) @ z)
-        return times(z * (weights * self.leverage.corrected(errors))[:, None], self.combination.T)
+    def residuals(self, y: Array) -> Array:
+        z = self.loadings
+        return self.stages.adjustment.residuals(y) - z @ ((self.data.weights * y) @ z)
 
-    def first_stage(self, name: str, treatment: Completed) -> Linearised:
-        names = [f"first_stage.{name}.{term}" for term in self._terms]
-        return self(treatment).linear(np.eye(len(names)), names)
-
-    def auxiliary(self) -> list[Linearised]:
-        return [self.first_stage(*own) for own in self._treatments.items()]
+    def auxiliary(self) -> list[NamedEstimates]:
+        return [
+            NamedEstimates(
+                [f"first_stage.{name}.{term}" for term in self._terms], self(taken).variable
+            )
+            for name, taken in self._treatments.items()
+        ]
 
     def partial_rsquared(self) -> Array:
         """Return the share of each treatment's residual variance that the instruments explain."""

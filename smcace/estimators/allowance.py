@@ -96,7 +96,7 @@ def allowed_like(fit: Fit, estimates: Inference, default: CompletedOutcomes) -> 
 def _by_class(classes: ResponseByClass, default: CompletedOutcomes, fit: Fit) -> Inference | None:
     if (shift := classes.shift()) is None:
         return None
-    effects = default.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence, shift)
+    effects = default.effects(fit.alpha_variables, shift)
     return default.inference(effects.take(*default.targets))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from smcace.errors import IdentificationError, NoRival
-from smcace.estimators.by_class import ClassCompletion, ComplierGroup
+from smcace.estimators.by_class import ComplierGroup
 from smcace.estimators.class_shift import LEVEL
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
@@ -25,7 +25,7 @@ def fit_by_cell(default: CompletedOutcomes, sample: Sample, settings: Settings) 
     return default.on(completion).fit(sample, settings, estimates)
 
 
-def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassCompletion:
+def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> Completion:
     """Return the class model for these treatment groups, unless a response rate rules it out."""
     alphas = [
         with_baseline(group.stated, "compliers")
@@ -33,7 +33,7 @@ def by_class(common: Completion, groups: Iterable[int] = (0, 1)) -> ClassComplet
         else group.stated
         for k, group in enumerate(by_cell(common).groups)
     ]
-    completion = ClassCompletion.of(common.data, common.spec, alphas)
+    completion = Completion.of(common.data, common.spec, alphas, ComplierGroup)
     for group in completion.groups:
         if isinstance(group, ComplierGroup) and not 0 < group.response_rate < 1:
             raise NoRival("class rate", group.stated.label, group.response_rate)

@@ -10,18 +10,18 @@ With earlier visits, this holds for those who left at each visit, given the visi
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from smcace.core.linalg import Array, Mask, beside, take_rows
+from smcace.core.tape import Variable, total
 from smcace.core.whitening import whitened
 from smcace.errors import NoRival
 from smcace.estimands.adjustment import AdjustedGap
 from smcace.inference.wald import zero_test
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.completion import Completion
-from smcace.missing.variable import Completed
 
 # The level at which the two cells of a treatment group are said to respond differently.
 LEVEL = 0.05
@@ -43,13 +43,13 @@ class ResponseByClass:
         """The least p-value that two cells with one treatment respond alike; 1 without a test."""
         return float(np.nanmin([1, *(pair.pvalue() for pair in self._pairs)]))
 
-    def shift(self) -> Completed | None:
+    def shift(self) -> Variable | None:
         """Return what the model adds to the completed outcome, or None if it has no solution."""
         shifts = []
         for pair in self._pairs:
             with suppress(NoRival):
                 shifts.append(pair.shift())
-        return self._completion.for_everyone(reduce(Completed.plus, shifts)) if shifts else None
+        return self._completion.for_everyone(total(shifts)) if shifts else None
 
 
 def _pairs(completion: Completion, shifted: Mask) -> Iterator["_Cells"]:
@@ -89,7 +89,7 @@ class _Cells:
         # After a follow-up, only the pursued could have stayed missing.
         exposed = (pure | mixed) & (data.pursued if "follow_up" in data.labels else True)
         # Each step has the rows that reached a number of visits, and those that went no further.
-        self._steps: dict[int, tuple[Mask, Mask, tuple[float, Array]]] = {}
+        self._steps: dict[int, tuple[Mask, Mask, Variable]] = {}
         for visits in range(data.visits.shape[1], -1, -1):
             present = exposed & (data.seen | (data.attended >= visits))
             left = present & ~data.seen & (data.attended == visits)
@@ -97,55 +97,52 @@ class _Cells:
                 with suppress(NoRival):
                     self._steps[visits] = present, left, self._gap(left, pure, present, visits)
 
-    def _gap(self, outcome: Array, groups: Mask, among: Mask, visits: int) -> tuple[float, Array]:
-        """Return a difference between groups given the baseline and some visits, with influence."""
+    def _gap(self, outcome: Array, groups: Mask, among: Mask, visits: int) -> Variable:
+        """Return a difference between groups given the baseline and some visits."""
         if not (among & groups).any():
             raise NoRival("no variation")
-        rows, data = np.flatnonzero(among), self._data.resampled(self._counts * among)
+        rows, data = np.flatnonzero(among), self._data.reweighted(Variable(self._counts * among))
         terms = data.baseline
         if visits:
             terms = whitened(beside(terms, data.visits[:, :visits]), data.weights)
-        value, in_rows = AdjustedGap(data, terms, groups[rows]).of(take_rows(outcome, rows))
-        influence = np.zeros(len(among))
-        influence[rows] = in_rows
-        return value, influence
+        gap = AdjustedGap(data, terms, groups[rows]).of(take_rows(outcome, rows))
+        # This frees the regression's rows.
+        return Variable.estimated(gap.values, gap.influence)
 
     def pvalue(self) -> float:
         """Return the p-value that the cells leave at the same rates; NaN if there is no test."""
         if not self._steps:
             return np.nan
-        gaps, influences = zip(*(gap for *_, gap in self._steps.values()), strict=True)
-        return zero_test(np.array(gaps), beside(*influences), self._data.sampling)
+        gaps = Variable.join(*(gap for *_, gap in self._steps.values()))
+        return zero_test(gaps.values, gaps.influence, self._data.sampling)
 
-    def shift(self) -> Completed:
+    def shift(self) -> Variable:
         """Return the shift of the mixed cell's missing rows, which is zero in all others."""
-        data, total = self._data, Completed(np.zeros(len(self._mixed)))
+        shifts = Variable(np.zeros(len(self._mixed)))
         for visits, (present, left, excess) in self._steps.items():
             # Those who left are predicted from those who stayed, some of whom are shifted too.
-            passed_on = total.mean(data.weights, self._counts * (self._mixed & present & ~left))
-            step = self._shift_at(visits, present, left, Completed.constant(*excess, data.weights))
-            total = total.plus(step.plus(passed_on).scaled(self._mixed & left & self._shifted))
-        return total.scaled(_record_factors(data))
+            passed_on = self._mean(shifts, self._mixed & present & ~left)
+            step = self._shift_at(visits, present, left, excess)
+            shifts += (step + passed_on) * (self._mixed & left & self._shifted)
+        return shifts * _record_factors(self._data)
 
-    def _shift_at(self, visits: int, present: Mask, left: Mask, excess: Completed) -> Completed:
-        """Return one step's shift in every row; ``excess`` is the pure cell's in leaving."""
-        data, weights, counts = self._data, self._data.weights, self._counts
-        one, arms = Completed(np.ones(len(left))), data.arms
+    def _mean(self, variable: Variable, among: Mask) -> Variable:
+        return variable.mean(self._data.w * (self._counts * among))
+
+    def _shift_at(self, visits: int, present: Mask, left: Mask, excess: Variable) -> Variable:
+        """Return one step's shift; ``excess`` is the pure cell's in leaving."""
+        data, arms = self._data, self._data.arms
         pure_arm, mixed_arm = (arms == arms[cell.argmax()] for cell in (self._pure, self._mixed))
         # The mixed cell holds the pure class in the share of its arm that the pure cell is.
-        size = Completed(1.0 * present).mean(weights, counts * mixed_arm)
-        lack = self._gap(present, pure_arm, (pure_arm | mixed_arm) & (counts > 0), 0)
-        share = one.plus(Completed.constant(*lack, weights).over(size))
-        leaving = Completed(1.0 * left).mean(weights, counts * (self._mixed & present))
-        staying = one.minus(leaving)
-        among_stayers = share.times(staying.minus(excess)).over(staying)
-        among_leavers = share.times(leaving.plus(excess)).over(leaving)
-        compliers = 1 - share.values[0], staying.values[0] * (1 - among_stayers.values[0])
-        if compliers[0] <= 0 or compliers[1] < _LEAST_RATE * compliers[0]:
+        lack = self._gap(present, pure_arm, (pure_arm | mixed_arm) & (self._counts > 0), 0)
+        share = 1 + lack / self._mean(Variable(1.0 * present), mixed_arm)
+        leaving = self._mean(Variable(1.0 * left), self._mixed & present)
+        among_stayers = share * (1 - leaving - excess) / (1 - leaving)
+        among_leavers = share * (leaving + excess) / leaving
+        compliers, who_stay = float(1 - share), float((1 - leaving) * (1 - among_stayers))
+        if compliers <= 0 or who_stay < _LEAST_RATE * compliers:
             raise NoRival("complier rate")
         # A share that chance puts beyond its limits is as uncertain as one just within them.
-        among_leavers = among_leavers.mapped(among_leavers.values.clip(0, 1), 1.0)
-        above = Completed.constant(
-            *self._gap(data.y, self._pure, present & data.seen, visits), weights
-        )
-        return above.times(among_leavers.minus(among_stayers)).over(one.minus(among_stayers))
+        within_limits = Variable.moving_as(among_leavers.values.clip(0, 1), lambda: among_leavers)
+        above = self._gap(data.y, self._pure, present & data.seen, visits)
+        return above * (within_limits - among_stayers) / (1 - among_stayers)

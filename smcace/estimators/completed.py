@@ -7,8 +7,16 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from smcace.core.linalg import Array
+from smcace.core.tape import Operand, Variable, total
 from smcace.estimands.estimand import Estimand
-from smcace.estimators.fit import Fit, Settings, firm_influence, with_alpha_rules, with_covariance
+from smcace.estimators.fit import (
+    Fit,
+    Settings,
+    alpha_variables,
+    firm_influence,
+    with_alpha_rules,
+    with_covariance,
+)
 from smcace.findings import (
     BorrowedLevels,
     Curvature,
@@ -19,24 +27,22 @@ from smcace.findings import (
     SharedSlopes,
 )
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.missing.absorbed.levels import is_paired
 from smcace.missing.alpha import Alpha
 from smcace.missing.batched import ReplicatedOutcome
-from smcace.missing.completion import Completion
+from smcace.missing.completion import Complete, Completion
 from smcace.missing.group import IMBALANCE, ResponseGroup
 from smcace.missing.sources import estimate_alpha
 from smcace.missing.sources.source import AlphaEstimate
-from smcace.missing.uptake import UptakeCompletion
-from smcace.missing.variable import Completed
 
 # Kernel odds are said to extrapolate if they must for more than this share of nonrespondents.
 _STRANDED = 0.05
 
 
-# An estimand's class. It takes a `ScaledSample`, and an `Uptake` if treatments are missing.
+# An estimand's class. It takes a `ScaledSample`, and a `Complete` too if treatments are missing.
 Kind = Callable[..., Estimand]
 
 
@@ -49,7 +55,7 @@ class CompletedOutcomes:
     def on(self, completion: Completion) -> "CompletedOutcomes":
         """Return the same estimands on another completion."""
         other = CompletedOutcomes(completion, self.kinds)
-        if completion.data is self.data:
+        if completion.data is self.data and self.data.recorded is None:
             other.estimands = self.estimands
         return other
 
@@ -61,7 +67,15 @@ class CompletedOutcomes:
 
     @cached_property
     def estimands(self) -> list[Estimand]:
-        return [kind(self.data) for kind in self.kinds]
+        """The estimands, with any missing treatments completed under missing at random."""
+        if self.data.recorded is None:
+            return [kind(self.data) for kind in self.kinds]
+        return self._estimands_at(self.completion.at_random())
+
+    def _estimands_at(self, complete: Complete) -> list[Estimand]:
+        if self.data.recorded is None:
+            return self.estimands
+        return [kind(self.data, complete) for kind in self.kinds]
 
     @property
     def targets(self) -> list[str]:
@@ -71,28 +85,24 @@ class CompletedOutcomes:
     def estimand_of(self, target: str) -> Estimand:
         return next(estimand for estimand in self.estimands if target in estimand.names)
 
-    def effects(
-        self,
-        alphas: Sequence[float],
-        alpha_influence: Array | None = None,
-        shift: Completed | None = None,
-    ) -> Linearised:
+    def effects(self, alphas: Sequence[Operand], shift: Variable | None = None) -> NamedEstimates:
         """Return every estimate at these alphas, with any ``shift`` of y, and then the alphas."""
-        outcome = self.completion.outcome(alphas, alpha_influence)
-        estimates = self._applied(outcome.plus(shift) if shift else outcome)
-        return self._with_others(estimates, alphas, alpha_influence)
+        complete = self.completion.at(alphas)
+        estimands = self._estimands_at(complete)
+        outcome = complete.outcome + shift if shift else complete.outcome
+        return self._joined(estimands, [estimand(outcome) for estimand in estimands], alphas)
 
-    def _applied(self, variable: Completed) -> Linearised:
-        return Linearised.join(*(estimand(variable) for estimand in self.estimands))
-
-    def _with_others(
-        self, estimates: Linearised, alphas: Sequence[float], influence: Array | None
-    ) -> Linearised:
+    def _joined(
+        self,
+        estimands: Sequence[Estimand],
+        estimates: Sequence[NamedEstimates],
+        alphas: Sequence[Operand],
+    ) -> NamedEstimates:
+        """Return the estimands' estimates, followed by their auxiliary ones and by the alphas."""
+        auxiliary = [part for estimand in estimands for part in estimand.auxiliary()]
         names = [alpha.name for alpha in self.completion.stated]
-        known = partial(np.zeros, (len(self.data.y), len(names)))
-        own = Linearised(names, np.array(alphas), known if influence is None else lambda: influence)
-        auxiliary = [part for estimand in self.estimands for part in estimand.auxiliary()]
-        return Linearised.join(estimates, *auxiliary, own)
+        joined = Variable.join(*map(Variable.of, alphas)).settled(len(self.data.y))
+        return NamedEstimates.join(*estimates, *auxiliary, NamedEstimates(names, joined))
 
     @cached_property
     def _df(self) -> dict[str, float]:
@@ -109,7 +119,7 @@ class CompletedOutcomes:
     def df(self, name: str) -> float:
         return self._df.get(name, self.data.sampling.df)
 
-    def inference(self, estimates: Linearised) -> Inference:
+    def inference(self, estimates: NamedEstimates) -> Inference:
         """Return some of these estimates with their covariance and their degrees of freedom."""
         return estimates.inference(self.data.sampling, np.array([*map(self.df, estimates.names)]))
 
@@ -122,18 +132,30 @@ class CompletedOutcomes:
         df = {
             own.alpha.name: group.degrees_of_freedom(own.alpha.value)
             for group, own in zip(self.completion.groups, estimates, strict=True)
-            if own.influence is not None
+            if own.variable is not None
         }
-        effects = self.inference(self.effects([alpha.value for alpha in alphas], influence))
+        effects, leading = self._with_errors(alpha_variables([a.value for a in alphas], influence))
         effects = replace(effects, df=list(map(df.get, effects.names, effects.df)))
         at = self.estimates_with(firm_influence(alphas, influence))
         effects = widened(effects, [alpha.possible for alpha in alphas], at)
         effects = with_alpha_rules(effects, alphas)
-        fit = Fit(settings, effects, tuple(alphas), self.findings(), alpha_influence=influence)
-        refits, together = [own._replace(influence=None) for own in estimates], None
+        fit = Fit(
+            settings,
+            effects,
+            tuple(alphas),
+            self.findings(),
+            alpha_influence=influence,
+            leading=leading,
+        )
+        refits, together = [own._replace(variable=None) for own in estimates], None
         if settings.cov_type == "bootstrap" and self._suits_batches(refits):
             together = partial(self._refit_together, refits)
         return with_covariance(fit, partial(self._refit, refits), sample, together=together)
+
+    def _with_errors(self, alphas: Sequence[Variable]) -> tuple[Inference, NamedEstimates]:
+        """Return all the estimates, and the first estimand's on the tape. The rest is freed."""
+        effects = self.effects(alphas)
+        return self.inference(effects), NamedEstimates(self.estimands[0].names, effects.parts[0])
 
     def fit_alphas(self, sample: Sample, settings: Settings) -> Fit:
         """Return a fit of which only the alphas, their influence and their replicates are used."""
@@ -153,9 +175,9 @@ class CompletedOutcomes:
         """Return the alphas with what their odds show, and all rows' influence on them."""
         alphas, groups = [], self.completion.groups
         influence = np.zeros((len(self.data.y), len(groups)), order="F")
-        for k, (group, (alpha, own, *_)) in enumerate(zip(groups, estimates, strict=True)):
-            if own is not None:
-                influence[group.reach, k] = own
+        for k, (group, (alpha, variable, *_)) in enumerate(zip(groups, estimates, strict=True)):
+            if variable is not None:
+                influence[group.reach, k] = variable.influence[:, 0]
             if group.is_incomplete:
                 ess, collapsed, _ = group.odds_diagnostics(alpha.value)
                 alpha = replace(alpha, ess=ess, collapsed=collapsed)
@@ -169,14 +191,21 @@ class CompletedOutcomes:
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
         """Return the estimates as a function of alphas on which the rows have this influence."""
+        if self.data.recorded is not None:
+            return lambda alphas: self.inference(self.effects(alpha_variables(alphas, influence)))
 
         # The groups separate, so each one's part is computed once for each of its alphas.
-        part = cache(lambda k, alpha: self._applied(self.completion.part(k, alpha, influence)))
-        centre = self._applied(self.completion.centre)
+        @cache
+        def part(k: int, value: float) -> list[Variable]:
+            (alpha,) = alpha_variables([value], influence[:, [k]])
+            outcome = self.completion.part(k, alpha).centred + (0.0 if k else self.data.centre)
+            return [estimand(outcome).variable for estimand in self.estimands]
 
         def at(alphas: Sequence[float]) -> Inference:
-            total = sum((part(k, alpha) for k, alpha in enumerate(alphas)), centre)
-            return self.inference(self._with_others(total, alphas, influence))
+            by_estimand = zip(self.estimands, *map(part, range(len(alphas)), alphas), strict=True)
+            estimates = [NamedEstimates(e.names, total(parts)) for e, *parts in by_estimand]
+            variables = alpha_variables(alphas, influence)
+            return self.inference(self._joined(self.estimands, estimates, variables))
 
         return at
 
@@ -199,54 +228,17 @@ class CompletedOutcomes:
         self, estimates: Sequence[AlphaEstimate], factors: Array
     ) -> dict[int, Array]:
         """Return what `_refit` would for the regular ones of some replicates."""
-        outcome = ReplicatedOutcome(self.completion, factors)
+        replicated = ReplicatedOutcome(self.completion, factors)
         alphas = np.empty((len(factors), len(estimates)))
         for k, (alpha, *_, refit) in enumerate(estimates):
-            alphas[:, k] = refit(*outcome.odds[k]) if refit else alpha.value
-        (values, regular), draws = outcome.at(alphas), {}
+            alphas[:, k] = refit(*replicated.odds[k]) if refit else alpha.value
+        (values, regular), draws = replicated.at(alphas), {}
         for j in np.flatnonzero(regular).tolist():
-            data, variable = self.data.resampled(factors[j]), Completed(values[j, factors[j] > 0])
-            again = CompletedOutcomes(self.completion, self.kinds)
-            again.estimands = [kind(data) for kind in self.kinds]
-            draws[j] = again._with_others(again._applied(variable), alphas[j], None).values
+            data, outcome = self.data.resampled(factors[j]), Variable(values[j, factors[j] > 0])
+            estimands = [kind(data) for kind in self.kinds]
+            applied = [estimand(outcome) for estimand in estimands]
+            draws[j] = self._joined(estimands, applied, alphas[j].tolist()).values
         return draws
-
-
-class CompletedUptake(CompletedOutcomes):
-    """The same when treatments are completed too. The estimands then depend on the alphas."""
-
-    completion: UptakeCompletion
-
-    def on(self, completion: Completion) -> CompletedOutcomes:
-        return CompletedUptake(completion, self.kinds)
-
-    @cached_property
-    def estimands(self) -> list[Estimand]:
-        """The estimands under missing at random."""
-        return self._at([0.0] * len(self.completion.groups), None).estimands
-
-    def _at(self, alphas: Sequence[float], influence: Array | None) -> CompletedOutcomes:
-        uptake = self.completion.uptake(alphas, influence)
-        held = CompletedOutcomes(self.completion, ())
-        held.estimands = [kind(self.data, uptake) for kind in self.kinds]
-        return held
-
-    def effects(
-        self,
-        alphas: Sequence[float],
-        alpha_influence: Array | None = None,
-        shift: Completed | None = None,
-    ) -> Linearised:
-        return self._at(alphas, alpha_influence).effects(alphas, alpha_influence, shift)
-
-    def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
-        return lambda alphas: self.inference(self.effects(alphas, influence))
-
-
-def completed_outcomes(completion: Completion, kinds: Sequence[Kind]) -> CompletedOutcomes:
-    """Return the default estimator that suits a completion."""
-    lacks_treatment = isinstance(completion, UptakeCompletion)
-    return (CompletedUptake if lacks_treatment else CompletedOutcomes)(completion, kinds)
 
 
 def _adaptations(completion: Completion) -> Iterator[Finding]:

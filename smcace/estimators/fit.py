@@ -9,10 +9,12 @@ import numpy as np
 
 from smcace.core.limits import MAX_REPLICATES, check_count
 from smcace.core.linalg import Array
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError, check_choice
 from smcace.findings import Allowance, Finding, first
 from smcace.inference.bootstrap import Seed, Together, bootstrap, draw_seed
 from smcace.inference.estimates import Inference
+from smcace.inference.named import NamedEstimates
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import Alpha
@@ -81,6 +83,9 @@ class Fit:
         The rows' influence on each alpha, for estimates that are made later at these alphas.
     review
         What a summary says of attrition, robustness and failed checks; None until one asks.
+    leading
+        The default estimator's first effects with their influence, by which the fits of several
+        outcomes can be joined. Files do not hold them.
     """
 
     settings: Settings
@@ -91,6 +96,12 @@ class Fit:
     failure: str = ""
     alpha_influence: Array | None = None
     review: tuple[Finding, ...] | None = None
+    leading: NamedEstimates | None = None
+
+    @property
+    def alpha_variables(self) -> list[Variable]:
+        """The alphas on the tape."""
+        return alpha_variables([alpha.value for alpha in self.alphas], self.alpha_influence)
 
     @property
     def identified(self) -> bool:
@@ -175,6 +186,14 @@ def at_fitted_alphas(
         (estimates,) = _resampled([estimates], partial(_at, refit, alphas), sample, fit.settings)
     at = estimates_with(firm_influence(fit.alphas, fit.alpha_influence))
     return widened(estimates, [alpha.possible for alpha in fit.alphas], at)
+
+
+def alpha_variables(values: Sequence[float], influence: Array | None) -> list[Variable]:
+    """Return alphas on which the rows have these columns of influence; one with none is known."""
+    if influence is None:
+        return [Variable(value) for value in values]
+    pairs = zip(values, influence.T, strict=True)
+    return [Variable.estimated(a, column) if column.any() else Variable(a) for a, column in pairs]
 
 
 def firm_influence(alphas: Sequence[Alpha], influence: Array) -> Array:

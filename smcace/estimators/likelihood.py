@@ -8,6 +8,7 @@ import numpy as np
 
 from smcace.core.linalg import Array
 from smcace.core.links import LOG_ODDS
+from smcace.core.tape import Variable
 from smcace.estimators.allowance import allowance_from, allowance_of
 from smcace.estimators.fit import (
     Fit,
@@ -19,7 +20,7 @@ from smcace.estimators.fit import (
 )
 from smcace.findings import Finding, Normality, OtherEstimate, Undetermined, first
 from smcace.inference.estimates import Inference, delta_method
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inference.widening import widened
 from smcace.inputs.sample import Sample
 from smcace.likelihood.maximum import Maximum, held_at
@@ -108,8 +109,12 @@ def _estimates(strata: Strata, maximum: Maximum, cov_type: str | None) -> tuple[
         params = Inference(tuple(layout.names), raw, delta_method(to_raw, cov))
     else:
         leverage = maximum.leverage(sampling)
-        on_effects = Linearised(names, values, lambda: maximum.influence(jacobian) + influence)
-        on_params = Linearised(layout.names, raw, partial(maximum.influence, to_raw))
+        on_effects = NamedEstimates(
+            names, Variable.estimated(values, maximum.influence(jacobian) + influence)
+        )
+        on_params = NamedEstimates(
+            layout.names, Variable.estimated(raw, partial(maximum.influence, to_raw))
+        )
         effects = on_effects.corrected(sampling, leverage)
         params = on_params.corrected(sampling, leverage)
     if undetermined(maximum, layout.names):
@@ -252,7 +257,8 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
     loose, leverage = undetermined(maximum, names), maximum.leverage(sampling)
 
     def estimates_with(influence: Array) -> Callable[[Sequence[float]], Inference]:
-        linearised = Linearised(names, values, partial(maximum.influence, jacobian, influence))
+        variable = Variable.estimated(values, partial(maximum.influence, jacobian, influence))
+        linearised = NamedEstimates(names, variable)
         fitted_here = cache(lambda: linearised.corrected(sampling, leverage).unknown(loose))
         # Away from the fitted alphas, the parameters are followed to first order.
         return lambda alphas: replace(

@@ -37,7 +37,7 @@ def fit_ml(strata: Strata, default: CompletedOutcomes, sample: Sample, settings:
         if fit.failure:
             return finished(fit, strata, maximum, sample)
         if np.isfinite(fit.effects.take(["CACE"]).bse).all():
-            without_strata = default.estimands[0](strata.completion.outcome(maximum.alphas))
+            without_strata = default.estimands[0](strata.completion.at(maximum.alphas).outcome)
             fit = fit.finding(OtherEstimate(without_strata["CACE"]))
             return finished(fit, strata, maximum, sample)
     # The default estimator can still answer, with its allowance.

@@ -7,19 +7,22 @@ from functools import partial
 import numpy as np
 
 from smcace.core.leverage import Leverage
-from smcace.core.linalg import Array, least_squares, times
+from smcace.core.linalg import Array, gram, undetermined
+from smcace.core.projection import LinearProjection
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
-from smcace.estimands.coefficients import Coefficients
+from smcace.estimands.regression import Coefficients
 from smcace.estimators.allowance import allowed_like
 from smcace.estimators.completed import CompletedOutcomes
-from smcace.estimators.fit import Fit, Parameters, at_fitted_alphas
+from smcace.estimators.fit import Fit, Parameters, alpha_variables, at_fitted_alphas
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
 from smcace.missing.completion import Completion
+from smcace.missing.group import ResponseGroup
 
-# Takes a completion, its alpha and the rows' influence on that.
-_Estimator = Callable[[Completion, float, Array], Linearised]
+# Takes a completion and its alpha.
+_Estimator = Callable[[Completion, Variable], NamedEstimates]
 
 
 def response_parameters(default: CompletedOutcomes, fit: Fit, sample: Sample) -> Parameters:
@@ -47,12 +50,14 @@ def _estimates(
     known = dict(zip(fit.effects.names, fit.effects.df, strict=True))
 
     def at(influence: Array, alphas: Sequence[float]) -> Inference:
-        own = estimator(completion, alphas[0], influence)
-        df = Leverage.of_scores(own.influence, sampling).degrees_of_freedom(own.influence)
-        return own.inference(sampling, np.array(list(map(known.get, own.names, df))))
+        joined = estimator(completion, *alpha_variables(alphas, influence))
+        estimates = NamedEstimates(joined.names, joined.variable.settled(sample.nobs))
+        scores = estimates.influence
+        df = Leverage.of_scores(scores, sampling).degrees_of_freedom(scores)
+        return estimates.inference(sampling, np.array(list(map(known.get, estimates.names, df))))
 
     def refit(factors: Array, alphas: Sequence[float]) -> Array:
-        return estimator(completion.resampled(factors), alphas[0], np.zeros(1)).values
+        return estimator(completion.resampled(factors), Variable(alphas[0])).values
 
     estimates = at_fitted_alphas(fit, sample, lambda influence: partial(at, influence), refit)
     return replace(
@@ -60,45 +65,60 @@ def _estimates(
     )
 
 
-def _response(prefix: str, completion: Completion, alpha: float, influence: Array) -> Linearised:
+def _response(prefix: str, completion: Completion, alpha: Variable) -> NamedEstimates:
     (group,), (stated,) = completion.groups, completion.stated
-    own = Linearised([stated.name], np.array([alpha]), lambda: influence)
+    named = NamedEstimates([stated.name], alpha)
     if group.kernel or stated.source == "complete":
-        return own
+        return named
     if not group.is_incomplete:
         raise IdentificationError("The replicate has no nonrespondents.")
-    phi, direct, slope = group.baseline(alpha)
-
-    def on_phi() -> Array:
-        factors = Leverage.of_scores(direct, group.sampling).factors()
-        return group.placed(direct * factors[:, None]) + influence * slope
-
     names = [prefix + name for name in completion.spec.names(group.role)]
-    return Linearised.join(own, Linearised(names, phi, on_phi))
+    return NamedEstimates.join(named, NamedEstimates(names, _baseline(group, alpha)))
 
 
-def _regression(completion: Completion, alpha: float, influence: Array) -> Linearised:
-    """The variance is the respondents' mean squared residual, weighted for nonresponse."""
-    data, (group,), outcome = (
-        completion.data,
-        completion.groups,
-        completion.outcome([alpha], influence),
+def _baseline(group: ResponseGroup, alpha: Variable) -> Variable:
+    """Return logit odds' coefficients on the user's terms."""
+    odds, u, to_raw = (
+        group.odds(float(alpha)),
+        group.design(group.role),
+        group.data.to_raw[group.role],
     )
-    estimand, x, w = Coefficients(data), data.designs["outcome"], data.weights
-    coefficients = estimand(outcome)
-    errors = data.y - times(x, least_squares(x, outcome.values - data.centre, w))
-    mass = w * completion.response_weights([alpha]) / w.sum()
-    variance = mass @ errors**2
+    # The odds are exactly log-linear, so any regression recovers their coefficients.
+    lever = u @ LinearProjection(u, odds.mass).inverse @ to_raw.T
+    tilt = group.tilt + group.data.tilt_centre
+    phi = (
+        odds.mass * (-np.log(np.where(odds.values > 0, odds.values, 1)) - odds.alpha * tilt)
+    ) @ lever
+    # A level without respondents has no coefficient, nor has any that is measured against it.
+    unit_rows = to_raw / np.linalg.norm(to_raw, axis=1, keepdims=True)
+    phi[undetermined(unit_rows, gram(u, group.weights * group.seen))] = np.nan
 
-    def on_variance() -> Array:
-        corrected = estimand.leverage.corrected(errors * data.seen)
-        own = (mass * corrected**2 - w * variance / w.sum())[:, None]
-        if group.is_incomplete:
-            by_weight, slope = group.odds(alpha).weight_derivative(errors[group.rows, None] ** 2)
-            own += (w[:, None] * group.placed(by_weight) + influence * slope) / w.sum()
-        on_coefficients = np.linalg.solve(data.to_raw["outcome"].T, -2 * (mass * errors) @ x)
-        return own + coefficients.influence @ on_coefficients[:, None]
+    def balance() -> Variable:
+        scores = (group.weights * odds.rho)[:, None] * lever
+        weights = group.w * Leverage.of_scores(scores, group.sampling).factors()
+        return (weights * odds.rho + ((odds.alpha - alpha) * tilt).exp() * odds.mass) @ lever
 
-    sigma2 = Linearised(["outcome.sigma2"], np.array([variance]), on_variance)
-    response = _response("selection.", completion, alpha, influence)
-    return Linearised.join(response, coefficients, sigma2)
+    return Variable.moving_as(phi, balance)
+
+
+def _regression(completion: Completion, alpha: Variable) -> NamedEstimates:
+    """The variance is the respondents' mean squared residual, weighted for nonresponse."""
+    data, (group,), estimand = completion.data, completion.groups, Coefficients(completion.data)
+    coefficients = estimand(completion.at([alpha]).outcome)
+    to_fitted = data.designs["outcome"] @ np.linalg.inv(data.to_raw["outcome"])
+    errors = (data.y + data.centre - to_fitted @ coefficients.variable) * data.seen
+    stand_ins = Variable(1.0 * data.seen)
+    if group.is_incomplete:
+        odds = group.odds(float(alpha)).on_tape(group.w, alpha)
+        stand_ins += odds.placed(group.rows, len(data.y))
+    squares = errors * errors * stand_ins * completion.sampling_factors
+    variance = squares.mean(data.w)
+
+    def with_leverage() -> Variable:
+        # A row's weight moves the variance by its squared residual as corrected.
+        corrected = estimand.leverage.corrected(errors.values) ** 2 * stand_ins.values
+        hidden = corrected * completion.sampling_factors - squares.values
+        return variance + data.w.dot(hidden / data.weights.sum())
+
+    sigma2 = NamedEstimates(["outcome.sigma2"], Variable.moving_as(variance.values, with_leverage))
+    return NamedEstimates.join(_response("selection.", completion, alpha), coefficients, sigma2)

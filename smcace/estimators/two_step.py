@@ -8,6 +8,7 @@ from scipy.special import expit
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, gram, pseudo_inverse
 from smcace.core.newton import Failure
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Settings, with_alpha_rules, with_covariance
 from smcace.estimators.likelihood import (
@@ -19,7 +20,7 @@ from smcace.estimators.likelihood import (
     with_normality,
 )
 from smcace.findings import NegativeVariance
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
 from smcace.likelihood.maximum import Maximum
 from smcace.likelihood.mixture import ABSENT, Group
@@ -59,13 +60,16 @@ def fit_two_step(strata: Strata, sample: Sample, settings: Settings) -> Fit:
     natural, influence = second(layout.natural(maximum.theta), weights, first_influence)
     jacobian, direct = plug_in.derivatives(natural, weights)
     values = plug_in.values(natural, weights)
-    effects = Linearised(plug_in.names, values, lambda: influence @ jacobian.T + direct)
+    effects = NamedEstimates(
+        plug_in.names, Variable.estimated(values, influence @ jacobian.T + direct)
+    )
 
     raw = layout.from_natural(natural)
     negative = [slot for slot in layout.scales if raw[slot] <= 0]
     findings = tuple(NegativeVariance(layout.names[slot], float(raw[slot])) for slot in negative)
     raw[negative] = np.nan
-    params = Linearised(layout.names, raw, lambda: influence @ layout.matrix.T).take(*names)
+    on_raw = influence @ layout.matrix.T
+    params = NamedEstimates(layout.names, Variable.estimated(raw, on_raw)).take(*names)
 
     def refit(factors: Array) -> Array:
         try:

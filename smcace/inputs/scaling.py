@@ -10,6 +10,7 @@ import numpy as np
 from smcace.core.fixed_effects import FixedEffects, Levels, crossing
 from smcace.core.linalg import Array, Index, Mask, beside, residual_sd, take_rows, times
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitening
 from smcace.errors import DataError
 from smcace.inputs.sample import Sample
@@ -113,6 +114,11 @@ class ScaledSample:
             self._shared[key] = build(self, *options)
         return self._shared[key]
 
+    @cached_property
+    def w(self) -> Variable:
+        """The weights on the tape, in which every influence is a derivative."""
+        return Variable.weights(self.weights)
+
     @property
     def ones(self) -> Array:
         """The design of an intercept alone."""
@@ -186,6 +192,18 @@ class ScaledSample:
             visits=self.visits[rows],
             attended=self.attended[rows],
         )
+
+    def reweighted(self, factors: Variable) -> "ScaledSample":
+        """Return the `resampled` rows, whose estimates have their influence in this sample's."""
+        part = self.resampled(factors.values)
+        object.__setattr__(part, "w", (self.w * factors)[np.flatnonzero(factors.values)])
+        object.__setattr__(part, "rows_on_tape", self.rows_on_tape)
+        return part
+
+    @cached_property
+    def rows_on_tape(self) -> int:
+        """The number of rows that an influence has."""
+        return len(self.y)
 
     def tilted(self, transformed: Array | None) -> "ScaledSample":
         """Return the sample in which alpha multiplies these values, if any, in place of y."""

@@ -20,18 +20,18 @@ from smcace.errors import IdentificationError
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.two_stage import JackknifeTwoStage, ReducedForm, TooFewInstruments, TwoStage
 from smcace.estimators.allowance import open_rows
-from smcace.estimators.completed import CompletedOutcomes, Kind, completed_outcomes
+from smcace.estimators.completed import CompletedOutcomes, Kind
 from smcace.estimators.fit import Fit
 from smcace.findings import Jackknife
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inference.widening import spanning
 from smcace.inputs.scaling import ScaledSample
 from smcace.iv.groups import Sides, group_signs, reference_group, sides
 from smcace.missing.alpha import Alpha, Members
 from smcace.missing.completion import Completion
-from smcace.missing.completions import completion_of
 from smcace.missing.grouping import by_cell
+from smcace.missing.planning import completion_of
 from smcace.report import cace as report
 from smcace.report import titles
 from smcace.report.cautions import Caution, WeakInstruments, unreliable
@@ -95,7 +95,7 @@ class Reanalysed(EffectModel):
         if not self._treatments:
             return ()
         reduced = cast(ReducedForm, self._default.estimands[1])
-        own = effects or self._default.inference(Linearised.join(*reduced.auxiliary()))
+        own = effects or self._default.inference(NamedEstimates.join(*reduced.auxiliary()))
         return tuple(first_stages(reduced, self._treatments, own.take(self._first_stage_names())))
 
     def _cautions(self, target: str, fit: Fit | None) -> list[Caution]:
@@ -221,9 +221,9 @@ class Reanalysed(EffectModel):
         if not treatments or len(self._spec.names("instruments")) - 1 < len(treatments) + _SPARE:
             return fit
         kind = partial(JackknifeTwoStage, treatments, self._lead)
-        rival = completed_outcomes(self._completion_of(fit), [kind])
+        rival = CompletedOutcomes(self._completion_of(fit), [kind])
         try:
-            found = rival.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
+            found = rival.effects(fit.alpha_variables)
         except TooFewInstruments:
             return fit
         other = rival.inference(found.take(*self._coefficients))

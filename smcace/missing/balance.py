@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from smcace.core.augmented import gaps
 from smcace.core.linalg import Array, add_outer, cross, gram, times
+from smcace.core.tape import Variable
 from smcace.inference.wald import zero_test
 from smcace.missing.group import ResponseGroup
 
@@ -16,23 +16,24 @@ class BalanceTest:
 
     def __init__(self, group: ResponseGroup, alpha: float, influence: Array) -> None:
         self._group, self._odds = group, group.odds(alpha)
-        self._basis, self._influence = group.basis(self._odds.mass), influence[group.rows]
-        # The other rows count only if they move alpha, as they do under the likelihood.
-        self._is_local = np.count_nonzero(self._influence) == np.count_nonzero(influence)
-        if not self._is_local:
-            self._influence = influence
+        # The other rows count if they move alpha, as under the likelihood, or the odds.
+        is_alone = np.count_nonzero(influence[group.rows]) == np.count_nonzero(influence)
+        if is_alone and group.reach is group.rows:
+            self._weights, self._sampling = Variable.weights(group.weights), group.sampling
+            self._on_alpha = influence[group.rows]
+        else:
+            self._weights, self._sampling, self._on_alpha = group.w, group.data.sampling, influence
 
     def pvalue(self, dummies: Array) -> float:
         """Return the p-value for some subsets of the group's rows. NaN means there is no test."""
         group, terms = self._group, times(dummies, self._beyond_u(dummies))
         if not terms.size or np.count_nonzero(~group.seen) < _PER_SUBSET * terms.shape[1]:
             return np.nan
-        total, influence, slope, _ = gaps(self._odds, self._basis, terms)
-        size, sampling = np.einsum("ij,ij", influence, influence), group.sampling
-        if not self._is_local:
-            influence, sampling = group.placed(influence), group.data.sampling
-        add_outer(influence, self._influence, slope)
-        return zero_test(total, influence, sampling, size)
+        alpha = Variable.free(self._odds.alpha)
+        gaps = self._odds.gaps(terms, group.regression_on_v, self._weights, alpha)
+        size = np.einsum("ij,ij", influence := gaps.influence, influence)
+        add_outer(influence, self._on_alpha, gaps.slope[:, 0])
+        return zero_test(gaps.values.ravel(), influence, self._sampling, size)
 
     def _beyond_u(self, dummies: Array) -> Array:
         """Return the combinations of the dummies whose residuals on u are orthonormal."""

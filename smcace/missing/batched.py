@@ -12,23 +12,28 @@ from typing import NamedTuple
 import numpy as np
 
 from smcace.core.batches import Balance, Projections, balance, products, suits_batches
-from smcace.core.leverage import inflation
+from smcace.core.leverage import Leverage, inflation
 from smcace.core.linalg import Array, Mask, beside, take_rows
 from smcace.core.odds import FREE_SLOPE
+from smcace.core.projection import LinearProjection
 from smcace.missing.borrowing import PER_LEVEL
-from smcace.missing.completion import Completion, OutcomeRegression
+from smcace.missing.completion import Completion
 from smcace.missing.group import ResponseGroup
+from smcace.missing.outcome_regression import OutcomeTerms
 
 
-def _regression(completion: Completion, k: int) -> OutcomeRegression | None:
+def _has_one_stage(completion: Completion) -> bool:
+    return completion.kind is ResponseGroup and not completion.has_follow_up
+
+
+def _regression(completion: Completion, k: int) -> OutcomeTerms | None:
     """Return an incomplete group's regression, if batches can complete that group."""
     group = completion.groups[k]
-    # Subclasses complete in other ways.
-    if type(completion) is not Completion or group.kernel or not suits_batches(*group.u.shape):
+    if not _has_one_stage(completion) or group.kernel or not suits_batches(*group.u.shape):
         return None
     if group.known_elsewhere.any():
         return None
-    regression = completion.regressions[k]
+    regression = group.outcome_terms
     return regression if suits_batches(*regression.design.shape) else None
 
 
@@ -57,13 +62,15 @@ def parts_along(
     )
     errors = regression.in_gapped_cell * (group.y - outcome.fitted(group.y))
 
-    # This is `augmented_derivative`.
+    # This is the derivative of `StandIns.added`.
     load = load[group.rows] * regression.in_gapped_cell
     through_fit = outcome.lever(rho * (group.weights * load)) * errors
     net = load * errors - through_fit
     influence = -rho * response.fitted(net) - odds * through_fit
     if group.sampling.is_corrected and group.sampling.clustered:
-        corrected = [regression.fit(m)[1].corrected(r) for m, r in zip(masses, net, strict=True)]
+        fits = (LinearProjection(regression.design, mass) for mass in masses)
+        leverages = (Leverage(group.sampling, fit, as_if_left_out=True) for fit in fits)
+        corrected = list(map(Leverage.corrected, leverages, net))
         influence += odds * (corrected - net)
     elif group.sampling.is_corrected:
         influence += odds * net * (inflation(outcome.leverages(), as_if_left_out=True) - 1)
@@ -172,7 +179,7 @@ class ReplicatedOutcome:
             roles = "outcome", "controls", group.role
             if any(map(group.borrowing, roles)) or not group.odds(0.0).exact:
                 return False
-        return type(completion) is Completion and suits_batches(len(completion.data.y))
+        return _has_one_stage(completion) and suits_batches(len(completion.data.y))
 
     @cached_property
     def odds(self) -> list[list[Replicates]]:
@@ -201,7 +208,8 @@ class ReplicatedOutcome:
         return values, regular
 
     def _added(self, k: int, alphas: Array, weights: Array) -> tuple[Array, Mask]:
-        group, regression = self._completion.groups[k], self._completion.regressions[k]
+        group = self._completion.groups[k]
+        regression = group.outcome_terms
         masses, regular = np.zeros(weights.shape), np.ones(len(weights), bool)
         for own in self.odds[k]:
             masses[:, np.isin(group.rows, own.group.rows)] = own.masses(alphas)

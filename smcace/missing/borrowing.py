@@ -1,4 +1,4 @@
-"""Levels without respondents, which take the average effect of their factor."""
+"""Levels without respondents, which take another cell's effect, or their factor's average."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smcace.core.linalg import Array, Mask, gram, times, undetermined
+from smcace.core.leverage import Leverage
+from smcace.core.linalg import Array, Mask, beside, gram, times, undetermined
+from smcace.core.projection import LinearProjection, fitted_values
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitened
 from smcace.inputs.design import Column
+from smcace.inputs.scaling import ScaledSample
 
 # With fewer respondents than this for each level, a factor's fit would use them all up.
 PER_LEVEL = 2
@@ -54,3 +58,19 @@ def _is_crowded(columns: int, donors: Mask) -> bool:
 
 def _outside_span(design: Array, donors: Mask) -> Mask:
     return undetermined(design, gram(design, donors.astype(float)))
+
+
+class OtherCells:
+    """The regression of all cells with common slopes, which knows a level from any of them."""
+
+    def __init__(self, data: ScaledSample) -> None:
+        cells = 1.0 * (data.cells[:, None] == np.unique(data.cells))
+        design = beside(cells, data.adjusters[:, 1:])
+        # The rows that a follow-up sets aside are in no group.
+        self._mass = data.w * (data.seen & (data.labels["group"] >= 0))
+        self._fit = LinearProjection(design, self._mass.values)
+        self._leverage = Leverage(data.sampling, self._fit)
+        self.is_determined = ~undetermined(design, gram(design, self._mass.values))
+
+    def predicted(self, variable: Variable) -> Variable:
+        return fitted_values(self._fit, variable, self._mass, self._leverage.corrected)

@@ -1,51 +1,36 @@
-"""
-The completed outcome Y*, whose weighted sums stand in for those of the full outcome.
+"""A sample's completion, which gives any function of its variables at any alphas."""
 
-With odds o at a given alpha, and P the regression of y with weights ``w o`` in each cell, Y* is P
-where the outcome is missing and ``y + o (y - P)`` where it is seen.
-"""
-
-from collections.abc import Sequence
-from functools import cached_property, reduce
-from itertools import chain, zip_longest
-from typing import Self
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from smcace.core.augmented import augmented_derivative
-from smcace.core.kernel import Smoother, smoothed
-from smcace.core.leverage import Leverage
-from smcace.core.linalg import (
-    Array,
-    Mask,
-    add_outer,
-    add_to_rows,
-    beside,
-    effective_size,
-    gram,
-    take_rows,
-    undetermined,
-)
-from smcace.core.projection import LinearProjection, Projection
-from smcace.core.whitening import new_directions, take_whitened, whitened
+from smcace.core.linalg import Array, Mask
+from smcace.core.tape import Operand, Variable, total
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha
+from smcace.missing.follow_up import pursued_alone, second_draws
 from smcace.missing.group import Kernel, ResponseGroup
-from smcace.missing.silent_levels import OtherCells
 from smcace.missing.specification import Specification
-from smcace.missing.variable import Completed
-
-# A cell needs this many respondents, in effect, for each slope of its own.
-_PER_TERM = 3
+from smcace.missing.stages import Quantity, StandIns, completed
 
 
 class Completion:
-    """Completes a sample's outcomes at any alphas, one for each response group."""
+    """
+    The response groups of a sample, which are all of one ``kind``, and any second draws.
 
-    def __init__(self, groups: Sequence[ResponseGroup]) -> None:
-        self.groups, self.data, self.spec = groups, groups[0].data, groups[0].spec
+    After a follow-up, the groups complete the pursued rows. Those then stand in for the other
+    first-round nonrespondents.
+    """
+
+    def __init__(
+        self, data: ScaledSample, kind: type[ResponseGroup], groups: Sequence[ResponseGroup]
+    ) -> None:
+        self.data, self.kind, self.groups, self.spec = data, kind, groups, groups[0].spec
         self.stated = [group.stated for group in groups]
+        self.has_follow_up = "follow_up" in data.labels
 
     @classmethod
     def of(
@@ -53,75 +38,79 @@ class Completion:
         data: ScaledSample,
         spec: Specification,
         stated: Sequence[Alpha] = (),
+        kind: type[ResponseGroup] = ResponseGroup,
         kernels: Sequence[Kernel | None] = (),
-    ) -> Self:
+    ) -> "Completion":
         """Return the completion with a group for each alpha; by default, the specification's."""
-        own = zip_longest(stated or spec.alphas, kernels)
-        return cls([cls._group(data, spec, alpha, kernel) for alpha, kernel in own])
+        concerned = pursued_alone(data) if "follow_up" in data.labels else data
+        return cls(data, kind, kind.plan(concerned, spec, stated or spec.alphas, kernels))
 
-    @staticmethod
-    def _group(
-        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
-    ) -> ResponseGroup:
-        return ResponseGroup(data, spec, stated, kernel)
-
-    @cached_property
-    def regressions(self) -> list["OutcomeRegression"]:
-        return [self._regression(group) for group in self.groups]
-
-    def _regression(self, group: ResponseGroup) -> "OutcomeRegression":
-        return OutcomeRegression(group)
-
-    def of_rows(
-        self, data: ScaledSample, stated: Sequence[Alpha], kernels: Sequence[Kernel | None] = ()
-    ) -> Self:
-        """Return a completion of this kind."""
-        return self.of(data, self.spec, stated, kernels)
-
-    def with_groups(self, groups: Sequence[ResponseGroup]) -> Self:
+    def with_groups(self, groups: Sequence[ResponseGroup]) -> "Completion":
         """Return the completion by other groups that were made from its own."""
-        return type(self)(groups)
+        return Completion(self.data, self.kind, groups)
 
-    def regrouped(self, stated: Sequence[Alpha]) -> Self:
+    def regrouped(self, stated: Sequence[Alpha]) -> "Completion":
         """Return the completion by logit odds for other groups of the same rows."""
-        return self.of_rows(self.data, stated)
+        return self.with_groups([self.groups[0].sibling(alpha) for alpha in stated])
 
-    def for_alphas(self, alphas: Sequence[Alpha]) -> Self:
+    def for_alphas(self, alphas: Sequence[Alpha]) -> "Completion":
         """Return the same, with the groups or cells that it has already if those are the ones."""
         split = {alpha.members.group for alpha in alphas if alpha.members.cell is not None}
         parts = (g.parts if g.members.group in split else [g] for g in self.groups)
         groups = list(chain.from_iterable(parts))
         if [group.members for group in groups] != [alpha.members for alpha in alphas]:
             return self.regrouped(alphas)
-        return self.with_groups([g.restated(own) for g, own in zip(groups, alphas, strict=True)])
+        return self.with_groups([g.restated(a) for g, a in zip(groups, alphas, strict=True)])
 
-    def on(self, data: ScaledSample) -> Self:
+    def on(self, data: ScaledSample) -> "Completion":
         """Return the completion of the same rows, with other labels or another tilt."""
-        return self.of_rows(data, self.stated, [group.kernel for group in self.groups])
+        kernels = [group.kernel for group in self.groups]
+        return self.of(data, self.spec, self.stated, self.kind, kernels)
 
-    def with_kernels(self, sample: Sample, bandwidth: float) -> Self:
+    def with_kernels(self, sample: Sample, bandwidth: float) -> "Completion":
         """Return the completion by kernel odds."""
         kernels = [Kernel.of(sample, group, bandwidth) for group in self.groups]
-        return self.of_rows(self.data, self.stated, kernels)
+        return self.of(self.data, self.spec, self.stated, self.kind, kernels)
 
-    def resampled(self, factors: Array) -> Self:
+    def resampled(self, factors: Array) -> "Completion":
         """Return the completion of a bootstrap replicate."""
         kernels = [g.kernel.resampled(factors[g.rows]) if g.kernel else None for g in self.groups]
-        return self.of_rows(self.data.resampled(factors), self.stated, kernels)
+        return self.of(self.data.resampled(factors), self.spec, self.stated, self.kind, kernels)
+
+    def at(self, alphas: Sequence[Operand]) -> "Complete":
+        """Return the variables at these alphas, one for each group."""
+        return Complete(self, dict(enumerate(alphas)))
+
+    def at_random(self) -> "Complete":
+        return self.at([0.0] * len(self.groups))
+
+    def part(self, k: int, alpha: Operand, takers: float = 0.0) -> "Complete":
+        """Return the variables in one group's rows, with zeros in the others."""
+        return Complete(self, {k: alpha}, takers)
 
     @property
     def unknown(self) -> Mask:
-        """The rows whose outcomes take an assumption; by default, all that are missing."""
-        return ~self.data.seen
+        """The rows whose outcomes take an assumption."""
+        return ~self.data.seen & self.data.pursued if self.has_follow_up else ~self.data.seen
 
-    def for_everyone(self, variable: Completed) -> Completed:
+    @cached_property
+    def _second_draws(self) -> list[StandIns]:
+        return second_draws(self.data) if self.has_follow_up else []
+
+    def for_everyone(self, variable: Variable, among: Mask | None = None) -> Variable:
         """Extend a variable that the respondents and the `unknown` rows have to any others."""
-        return variable
+        if not self.has_follow_up:
+            return variable
+        draws = [d for d in self._second_draws if among is None or among[d.stage.rows].any()]
+        return completed(variable * (self.data.pursued | self.data.seen), draws, self.data.sampling)
 
     @property
     def sampling_factors(self) -> Array:
         """How many rows each respondent or `unknown` row stands for by design."""
-        return np.ones(len(self.data.y))
+        factors = 1.0 * (self.data.seen | self.unknown)
+        for draw in self._second_draws:
+            factors[draw.stage.rows] += draw.odds.values
+        return factors
 
     def response_weights(self, alphas: Sequence[float]) -> Array:
         """Return 1 / P(response) for the respondents, and zero for the others."""
@@ -129,63 +118,19 @@ class Completion:
         for group, alpha in zip(self.groups, alphas, strict=True):
             if group.is_incomplete:
                 weights[group.rows] += group.odds(alpha).values
-        return weights
-
-    def outcome(self, alphas: Sequence[float], alpha_influence: Array | None = None) -> Completed:
-        """Return Y*. ``alpha_influence`` has a column for each group, if alphas were estimated."""
-        parts = (self.part(k, alpha, alpha_influence) for k, alpha in enumerate(alphas))
-        return reduce(Completed.plus, parts).plus(self.centre)
-
-    @property
-    def centre(self) -> Completed:
-        """What Y* has besides the groups' parts."""
-        return Completed(np.full(len(self.data.y), self.data.centre))
-
-    def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
-        """Return the centred Y* in one group's rows, and zero in the others."""
-        own = self._own_part(k, alpha, alpha_influence)
-        if not (rows := self.groups[k].known_elsewhere).any():
-            return own
-        # Left to itself, the group would give these rows its factor's average effect.
-        better = self.data.shared(OtherCells).predictions.minus(self._own_part(k, 0.0, None))
-        return own.plus(better.scaled(rows))
-
-    def _own_part(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
-        group, own = self.groups[k], self.regressions[k]
-        if not group.is_incomplete:
-            return Completed(group.placed(group.y))
-        odds, y = group.odds(alpha), group.y[:, None]
-        projection, leverage = own.fit(odds.mass)
-        fitted = projection.fitted(y)
-        # A cell in which nothing is missing keeps its outcomes.
-        added = own.in_gapped_cell * odds.rho * (y - fitted)[:, 0]
-
-        def derivative(load: Array, total: Array) -> list[Array]:
-            load = take_rows(load, group.rows)
-            load[~own.in_gapped_cell] = 0
-            through, slope = augmented_derivative(odds, projection, y, fitted, load, leverage)
-            add_to_rows(total, group.rows, through)
-            if alpha_influence is not None:
-                add_outer(total, alpha_influence[:, k], slope)
-            return []
-
-        return Completed.of(group.placed(group.y + added), [], derivative)
-
-    def parts(self, k: int, alpha: float) -> list[Completed]:
-        """Return one group's `part` of the outcome, and then its part of each treatment."""
-        rows = self.stated[k].members.among(self.data.labels)
-        return [self.part(k, alpha), *(Completed(own * rows) for own in self.data.treatments.T)]
+        return weights * self.sampling_factors if self.has_follow_up else weights
 
     @cached_property
-    def predictions(self) -> Completed:
+    def predictions(self) -> Variable:
         """What holds the `unknown` rows' predictions under missing at random."""
-        return self.outcome([0.0] * len(self.groups))
+        outcome = Quantity(Variable(self.data.y))
+        return total([g.at(Variable(0.0))(outcome) for g in self.groups]) + self.data.centre
 
-    def linear_shift(self, deltas: Array | float) -> Completed:
+    def linear_shift(self, deltas: Array | float) -> Variable:
         """Return what moves each `unknown` outcome by its delta, whatever values that gives."""
-        return self.for_everyone(Completed(1.0 * deltas * self.unknown))
+        return self.for_everyone(Variable(1.0 * deltas * self.unknown))
 
-    def shift(self, deltas: Array | float) -> Completed:
+    def shift(self, deltas: Array | float) -> Variable:
         """
         Return what moves each nonrespondent by its delta from its MAR prediction.
 
@@ -193,93 +138,62 @@ class Completion:
         """
         if (ceiling := self.spec.ceiling) is None:
             return self.linear_shift(deltas)
-        risk, deltas = self.predictions, deltas * self.unknown
-        moved = np.where(deltas, (risk.values + deltas).clip(0, ceiling), risk.values)
-        # Where a risk was cut, the shift falls as the prediction rises.
-        cut = risk.mapped(moved - risk.values, -1.0 * (moved != risk.values + deltas))
-        return self.for_everyone(cut)
+        risks, deltas = self.predictions, deltas * self.unknown
+        return self.for_everyone(((risks + deltas).clip(0, ceiling) - risks) * (deltas != 0))
 
 
-class OutcomeRegression:
-    """A group's regression P: slopes by cell, or common ones if a cell is thin."""
+class Complete:
+    """
+    A sample's variables at the alphas of some groups, as if nothing were missing.
 
-    def __init__(self, group: ResponseGroup) -> None:
-        self._group = group
-        self._gapped = [cell for cell in group.cells if group.has_gaps(cell)]
+    Their weighted sums stand in for those of the full data. Each is completed on first use.
+    """
 
-    def fit(self, mass: Array) -> tuple[Projection, Leverage]:
-        """Return P at these weights, and the leverage in its least squares."""
-        linear = LinearProjection(self.design, mass)
-        leverage = Leverage(self._group.sampling, linear, as_if_left_out=True)
-        return smoothed(linear, self.smoother), leverage
+    def __init__(
+        self, completion: Completion, alphas: Mapping[int, Operand], takers: float = 0.0
+    ) -> None:
+        self._completion, self.data = completion, completion.data
+        groups = (completion.groups[k] for k in alphas)
+        self._groups = [
+            (group, group.at(Variable.of(alpha), takers))
+            for group, alpha in zip(groups, alphas.values(), strict=True)
+        ]
 
-    @property
-    def design(self) -> Array:
-        return self._pooled if self.is_thin else self._by_cell
+    def of(self, function: Variable) -> Variable:
+        """Complete a function of the outcome, which has a value in each row where that is seen."""
+        return self._completed(Quantity(function * self.data.seen))
 
-    @cached_property
-    def smoother(self) -> Smoother | None:
-        kernel = self._group.kernel
-        return kernel and kernel.smoother.within(self._group.cell)
-
-    @cached_property
-    def in_gapped_cell(self) -> Mask:
-        return np.any(self._gapped, axis=0)
+    def treated(self, function: Variable) -> Variable:
+        """Complete such a function times the first treatment."""
+        if self.data.recorded is None:
+            return self.of(function) * self.data.treatments[:, 0]
+        return self._completed(Quantity(function * self.data.seen, 0))
 
     @cached_property
-    def _held(self) -> Array | None:
-        """The design, if the group has it anyway."""
-        group = self._group
-        is_plain = len(group.cells) == 1 and not group.data.curvature.size
-        return group.span_of("outcome", "controls") if is_plain else None
+    def centred(self) -> Variable:
+        """The outcome less the sample's centre."""
+        return self._completed(Quantity(Variable(self.data.y)))
 
     @cached_property
-    def _terms(self) -> tuple[Array, Array]:
-        """The terms with slopes by cell, and the controls."""
-        group = self._group
-        own, controls = group.borrowed("outcome").design, group.borrowed("controls").design[:, 1:]
-        if group.augment.size or group.imbalance:
-            # To make up for a wrong, smoothed or unbalanced baseline, P needs all of its terms.
-            base = whitened(beside(own, controls, group.cell[:, None]), group.weights)
-            own = np.hstack([own, new_directions(group.v[:, 1:], base, group.weights)])
-        # A kernel bends the predictions by itself.
-        if group.data.curvature.size and not group.kernel:
-            bends = take_whitened(group.data.curvature, group.rows)
-            own = beside(own, bends)
-        return own, controls
-
-    @property
-    def _by_cell(self) -> Array:
-        """Slopes by cell. This is several times the size of the terms, so it is not kept."""
-        if self._held is not None:
-            return self._held
-        own, controls = self._terms
-        if len(self._group.cells) == 1 and not controls.size:
-            return own
-        return beside(*(own * cell[:, None] for cell in self._group.cells), controls)
+    def outcome(self) -> Variable:
+        return self.centred + self.data.centre
 
     @cached_property
-    def _pooled(self) -> Array:
-        """An intercept for each cell, and the common slopes that the respondents determine."""
-        cells = np.column_stack(self._group.cells).astype(float)
-        terms, mass = np.hstack(self._terms)[:, 1:], self._group.weights * self._group.seen
-        centred = terms - cells @ ((cells.T * mass) @ terms / (mass @ cells)[:, None])
-        values, vectors = np.linalg.eigh(gram(centred, mass))
-        return np.hstack([cells, centred @ vectors[:, values > 1e-10 * mass.sum()]])
+    def treatments(self) -> list[Variable]:
+        if self.data.recorded is not None:
+            count = self.data.treatments.shape[1]
+            return [self._completed(Quantity(None, j)) for j in range(count)]
+        members = [group.members.among(self.data.labels) for group, _ in self._groups]
+        return [Variable(taken * np.any(members, axis=0)) for taken in self.data.treatments.T]
 
-    @property
-    def needed(self) -> int:
-        """The respondents that a cell needs, in effect, for slopes of its own."""
-        if self._held is not None:
-            return _PER_TERM * len(self._group.spec.names("outcome"))
-        return _PER_TERM * self._terms[0].shape[1]
-
-    @cached_property
-    def is_thin(self) -> bool:
-        """This is judged at alpha = 0, so that the effect is continuous in alpha."""
-        group = self._group
-        if any(effective_size(group.odds(0.0).mass[cell]) < self.needed for cell in self._gapped):
-            return True
-        # Slopes by cell must not have to guess for some nonrespondent.
-        design = self._by_cell
-        return bool(undetermined(design, gram(design, group.weights * group.seen)).any())
+    def _completed(self, quantity: Quantity) -> Variable:
+        parts = []
+        for group, complete in self._groups:
+            part = complete(quantity)
+            if self._completion.has_follow_up:
+                members = group.members.among(self.data.labels)
+                answered_at_first = members & ~group.members.among(group.sample.labels)
+                part += quantity.known(self.data.treatments) * answered_at_first
+                part = self._completion.for_everyone(part, members)
+            parts.append(part)
+        return total(parts)

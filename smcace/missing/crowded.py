@@ -7,21 +7,18 @@ outcomes too little. Alpha therefore tilts one regression's residuals, as with a
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
-from smcace.core.linalg import Array
+from smcace.core.tape import Variable
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.absorbed.completion import AbsorbedCompletion, AbsorbedUptakeCompletion
 from smcace.missing.absorbed.group import AbsorbedGroup, Residuals
 from smcace.missing.alpha import Alpha
-from smcace.missing.completion import Completion
 from smcace.missing.group import Kernel, OddsDiagnostics, ResponseGroup
 from smcace.missing.specification import Specification
-from smcace.missing.stepped import SteppedCompletion, SteppedGroup
-from smcace.missing.uptake import UptakeCompletion
-from smcace.missing.variable import Completed
+from smcace.missing.stages import Completer
+from smcace.missing.stepped import SteppedGroup
 
 # With fewer slopes than this, little of the tilt is lost however small the sample.
 _SLOPES = 5
@@ -60,13 +57,35 @@ def _residuals_by_terms(data: ScaledSample) -> dict[object, Residuals]:
 class CrowdedGroup(ResponseGroup):
     """A response group whose own odds serve at alpha = 0, and as weights."""
 
-    def __init__(self, data: ScaledSample, spec: Specification, stated: Alpha) -> None:
+    def __init__(
+        self, data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None = None
+    ) -> None:
         super().__init__(data, spec, stated)
         # The groups share slopes, so every row can move alpha.
         self.reach = slice(None)
 
-    def _of(self, stated: Alpha, kernel: Kernel | None) -> ResponseGroup:
-        return type(self)(self.data, self.spec, stated)
+    @classmethod
+    def plan(
+        cls,
+        data: ScaledSample,
+        spec: Specification,
+        stated: Sequence[Alpha],
+        kernels: Sequence[Kernel | None] = (),
+    ) -> list[ResponseGroup]:
+        # Kernel odds balance no terms.
+        if any(kernels):
+            return ResponseGroup.plan(data, spec, stated, kernels)
+        return super().plan(data, spec, stated)
+
+    def at(self, alpha: Variable, takers: float = 0.0) -> Completer:
+        """Add what alpha does to the residuals to the usual predictions under missing at random."""
+        if self.spec.shares_slopes:
+            return self.tilting.at(alpha, takers)
+        at_random = super().at(Variable(0.0))
+        if not (float(alpha) or alpha.is_estimated or takers):
+            return at_random
+        moved, start = self.tilting.at(alpha, takers), self.tilting.at(Variable(0.0))
+        return lambda quantity: at_random(quantity) + moved(quantity) - start(quantity)
 
     def restated(self, stated: Alpha) -> Self:
         other = super().restated(stated)
@@ -95,75 +114,3 @@ class CrowdedGroup(ResponseGroup):
 
 class CrowdedSteppedGroup(CrowdedGroup, SteppedGroup):
     """The same if rows left after different visits, or may lack their treatment."""
-
-
-class CrowdedCompletion(Completion):
-    """Adds what alpha does to the residuals to the usual predictions under missing at random."""
-
-    @staticmethod
-    def _group(
-        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
-    ) -> ResponseGroup:
-        return CrowdedGroup(data, spec, stated)
-
-    def of_rows(
-        self, data: ScaledSample, stated: Sequence[Alpha], kernels: Sequence[Kernel | None] = ()
-    ) -> Self:
-        # Kernel odds balance no terms.
-        return cast(
-            Self, (Completion if any(kernels) else self).of(data, self.spec, stated, kernels)
-        )
-
-    @cached_property
-    def _tilted(self) -> AbsorbedCompletion:
-        kind = AbsorbedCompletion if self.data.recorded is None else AbsorbedUptakeCompletion
-        return kind([group.tilting for group in self.groups])
-
-    def part(self, k: int, alpha: float, alpha_influence: Array | None = None) -> Completed:
-        if self.spec.shares_slopes:
-            return self._tilted.part(k, alpha, alpha_influence)
-        at_random = super().part(k, 0.0)
-        if _is_known_zero(k, alpha, alpha_influence):
-            return at_random
-        moved = self._tilted.part(k, alpha, alpha_influence)
-        return at_random.plus(moved).minus(self._tilted.part(k, 0.0))
-
-
-class CrowdedSteppedCompletion(CrowdedCompletion, SteppedCompletion):
-    """The same with earlier visits. If few complete them, the groups share one regression."""
-
-    @staticmethod
-    def _group(
-        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
-    ) -> ResponseGroup:
-        return CrowdedSteppedGroup(data, spec, stated)
-
-
-class CrowdedUptakeCompletion(CrowdedSteppedCompletion, UptakeCompletion):
-    """The same when some rows lack their treatment."""
-
-    def parts(
-        self, k: int, alpha: float, alpha_influence: Array | None = None, takers: float = 0.0
-    ) -> list[Completed]:
-        at_random = super().parts(k, 0.0)
-        if _is_known_zero(k, alpha, alpha_influence) and not takers:
-            return at_random
-        tilted = cast(AbsorbedUptakeCompletion, self._tilted)
-        moves = zip(
-            tilted.parts(k, alpha, alpha_influence, takers), tilted.parts(k, 0.0), strict=True
-        )
-        return [
-            own.plus(to).minus(start) for own, (to, start) in zip(at_random, moves, strict=True)
-        ]
-
-    def _treated_outcome(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
-        at_random = super()._treated_outcome(k, 0.0, None)
-        if _is_known_zero(k, alpha, alpha_influence):
-            return at_random
-        tilted = cast(AbsorbedUptakeCompletion, self._tilted)
-        moved = tilted._treated_outcome(k, alpha, alpha_influence)
-        return at_random.plus(moved).minus(tilted._treated_outcome(k, 0.0, None))
-
-
-def _is_known_zero(k: int, alpha: float, influence: Array | None) -> bool:
-    return not alpha and (influence is None or not influence[:, k].any())

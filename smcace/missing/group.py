@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from smcace.core import gmm
-from smcace.core.kernel import KernelResponse, Smoother, kernel_terms, smoothed
+from smcace.core.kernel import KernelResponse, Smoother, kernel_terms, regression_on
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import (
     BLOCK_ROWS,
@@ -16,23 +17,22 @@ from smcace.core.linalg import (
     Index,
     Mask,
     beside,
-    gram,
-    pseudo_inverse,
     residual_sd,
     take_rows,
-    undetermined,
 )
 from smcace.core.odds import LogitResponse, Odds, Response, SeparateResponses
-from smcace.core.projection import LinearProjection, Projection
+from smcace.core.projection import LinearProjection, Regression
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 from smcace.core.whitening import new_directions, take_whitened, whitened_in_turn
 from smcace.errors import IdentificationError
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.alpha import Alpha, Members
-from smcace.missing.borrowing import Borrowed, borrowed, clearly_determine
-from smcace.missing.silent_levels import OtherCells
+from smcace.missing.borrowing import Borrowed, OtherCells, borrowed, clearly_determine
+from smcace.missing.outcome_regression import OutcomeTerms
 from smcace.missing.specification import Specification
+from smcace.missing.stages import Completer, Quantity, Stage, StandIns, completed
 
 # Odds that miss the nonrespondents' mean of a term by fewer SDs than this count as balanced.
 IMBALANCE = 0.05
@@ -98,12 +98,14 @@ class ResponseGroup:
     """
     The rows that share the ``stated`` alpha, with ``P(response) = expit(alpha tilt + phi'u)``.
 
+    They are completed in one stage. A subclass for other data plans other `stand_ins`.
+
     Attributes
     ----------
     data, rows, reach
         The whole sample; the positions in it of this group's rows, respondents first, and of
         those that can move its alpha.
-    y, tilt, seen, weights, sampling, cell
+    y, tilt, seen, weights, w, sampling, cell
         As in the sample, for these rows alone.
     x, u, v
         The outcome's terms with the controls; the response terms; and those with any terms that
@@ -132,6 +134,68 @@ class ResponseGroup:
         if not len(rows) or not all((self.seen & cell).any() for cell in self.cells):
             raise IdentificationError("A cell has no respondents.")
 
+    @classmethod
+    def plan(
+        cls,
+        data: ScaledSample,
+        spec: Specification,
+        stated: Sequence[Alpha],
+        kernels: Sequence[Kernel | None] = (),
+    ) -> list["ResponseGroup"]:
+        """Return a group of this kind for each alpha."""
+        return [cls(data, spec, alpha, kernel) for alpha, kernel in zip_longest(stated, kernels)]
+
+    @property
+    def sample(self) -> ScaledSample:
+        """The sample whose variables it completes."""
+        return self.data
+
+    def at(self, alpha: Variable, takers: float = 0.0) -> Completer:
+        """
+        Return what completes the group's rows at some alpha.
+
+        ``takers`` is the rise in the log odds of a record, for each unit of a single treatment.
+        """
+        stand_ins, is_silent = self.stand_ins(alpha, takers), self.known_elsewhere
+        at_zero = self.stand_ins(Variable(0.0)) if is_silent.any() else None
+
+        def complete(quantity: Quantity) -> Variable:
+            values = self._completed(quantity, stand_ins)
+            if at_zero is None or quantity.outcome is None:
+                return values
+            # Left to itself, the group would give these rows its factor's average effect.
+            better = self.data.shared(OtherCells).predicted(quantity.outcome)
+            return values + (better - self._completed(quantity, at_zero)) * is_silent
+
+        return complete
+
+    def _completed(self, quantity: Quantity, stand_ins: Sequence[StandIns]) -> Variable:
+        known = quantity.known(self.data.treatments)[self.rows]
+        needed = [stage for stage in stand_ins if stage.stage.lacks(quantity)]
+        return completed(known, needed, self.sampling).placed(self.rows, len(self.data.y))
+
+    def stand_ins(self, alpha: Variable, takers: float = 0.0) -> list[StandIns]:
+        """Return its stages, with their odds at some alpha."""
+        if not self.is_incomplete:
+            return []
+        return [StandIns(self._stage(), self.w, self.odds(float(alpha)).on_tape(self.w, alpha))]
+
+    def _stage(self) -> Stage:
+        terms, smoother = self.outcome_terms, self._cell_smoother
+        # A cell in which nothing is missing keeps its outcomes.
+        concerns = None if terms.in_gapped_cell.all() else terms.in_gapped_cell
+        return Stage(
+            slice(None), self.seen, regression_on(terms.design, smoother), concerns=concerns
+        )
+
+    @cached_property
+    def outcome_terms(self) -> OutcomeTerms:
+        return OutcomeTerms(self)
+
+    @cached_property
+    def _cell_smoother(self) -> Smoother | None:
+        return self.kernel and self.kernel.smoother.within(self.cell)
+
     # A large sample has no room for these in the groups that are only counted or split.
     @cached_property
     def y(self) -> Array:
@@ -142,8 +206,12 @@ class ResponseGroup:
         return self.y if self.data.tilt is self.data.y else self.data.tilt[self.rows]
 
     @cached_property
+    def w(self) -> Variable:
+        return self.data.w[self.rows]
+
+    @property
     def weights(self) -> Array:
-        return self.data.weights[self.rows]
+        return self.w.values
 
     @property
     def cell(self) -> Array:
@@ -160,7 +228,7 @@ class ResponseGroup:
 
     def regrouped(self, stated: Alpha) -> "ResponseGroup":
         """Return the same rows with another baseline."""
-        return self._of(stated, self.kernel)
+        return self.sibling(stated, self.kernel)
 
     def restated(self, stated: Alpha) -> Self:
         """Return the group, with all that it has computed, under another account of its alpha."""
@@ -168,15 +236,16 @@ class ResponseGroup:
         other.stated = stated
         return other
 
-    def _of(self, stated: Alpha, kernel: Kernel | None) -> "ResponseGroup":
-        return ResponseGroup(self.data, self.spec, stated, kernel)
+    def sibling(self, stated: Alpha, kernel: Kernel | None = None) -> "ResponseGroup":
+        """Return another group of the same kind in the same sample."""
+        return type(self)(self.data, self.spec, stated, kernel)
 
     @cached_property
     def parts(self) -> list["ResponseGroup"]:
         """Each cell as a group of its own."""
         labels = self.data.labels["cell"]
         return [
-            self._of(
+            self.sibling(
                 self.stated.in_cell(int(labels[self.rows[cell.argmax()]]), self.has_gaps(cell)),
                 self.kernel and self.kernel.resampled(cell),
             )
@@ -285,9 +354,9 @@ class ResponseGroup:
             return self.u
         return self._terms_in_turn.whole if wanted == {*in_u, *spec.names("shadow")} else None
 
-    def basis(self, mass: Array) -> Projection:
-        """Return the regression on v with these weights."""
-        return smoothed(LinearProjection(self.v, mass), self.smoother)
+    @property
+    def regression_on_v(self) -> Regression:
+        return regression_on(self.v, self.smoother)
 
     @cached_property
     def strength(self) -> float | None:
@@ -295,7 +364,7 @@ class ResponseGroup:
         if not self.shadows.shape[1] or self.seen.sum() <= self.v.shape[1] + self.shadows.shape[1]:
             return None
         y, mass = self.tilt / self.data.tilt_sd, self.weights * self.seen
-        others = smoothed(LinearProjection(self._beside_shadows, mass), self.smoother)
+        others = regression_on(self._beside_shadows, self.smoother)
         return gmm.strength(y, self.shadows, others, mass, self.sampling)
 
     @property
@@ -368,7 +437,7 @@ class ResponseGroup:
     def criterion(self, grid: dict[float, Odds]) -> gmm.MomentCriterion:
         """Return the shadow terms' moments as a function of alpha."""
         kind = gmm.BalanceMoments if self.v is self.u else gmm.ShadowMoments
-        moments = kind(self.basis, self.shadows, self.weights, self.sampling)
+        moments = kind(self.regression_on_v, self.shadows, self.weights, self.sampling)
         return gmm.MomentCriterion(self.odds, moments, grid)
 
     def odds_diagnostics(self, alpha: float) -> OddsDiagnostics:
@@ -398,17 +467,3 @@ class ResponseGroup:
         """Return those of an alpha, as of a contrast of the nonrespondents with their stand-ins."""
         loadings = self.weights * np.abs(self.odds(alpha).rho)
         return self._in_a_mean.degrees_of_freedom(loadings[:, None])[0]
-
-    def baseline(self, alpha: float) -> tuple[Array, Array, Array]:
-        """Return logit odds' phi on the user's terms, its influence, and its slope in alpha."""
-        odds, u, to_raw = self.odds(alpha), self.design(self.role), self.data.to_raw[self.role]
-        # The odds are exactly log-linear, so any regression recovers their coefficients.
-        index = -np.log(np.where(odds.values > 0, odds.values, 1))
-        lever = u @ pseudo_inverse(gram(u, odds.mass)) @ to_raw.T
-        slope = -(odds.mass * self.tilt) @ lever
-        slope[0] -= self.data.tilt_centre
-        phi = (odds.mass * index) @ lever + alpha * slope
-        # A level without respondents has no coefficient, nor has any that is measured against it.
-        unit_rows = to_raw / np.linalg.norm(to_raw, axis=1, keepdims=True)
-        phi[undetermined(unit_rows, gram(u, self.weights * self.seen))] = np.nan
-        return phi, (self.weights * odds.rho)[:, None] * lever, slope

@@ -1,26 +1,25 @@
-"""The completion of rows that were lost in steps, each with its own odds and regression."""
+"""
+The stages of rows that were lost with different things known of them.
 
-from collections.abc import Callable, Iterator, Sequence
+They left after different visits, or lack their treatment. The complete rows first stand in for
+those who lack least, then for those who lack more, and so on.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from smcace.core.augmented import augmented_sum
-from smcace.core.leverage import Leverage
-from smcace.core.linalg import Array, Mask, beside, take_rows
-from smcace.core.odds import Response
-from smcace.core.projection import LinearProjection
-from smcace.core.steps import Chain, Step, SteppedOdds, SteppedResponse
+from smcace.core.linalg import Array, Mask, beside
+from smcace.core.odds import LogitResponse, Odds, Response
+from smcace.core.projection import Regression
+from smcace.core.tape import Variable
 from smcace.core.whitening import take_whitened, whitened
 from smcace.errors import IdentificationError
-from smcace.inputs.scaling import ScaledSample
-from smcace.missing.alpha import Alpha
-from smcace.missing.completion import Completion
-from smcace.missing.group import Kernel, ResponseGroup
-from smcace.missing.specification import Specification
-from smcace.missing.variable import Completed
+from smcace.missing.group import ResponseGroup
+from smcace.missing.stages import Quantity, Stage, StandIns, all_odds, in_turn
 
 # For terms of its own, a subset needs this many complete rows for each, and as many lost ones.
 _PER_TERM = 5
@@ -28,24 +27,82 @@ _PER_TERM = 5
 _FOR_BALANCE = 10
 
 
+class _Step(NamedTuple):
+    """A stage, and the whitened terms that its odds balance."""
+
+    stage: Stage
+    balanced: Array
+
+
+class _Chain:
+    """
+    Each stage's logit odds at one alpha, which multiplies ``tilt``.
+
+    In the stages that lack the treatment, ``offset`` is added to the log odds of being kept.
+    """
+
+    def __init__(
+        self, steps: Sequence[_Step], tilt: Array, alpha: float, offset: Array | None = None
+    ) -> None:
+        self._steps, self._tilt, self._alpha, self._offset = steps, tilt, alpha, offset
+        self._solved: dict[int, Odds] = {}
+
+    def stand_ins(self, weights: Variable, alpha: Variable) -> list[StandIns]:
+        def odds_of(position: int, in_stage: Variable) -> Variable:
+            stage, balanced = self._steps[position]
+            tilt, factor = self._tilt[stage.rows], self._alpha * stage.lacks_outcome
+            offset = self._offset if stage.lacks_treatment else None
+            if position not in self._solved:
+                index = tilt if offset is None else factor * tilt + offset[stage.rows]
+                model = LogitResponse(
+                    index * stage.is_donor, stage.is_donor, in_stage.values, balanced
+                )
+                self._solved[position] = model.odds(factor if offset is None else 1.0)
+            odds = self._solved[position]
+            if not stage.lacks_outcome:
+                return odds.on_tape(in_stage)
+            if offset is None:
+                return odds.on_tape(in_stage, alpha)
+            return odds.with_offset(in_stage, None, alpha * tilt)
+
+        return list(in_turn((step.stage for step in self._steps), weights, odds_of))
+
+    def odds(self, weights: Variable, alpha: Variable) -> Variable:
+        return all_odds(self.stand_ins(weights, alpha), len(self._tilt))
+
+
+@dataclass(kw_only=True)
+class _SteppedOdds(Odds):
+    """The odds of a missing outcome over all the stages of a ``chain``."""
+
+    chain: _Chain
+
+
+class _SteppedResponse(Response):
+    def __init__(self, steps: Sequence[_Step], tilt: Array, seen: Mask, weights: Array) -> None:
+        self._steps, self._tilt, self._seen, self._weights = steps, tilt, seen, weights
+
+    def odds(self, alpha: float, near: Sequence[Odds] = ()) -> Odds:
+        chain = _Chain(self._steps, self._tilt, alpha)
+        values = chain.odds(Variable(self._weights), Variable(alpha)).values
+        return _SteppedOdds(alpha, values, self._seen, self._weights, chain.odds, chain=chain)
+
+
 class SteppedGroup(ResponseGroup):
     """A response group whose rows left after different visits, or may lack their treatment."""
 
-    def _of(self, stated: Alpha, kernel: Kernel | None) -> ResponseGroup:
-        return SteppedGroup(self.data, self.spec, stated)
-
     @cached_property
     def response(self) -> Response:
-        return self.response_with(None)
+        return _SteppedResponse(self._steps, self.tilt, self.seen, self.weights)
 
-    def response_with(self, offset: Array | None) -> SteppedResponse:
-        return SteppedResponse(self.tilt, self.seen, self.weights, self.steps, offset)
-
-    def chain(self, alpha: float) -> Chain:
-        return cast(SteppedOdds, self.odds(alpha)).chain
+    def stand_ins(self, alpha: Variable, takers: float = 0.0) -> list[StandIns]:
+        if takers:
+            offset = takers * self.data.treatments[self.rows, 0]
+            return _Chain(self._steps, self.tilt, float(alpha), offset).stand_ins(self.w, alpha)
+        return cast(_SteppedOdds, self.odds(float(alpha))).chain.stand_ins(self.w, alpha)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def _steps(self) -> list[_Step]:
         is_separate = self.members.baseline == "separate"
         cells = self.cells if is_separate else [np.ones(len(self.rows), bool)]
         return [step for cell in cells for step in self._steps_of(cell)]
@@ -61,7 +118,7 @@ class SteppedGroup(ResponseGroup):
         bends = self.data.curvature[self.rows]
         return least, self.u, beside(self.u, *self.cells, *others, self.augment, bends)
 
-    def _steps_of(self, cell: Mask) -> Iterator[Step]:
+    def _steps_of(self, cell: Mask) -> Iterator[_Step]:
         """Yield the steps from those who lack least to those who lack most."""
         data, (least, u, x) = self.data, self._terms
         visits, attended = data.visits[self.rows], data.attended[self.rows]
@@ -89,21 +146,30 @@ class SteppedGroup(ResponseGroup):
         return apart if len(apart) == 1 or fewest >= _PER_TERM * self.u.shape[1] else whole
 
     def _step(
-        self, donors: Mask, lost: Mask, terms: Sequence[Array], known: Array, *lacks: bool
-    ) -> Step:
+        self,
+        donors: Mask,
+        lost: Mask,
+        terms: Sequence[Array],
+        known: Array,
+        lacks_outcome: bool = True,
+        lacks_treatment: bool = False,
+    ) -> _Step:
         """Return a step whose rows have the `_terms`, and some later measurements ``known``."""
         if not donors.any():
             raise IdentificationError("A cell has no complete rows.")
         rows = np.flatnonzero(donors | lost)
 
-        def in_step(own: Array) -> Array:
-            return whitened(beside(take_whitened(own, rows), known[rows]), self.weights[rows])
+        def in_step(design: Array) -> Array:
+            return whitened(beside(take_whitened(design, rows), known[rows]), self.weights[rows])
 
         least, u, x = terms[0], in_step(terms[1]), in_step(terms[2])
         # Slopes that the odds do not balance would extrapolate from a few donors.
         is_rich = min(donors.sum(), lost.sum()) >= _PER_TERM * (x.shape[1] - u.shape[1])
         balanced = u if donors.sum() >= _FOR_BALANCE * u.shape[1] else in_step(least)
-        return Step(rows, donors[rows], balanced, x if is_rich else u, *lacks)
+        regression = Regression(x if is_rich else u)
+        return _Step(
+            Stage(rows, donors[rows], regression, lacks_outcome, lacks_treatment), balanced
+        )
 
     @cached_property
     def imbalance(self) -> dict[str, float]:
@@ -119,55 +185,5 @@ class SteppedGroup(ResponseGroup):
         return self._total(0.0)
 
     def _total(self, alpha: float) -> float:
-        return float(self.data.weights @ self.outcome(alpha, None).values)
-
-    def outcome(self, alpha: float, on_alpha: Array | None) -> Completed:
-        """Return the outcome, `completed` in every step that lacks it."""
-        return self.completed(self.chain(alpha), self.data.y, attrgetter("lacks_outcome"), on_alpha)
-
-    def completed(
-        self, chain: Chain, variable: Array, lacks: Callable[[Step], bool], on_alpha: Array | None
-    ) -> Completed:
-        """
-        Return a variable in the group's rows, and zero elsewhere.
-
-        It is completed in the steps that it ``lacks``, and must be zero in their lost rows.
-        """
-        variable, added = variable[self.rows], np.zeros(len(self.rows))
-        steps = {k: step for k, step in enumerate(chain.steps) if lacks(step)}
-        projections = {k: LinearProjection(step.x, chain.odds[k].mass) for k, step in steps.items()}
-        for k, step in steps.items():
-            own = variable[step.rows]
-            errors = own - projections[k].fitted(own)
-            added[step.rows] += chain.standing[k] * chain.odds[k].rho * errors
-
-        def influence(load: Array) -> Array:
-            load, sums = take_rows(load, self.rows), {}
-            for k, step in steps.items():
-                odds, sampling = chain.odds[k], self.sampling.subset(step.rows)
-                leverage = Leverage(sampling, projections[k], as_if_left_out=True)
-                own = variable[step.rows, None], take_rows(load, step.rows), leverage
-                found = augmented_sum(odds, projections[k], *own)
-                sums[k] = found.influence, found.slope
-            through, slope = chain.through_steps(sums, load.shape[1])
-            # The estimand counts each row's own value itself.
-            through = self.placed(through - load * (self.weights * added)[:, None])
-            return through if on_alpha is None else through + np.outer(on_alpha, slope)
-
-        values = self.placed(variable + added)
-        return Completed(values, influence) if steps else Completed(values)
-
-
-class SteppedCompletion(Completion):
-    """Completes the outcome in every step that lacks it."""
-
-    @staticmethod
-    def _group(
-        data: ScaledSample, spec: Specification, stated: Alpha, kernel: Kernel | None
-    ) -> ResponseGroup:
-        return SteppedGroup(data, spec, stated)
-
-    def _own_part(self, k: int, alpha: float, alpha_influence: Array | None) -> Completed:
-        group = cast(SteppedGroup, self.groups[k])
-        on_alpha = None if alpha_influence is None else alpha_influence[:, k]
-        return group.outcome(alpha, on_alpha)
+        outcome = self._completed(Quantity(Variable(self.data.y)), self.stand_ins(Variable(alpha)))
+        return float(self.data.weights @ outcome.values)

@@ -14,9 +14,8 @@ from smcace.core.linalg import Array
 from smcace.core.links import LINKS
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, check_choice, warn
-from smcace.estimands.coefficients import Coefficients
 from smcace.estimands.estimand import Estimand
-from smcace.estimands.mean import Mean
+from smcace.estimands.regression import Coefficients, Mean
 from smcace.estimators.fit import Settings
 from smcace.estimators.likelihood import fit_one_population
 from smcace.inference.bootstrap import Seed

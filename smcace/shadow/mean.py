@@ -13,7 +13,7 @@ from smcace.core.linalg import Array
 from smcace.core.odds import NoOverlapError
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, check_choice, warn
-from smcace.estimands.mean import Mean
+from smcace.estimands.regression import Mean
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.estimators.response_model import response_parameters

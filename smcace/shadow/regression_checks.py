@@ -7,15 +7,15 @@ import numpy as np
 
 from smcace.base.selection_model import one_group
 from smcace.core.linalg import Array
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
-from smcace.estimands.coefficients import Coefficients
 from smcace.estimands.estimand import Estimand
-from smcace.estimands.mean import Mean
+from smcace.estimands.regression import Coefficients, Mean
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, Settings
 from smcace.findings import Imbalance, first
 from smcace.inference.estimates import Inference
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.design import INTERCEPT, Design
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
@@ -50,7 +50,7 @@ def checked(
 
 
 def _pvalue(value: float, influence: Array, sample: Sample) -> float:
-    statistic = Linearised(["statistic"], np.array([value]), lambda: influence[:, None])
+    statistic = NamedEstimates(["statistic"], Variable.estimated(value, influence))
     return float(statistic.corrected(sample.sampling).pvalues()[0])
 
 
@@ -78,5 +78,5 @@ def _by_moments(
         return None
     if not fit.identified or ((gap := first(Imbalance, fit.findings)) and gap.is_severe):
         return None
-    at_alpha = estimator.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
-    return fit.effects.take(estimator.targets), at_alpha.take("mean").influence[:, 0]
+    assert fit.leading is not None
+    return fit.effects.take(estimator.targets), fit.leading.influence[:, 0]

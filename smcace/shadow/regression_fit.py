@@ -8,14 +8,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from smcace.core import gmm
+from smcace.core.kernel import regression_on
 from smcace.core.linalg import Array, pseudo_inverse
 from smcace.core.newton import Failure, Optimum
-from smcace.core.projection import LinearProjection
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Parameters, Settings, with_covariance
 from smcace.findings import ShadowStrength
 from smcace.inference.estimates import Inference, standard_errors
-from smcace.inference.linearised import Linearised
+from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
 from smcace.shadow.laws import ContinuousLaw, DiscreteLaw
@@ -60,7 +61,7 @@ class PseudoMaximum:
 
     def _checked_strength(self, outcome: str) -> float:
         data, shadows = self._data, self._x[:, self._shadows]
-        others = LinearProjection(self._v, mass := data.weights * data.seen)
+        others, mass = regression_on(self._v, None), data.weights * data.seen
         strength = gmm.strength(self._y, shadows, others, mass, data.sampling)
         count = shadows.shape[1]
         if self._spec.missing and (pvalue := chdtrc(count, count * strength)) > 0.01:
@@ -136,7 +137,8 @@ class PseudoMaximum:
         estimates = Inference.without_errors(places, values)
         if not failure:
             on_theta, influence = self.influence()
-            estimates = Linearised(places, values, lambda: influence).corrected(sampling)
+            variable = Variable.estimated(values, influence)
+            estimates = NamedEstimates(places, variable).corrected(sampling)
             is_flat = bool(
                 self._spec.missing and standard_errors(sampling.covariance(on_theta)).max() > 1
             )

@@ -244,7 +244,7 @@ def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> di
     estimate = rows.criterion(rows.search_grid(0)).estimate()
     if estimate.on_edge:
         raise IdentificationError("Alpha has no estimate inside its search range.")
-    rho = rows.placed(rows.odds(estimate.alpha).rho)
+    rho = rows.placed(rows.odds(float(estimate.alpha)).rho)
     validation = validate_response(rho, x, sample.weights, sample.sampling)
     j_bic = estimate.statistic - (rows.shadows.shape[1] - 1) * np.log(sample.sampling.n_units)
     sizes = {"parameters": rows.u.shape[1] + 1, "strength": rows.strength}

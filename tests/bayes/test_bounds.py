@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 import smcace
 from smcace import DataError, IdentificationError, TrimmingBounds
 from smcace.analyses.trimming import Trimming
+from smcace.core.tape import Variable
 from tests.helpers import close, public
 
 
@@ -56,8 +57,8 @@ def test_influence_is_the_derivative_in_the_weights(trial, monotone):
     part, balance = trial.band.to_numpy(int) * monotone, 1.0 + trial.index.to_numpy() % 3
     trim = Trimming(y, d, alive, part, monotone, np.ones(len(y)), balance)
     nudge = 1e-7 * np.random.default_rng(0).standard_normal(len(y))
-    moved = trim(w * (1 + nudge)).values - trim(w).values
-    close(moved, nudge @ trim(w).influence, 0, rtol=1e-4)
+    moved = trim(Variable(w * (1 + nudge))).limits.values - trim(Variable(w)).limits.values
+    close(moved, nudge @ trim(Variable.weights(w)).limits.influence, 0, rtol=1e-4)
 
 
 def test_groups_are_averaged_over_always_survivors():

@@ -30,7 +30,7 @@ def linearised(res):
         g.regrouped(replace(stated[g.members.group], members=g.members))
         for g in default.completion.groups
     )
-    effects = default.effects([alpha.value for alpha in fit.alphas], fit.alpha_influence)
+    effects = default.effects(fit.alpha_variables)
     return effects, partial(default._refit, list(map(estimate_alpha, groups)))
 
 

@@ -37,7 +37,9 @@ def test_discrete_terms_give_the_saturated_logit():
     close(kernel.bse["alpha"], logit.bse["alpha"], 1e-6)
 
 
-def test_kernel_odds_remove_the_bias_of_a_wrong_baseline():
+def test_kernel_odds_remove_the_bias_of_a_wrong_baseline(monkeypatch):
+    # Bent regressions would make up for the logit's baseline by themselves.
+    monkeypatch.setattr("smcace.missing.planning.curved_covariates", lambda *_: ())
     model = mean_model(curved(rng(), 20_000))
     assert abs(model.fit().mean.t_test(f"mean = {CURVED_MEAN}").tvalue) > 8
     res = model.fit(odds="kernel")

@@ -12,6 +12,7 @@ from statsmodels.tools.numdiff import approx_fprime
 import smcace
 from benchmarks.shadow import TWO_MODELS_MEAN, curved, linear, two_models
 from smcace import DataError, DataWarning, IdentificationError
+from smcace.core.tape import Variable
 from smcace.estimators import response_model
 from tests.helpers import close, public, reference
 from tests.shadow.checks import check_influence, linearised, mean_model, regression, rng
@@ -60,7 +61,9 @@ def test_either_model_suffices_and_neither_fails():
         mean = mean_model(frame, formula, **options).fit().mean
         return abs(mean.t_test(f"mean = {TWO_MODELS_MEAN}").tvalue)
 
-    assert max(z("y ~ u + I(u**2)"), z("y ~ u", augment="I(u**2)")) < 3 < 6 < z("y ~ u")
+    # Naming a term in augment keeps the default from bending the regressions itself.
+    both_wrong = z("y ~ u", augment="u")
+    assert max(z("y ~ u + I(u**2)"), z("y ~ u", augment="I(u**2)")) < 3 < 6 < both_wrong
     assert "changes nothing" in mean_model(frame.head(2000), augment="u").fit().notes[-1]
 
 
@@ -75,10 +78,12 @@ def test_influence_is_the_derivative_in_the_weights(options, odds):
     close(res.mean.bse, np.linalg.norm(effects.take("mean").influence))
 
     completion, alpha = res._completion, effects.take("alpha")
-    params = response_model._response("", completion, alpha["alpha"], alpha.influence)
+    params = response_model._response(
+        "", completion, Variable.estimated(alpha.values, alpha.influence)
+    )
 
     def refit(factors):
-        again = completion.resampled(factors), replicate(factors)[1], np.zeros(1)
+        again = completion.resampled(factors), Variable(replicate(factors)[1])
         return response_model._response("", *again).values
 
     check_influence(refit, params.influence, 1e-4)

@@ -8,6 +8,7 @@ from smcace.analyses.checks.check import Bins, Check
 from smcace.analyses.derived import WEAK_FIRST_STAGE, first_stage_f
 from smcace.core.fixed_effects import is_constant_within
 from smcace.core.linalg import Array, add_to_rows, column_blocks, effective_size, sums_of_squares
+from smcace.core.tape import Variable
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.instrument import Instrument
 from smcace.findings import Overlap
@@ -41,7 +42,7 @@ def poor_overlap(effects: ComplierEffects, spec: Specification) -> list[Overlap]
     e, z = effects.instrument.propensity.chances, effects.data.labels["assignment"]
     if not (spec.has("propensity") or "allocation" in effects.data.labels):
         return []
-    mass = effects.data.weights * np.abs(effects.instrument.propensity.weights)
+    mass = effects.data.weights * np.abs(effects.instrument.propensity.weights.values)
     e = e[mass > 0]
     if not (rows := np.minimum(e, 1 - e) < NEAR_CERTAIN).any():
         return []
@@ -61,7 +62,7 @@ class Arms:
     def _effects(self, columns: Array) -> tuple[Array, Array]:
         """Return the effect of assignment on each column, and the effects' covariance."""
         scale, parts = self._instrument.total(self._z)[0], column_blocks(*columns.shape)
-        influences = (self._instrument.influence_each(columns[:, own]) for own in parts)
+        influences = (self._instrument.sums(Variable(columns.T[part])).influence for part in parts)
         totals = (self._data.weights * self._instrument.values[:, 0]) @ columns
         return totals / scale, self._data.sampling.covariance(*influences) / scale**2
 

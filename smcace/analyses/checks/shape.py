@@ -111,8 +111,8 @@ class ShapeChecks:
         """Return a group's alpha from logit odds with its influence, which the fit may have."""
         fit, settings = self._fit, self._fit.settings
         if settings.estimator != "robust" or settings.bandwidth or fit.alpha_influence is None:
-            alpha, own, *_ = estimate_alpha(group)
-            return alpha, None if own is None else group.placed(own)
+            alpha, variable, *_ = estimate_alpha(group)
+            return alpha, group.placed(variable.influence[:, 0]) if variable else None
         return fit.alphas[k], fit.alpha_influence[:, k] if fit.alphas[k].estimated else None
 
     def modes(self) -> Check:

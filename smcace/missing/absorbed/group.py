@@ -1,39 +1,24 @@
 """A response group whose odds tilt the respondents' residuals from a regression on the levels."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
 from smcace.core import gmm
-from smcace.core.augmented import AugmentedSum
-from smcace.core.linalg import (
-    Array,
-    add_outer,
-    add_to_rows,
-    beside,
-    gram,
-    inverse_root,
-    take_rows,
-    times,
-)
+from smcace.core.linalg import Array, beside, gram, inverse_root, times
 from smcace.core.odds import LogitResponse, Odds, Response
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitened
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import SmallLevels, level_odds
-from smcace.missing.absorbed.prediction import (
-    Prediction,
-    Predictor,
-    Tilt,
-    UptakePredictor,
-    VisitPredictor,
-)
+from smcace.missing.absorbed.prediction import Predictor, Tilt, UptakePredictor, VisitPredictor
 from smcace.missing.absorbed.regression import cells_of
 from smcace.missing.alpha import Alpha
 from smcace.missing.group import Kernel, ResponseGroup
 from smcace.missing.specification import Specification
-from smcace.missing.variable import Completed
+from smcace.missing.stages import Completer
 
 # Odds that balance many terms fall on a few rows, so this share of their mean is added to each.
 _EVEN = 0.25
@@ -62,8 +47,8 @@ class Residuals:
             self.on_all_terms = self._predictor(*others, "curvature")
         elif any({*spec.names(own)} - {*spec.names(role)} for own in others for role in roles):
             self.on_all_terms = self._predictor(*others)
-        self.tilt = self.on_response_terms.split(Completed(data.tilt)).residuals
-        y = self.on_response_terms.split(Completed(data.y)).residuals.values
+        self.tilt = self.on_response_terms.split(Variable(data.tilt)).residuals
+        y = self.on_response_terms.split(Variable(data.y)).residuals.values
         is_lone = data.seen & (self.on_response_terms.regression.studentising == 0)
         for _, rows in cells_of(data):
             # A cell needs some respondents to have odds, even if those then shift nothing.
@@ -83,9 +68,9 @@ class Residuals:
         return (kind if data.recorded is None else UptakePredictor)(data, terms.__getitem__)
 
     @cached_property
-    def spread(self) -> Completed:
+    def spread(self) -> Variable:
         """The studentised residuals of what alpha multiplies, on all the terms."""
-        return self.on_all_terms.split(Completed(self.data.tilt)).residuals
+        return self.on_all_terms.split(Variable(self.data.tilt)).residuals
 
     @cached_property
     def small_levels(self) -> SmallLevels | None:
@@ -98,7 +83,7 @@ class Residuals:
     def shadows(self) -> Array:
         """The respondents' studentised residuals of the shadow terms, on the response terms."""
         regression, h = self.on_response_terms.regression, self.data.designs["shadow"][:, 1:]
-        rest = (h - regression.predicted(h)) * regression.studentising[:, None]
+        rest = (h - regression.fitted(h)) * regression.studentising[:, None]
         return np.where(np.abs(rest) > 1e-7, rest, 0)
 
 
@@ -111,8 +96,30 @@ class AbsorbedGroup(ResponseGroup):
         self.residuals, self.reach = residuals, slice(None)
         self.is_member = self.members.among(residuals.data.labels)
 
-    def _of(self, stated: Alpha, kernel: Kernel | None) -> ResponseGroup:
+    @classmethod
+    def plan(
+        cls,
+        data: ScaledSample,
+        spec: Specification,
+        stated: Sequence[Alpha],
+        kernels: Sequence[Kernel | None] = (),
+    ) -> list[ResponseGroup]:
+        residuals = Residuals(data, spec)
+        return [cls(residuals, alpha) for alpha in stated]
+
+    def sibling(self, stated: Alpha, kernel: Kernel | None = None) -> ResponseGroup:
         return AbsorbedGroup(self.residuals, stated)
+
+    @property
+    def sample(self) -> ScaledSample:
+        return self.residuals.data
+
+    def at(self, alpha: Variable, takers: float = 0.0) -> Completer:
+        """Respondents keep their outcomes, and each nonrespondent gets its tilted prediction."""
+        odds = self.odds(float(alpha)) if self.is_incomplete else None
+        return partial(
+            self.residuals.on_all_terms.completed, tilt=self.tilt_at(odds, alpha, takers)
+        )
 
     @cached_property
     def response(self) -> Response:
@@ -163,102 +170,51 @@ class AbsorbedGroup(ResponseGroup):
         """This is what the completion does, which the odds alone do not say."""
         shared, absent = self.residuals, self.is_member & ~self.data.seen
         predicted = shared.on_all_terms.outcome
-        moved, plain = (predicted(self.tilt_at(own)).values for own in (self.odds(alpha), None))
+        moved = predicted(self.tilt_at(self.odds(alpha), Variable(alpha))).values
+        plain = predicted(self.tilt_at(None, Variable(0.0))).values
         return float(np.average(plain - moved, weights=shared.data.weights * absent))
 
-    def tilt_at(
-        self, odds: Odds | None, on_alpha: Array | None = None, takers: float = 0.0
-    ) -> Tilt:
-        """Return the group's assumption at these odds, given any influence on their alpha."""
-        shift: Callable[[Completed], Completed] = partial(self._shift, odds, on_alpha)
+    def tilt_at(self, odds: Odds | None, alpha: Variable, takers: float = 0.0) -> Tilt:
+        """Return the group's assumption at some odds, whose alpha is this variable."""
+        shift = partial(self._shift, odds, alpha)
         return Tilt(self.is_member, self.is_member & ~self.data.seen, shift, takers)
 
-    def _shift(self, odds: Odds | None, on_alpha: Array | None, residuals: Completed) -> Completed:
+    def _shift(self, odds: Odds | None, alpha: Variable, residuals: Variable) -> Variable:
         """Return, for each nonrespondent, how far the odds move its cell's mean residual."""
-        if odds is None or not (odds.alpha or (on_alpha is not None and on_alpha.any())):
-            return Completed(np.zeros(len(self.data.y)))
-        if (small_levels := self.residuals.small_levels) is None:
-            return self._tilted_mean(odds, on_alpha, residuals)
-        alpha = Completed(np.full(len(self.data.y), odds.alpha))
-        if on_alpha is not None:
-            alpha = Completed.constant(odds.alpha, on_alpha, self.data.weights)
-        # An event's shift must level off, as only the tilt does.
-        if self.data.is_continuous:
-            shift = self._covariance(residuals).times(alpha).scaled(-1.0)
+        if odds is None or not (odds.alpha or alpha.is_estimated):
+            return Variable(0.0)
+        small_levels, tilt = self.residuals.small_levels, self.residuals.tilt[self.rows]
+        residuals = residuals[self.rows]
+        # Small levels take the tilt to first order, but an event's shift must level off.
+        if small_levels and self.data.is_continuous:
+            mass = self.w * (self.odds(0.0).values * self.likeness)
+            covariances = self._cell_means(residuals * (tilt - self._cell_means(tilt, mass)), mass)
+            shift = covariances * -alpha
         else:
-            shift = self._tilted_mean(odds, on_alpha, residuals)
-        return shift.times(small_levels.factor(alpha))
+            tilted = odds.with_offset(self.w, alpha, tilt * odds.alpha)
+            plain, weights = self.odds(0.0).on_tape(self.w), self.w * self.likeness
+            shift = self._cell_means(residuals, weights * tilted)
+            shift -= self._cell_means(residuals, weights * plain)
+        shift = (shift * ~self.seen).placed(self.rows, len(self.data.y))
+        return shift * small_levels.factor(alpha) if small_levels else shift
 
-    def _covariance(self, residuals: Completed) -> Completed:
-        """Return, for each nonrespondent, its cell's covariance of some residuals with the tilt."""
-        weights, tilt, parts = self.data.weights, self.residuals.tilt, []
-        for cell in filter(self.has_gaps, self.cells):
-            among = self.placed(cell * self.odds(0.0).values * self.likeness)
-            centred = tilt.minus(tilt.mean(weights, among))
-            own = residuals.times(centred).mean(weights, among)
-            parts.append(own.scaled(self.placed(cell & ~self.seen)))
-        return reduce(Completed.plus, parts)
-
-    def _tilted_mean(self, odds: Odds, on_alpha: Array | None, residuals: Completed) -> Completed:
-        tilted, plain = (_CellMeans(self, own, residuals) for own in (odds, self.odds(0.0)))
-
-        def derivative(load: Array, total: Array) -> list[Array]:
-            load = take_rows(load, self.rows)
-            on_weight, on_residual, slope = tilted.derivatives(load)
-            # A larger tilt lowers a respondent's odds, as a smaller weight would.
-            on_tilt = -odds.alpha * on_weight * self.seen[:, None]
-            at_zero = plain.derivatives(load)
-            add_to_rows(total, self.rows, self.weights[:, None] * (on_weight - at_zero[0]))
-            if on_alpha is not None:
-                add_outer(total, on_alpha, slope)
-            return [self.placed(on_residual - at_zero[1]), self.placed(on_tilt)]
-
-        values = self.placed(~self.seen * (tilted.means - plain.means))
-        return Completed.of(values, [residuals, self.residuals.tilt], derivative)
+    def _cell_means(self, variable: Variable, mass: Variable) -> Variable:
+        """Return the mean in each row's cell; 0 in a cell without mass."""
+        cells = beside(*self.cells) * 1.0
+        return cells @ (((variable * mass) @ cells) * (mass @ cells).power(-1))
 
 
-class _CellMeans:
-    """The mean residual under some odds, in each row's cell."""
-
-    def __init__(self, group: AbsorbedGroup, odds: Odds, residuals: Completed) -> None:
-        self._odds, self._residuals = odds, residuals.values[group.rows]
-        self._cells, self._likeness = beside(*group.cells) * 1.0, group.likeness
-        mass = odds.mass * self._likeness
-        self._masses = (mass @ self._cells).clip(1e-300)
-        self.means = self._cells @ ((mass * self._residuals) @ self._cells / self._masses)
-
-    def derivatives(self, load: Array) -> tuple[Array, Array, Array]:
-        """Differentiate the nonrespondents' loaded sum in weights, residuals and alpha."""
-        odds, cells = self._odds, self._cells
-        per_mass = cells @ ((cells.T * (odds.weights * ~odds.seen)) @ load / self._masses[:, None])
-        per_mass *= self._likeness[:, None]
-        target = per_mass * (self._residuals - self.means)[:, None]
-        by_weight, slope = odds.weight_derivative(target)
-        return by_weight + odds.values[:, None] * target, odds.values[:, None] * per_mass, slope
-
-
-class _Moments(gmm.ShadowMoments):
+class _Moments(gmm.Moments):
     """How far the nonrespondents' shadow terms lie from their predictions, in anchored levels."""
 
     def __init__(self, group: AbsorbedGroup, h: Array) -> None:
         data, predictor = group.residuals.data, group.residuals.on_response_terms
-        super().__init__(group.basis, h, data.weights, data.sampling)
-        self._group, self._predictions = group, [predictor.of(Completed(own)) for own in h.T]
-        self._load = 1.0 * (group.is_member & ~data.seen & predictor.regression.effects.is_anchored)
+        super().__init__(h.shape[1], data.weights, data.sampling)
+        self._group, self._terms = group, [(term, predictor.of(Variable(term))) for term in h.T]
+        is_anchored = predictor.regression.effects.is_anchored
+        self._weights = data.w * (group.is_member & ~data.seen & is_anchored)
 
-    def _gaps(self, odds: Odds, on_alpha: Array | None = None) -> list[Completed]:
-        tilt = self._group.tilt_at(odds, on_alpha)
-        pairs: zip[tuple[Prediction, Array]] = zip(self._predictions, self.h.T, strict=True)
-        return [predicted(tilt).minus(Completed(own)) for predicted, own in pairs]
-
-    def total(self, odds: Odds) -> Array:
-        return np.array([(self.weights * self._load) @ gap.values for gap in self._gaps(odds)])
-
-    def linearised(self, odds: Odds) -> AugmentedSum:
-        load, gaps = self._load[:, None], self._gaps(odds)
-        influence = np.hstack([gap.influence(load) for gap in gaps])
-        # An influence of 1 on alpha adds the slope in alpha to each row's.
-        moved = self._gaps(odds, np.ones(len(load)))
-        slope = np.array([gap.influence(load)[0, 0] for gap in moved]) - influence[0]
-        terms = self.weights[:, None] * load * np.column_stack([gap.values for gap in gaps])
-        return AugmentedSum(terms.sum(axis=0), influence + terms, slope, self.h)
+    def at(self, odds: Odds, alpha: Variable) -> Variable:
+        tilt = self._group.tilt_at(odds, alpha)
+        gaps = (predicted(tilt) - term for term, predicted in self._terms)
+        return Variable.join(*(gap.dot(self._weights) for gap in gaps))

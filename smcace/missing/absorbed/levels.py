@@ -6,8 +6,8 @@ import numpy as np
 
 from smcace.core.fixed_effects import crossing
 from smcace.core.linalg import Array, Index, Mask, beside
+from smcace.core.tape import Variable
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.variable import Completed
 
 # A factor needs this many levels, and a cell this many residuals, for slopes on response shares.
 _LEVELS, _RESIDUALS = 20, 40
@@ -68,7 +68,7 @@ class SmallLevels:
     ``residuals`` are studentised, and ``whole`` also holds the levels' effects.
     """
 
-    def __init__(self, data: ScaledSample, residuals: Completed, whole: Array) -> None:
+    def __init__(self, data: ScaledSample, residuals: Variable, whole: Array) -> None:
         self._data, self._level = data, data.levels[0]
         self._residuals, self._count = residuals, np.bincount(self._level, data.seen)[self._level]
         self._among, cells = data.seen & (self._count > 1), data.cells
@@ -92,32 +92,27 @@ class SmallLevels:
             and cls.skew_kept(data)[data.seen].mean() < _SKEW_KEPT
         )
 
-    def factor(self, alpha: Completed) -> Completed:
+    def factor(self, alpha: Variable) -> Variable:
         """Return what multiplies the shift: ``-alpha k2``, or for an event the residuals' tilt."""
-        one = Completed(np.ones(len(self._level)))
         if not (self._among.any() and self._residuals.values[self._among].any()):
-            return one
-        shown, true = (_floored(one.plus(alpha.times(own).scaled(0.5))) for own in self._skews)
-        return (one if self._data.is_continuous else shown).over(true).scaled(self._among_pairs)
-
-    def _mean(self, variable: Completed) -> Completed:
-        return variable.mean(self._data.weights, self._among)
+            return Variable(1.0)
+        shown, true = ((1 + alpha * skew / 2).clip(_LEAST) for skew in self._skews)
+        return (1 if self._data.is_continuous else shown) / true * self._among_pairs
 
     @cached_property
-    def _skews(self) -> tuple[Completed, Completed]:
+    def _skews(self) -> tuple[Variable, Variable]:
         """The third cumulant over the second: of the residuals, and of the errors."""
-        squares, data = self._residuals.times(self._residuals), self._data
-        second, third = map(self._mean, (squares, squares.times(self._residuals)))
+        squares, data = self._residuals * self._residuals, self._data
+        weights = data.w * self._among
+        second, third = squares.mean(weights), (squares * self._residuals).mean(weights)
         if (kept := self.skew_kept(data)[self._among].mean()) > 0.25:
-            errors = third.scaled(1 / kept)
+            errors = third / kept
         else:
             # Pairs' residuals are symmetric, but skewed errors make the large ones' levels high.
-            errors = self._mean(squares.minus(second).scaled(self._total))
-        errors = errors.over(second)
+            errors = ((squares - second) * self._total).mean(weights)
         # The levels' effects add noise. An exponential law, or a rare event, is as skewed as this.
         most = 2 * np.sqrt(second.values) if data.is_continuous else 1.0
-        is_free = np.abs(errors.values) < most
-        return third.over(second), errors.mapped(errors.values.clip(-most, most), 1.0 * is_free)
+        return third / second, (errors / second).clip(-most, most)
 
     @cached_property
     def _among_pairs(self) -> Array:
@@ -140,7 +135,3 @@ class SmallLevels:
                 spread = np.cov(data.seen[rows], partner[rows])[0, 1] ** 2 / between
                 factors[cell] = (1 - rate - spread / rate) / (1 - data.seen[cell].mean())
         return factors.clip(0, 1 / _LEAST)
-
-
-def _floored(variable: Completed) -> Completed:
-    return variable.mapped(variable.values.clip(_LEAST), 1.0 * (variable.values > _LEAST))

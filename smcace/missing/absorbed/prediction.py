@@ -1,15 +1,16 @@
 """The nonrespondents' values of a variable, from regressions that absorb the levels."""
 
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from smcace.core.linalg import Array, Mask, beside
+from smcace.core.tape import Variable, total
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.regression import CellRegression, Split, cells_of
-from smcace.missing.variable import Completed
+from smcace.missing.stages import Quantity
 
 
 class Tilt(NamedTuple):
@@ -22,15 +23,15 @@ class Tilt(NamedTuple):
 
     rows: Mask
     absent: Mask
-    shift: Callable[[Completed], Completed]
+    shift: Callable[[Variable], Variable]
     takers: float = 0.0
 
-    def predicted(self, split: Split) -> Completed:
+    def predicted(self, split: Split) -> Variable:
         """Return the nonrespondents' values, and zero in all other rows."""
-        return split.fitted.scaled(self.absent).plus(self.shift(split.residuals))
+        return split.fitted * self.absent + self.shift(split.residuals)
 
 
-Prediction = Callable[[Tilt], Completed]
+Prediction = Callable[[Tilt], Variable]
 
 
 class Predictor:
@@ -40,20 +41,33 @@ class Predictor:
         self.data, self.terms = data, terms
         self.regression = CellRegression(data, data.seen, terms)
 
-    def split(self, variable: Completed) -> Split:
+    def completed(self, quantity: Quantity, tilt: Tilt) -> Variable:
+        """Return a quantity in a response group: as it was seen, or else as it is predicted."""
+        known = self._known(quantity)
+        seen = known * (tilt.rows & self.data.seen)
+        return seen + self.of(known)(tilt) if tilt.absent.any() else seen
+
+    def _known(self, quantity: Quantity) -> Variable:
+        return quantity.known(self.data.treatments)
+
+    def split(self, variable: Variable) -> Split:
         """Return a variable's split. The outcome's serves several ends, and is made once."""
-        return self._outcome if variable.values is self.data.y else Split(self.regression, variable)
+        is_outcome = variable.values is self.data.y
+        return self._outcome_split if is_outcome else Split(self.regression, variable)
 
     @cached_property
-    def _outcome(self) -> Split:
-        return Split(self.regression, Completed(self.data.y))
+    def _outcome_split(self) -> Split:
+        return Split(self.regression, Variable(self.data.y))
+
+    def of(self, variable: Variable) -> Prediction:
+        """Prepare to predict a variable that the respondents have."""
+        return self.outcome if variable.values is self.data.y else self._prepared(variable)
 
     @cached_property
     def outcome(self) -> Prediction:
-        return self.of(Completed(self.data.y))
+        return self._prepared(Variable(self.data.y))
 
-    def of(self, variable: Completed) -> Prediction:
-        """Prepare to predict a variable that the respondents have."""
+    def _prepared(self, variable: Variable) -> Prediction:
         split = self.split(variable)
         return lambda tilt: tilt.predicted(split)
 
@@ -80,21 +94,19 @@ class VisitPredictor(Predictor):
     def _with(self, visits: Array, group: int) -> Array:
         return beside(self.terms(group), visits)
 
-    def of(self, variable: Completed) -> Prediction:
-        splits, filled = [], variable.scaled(self.data.seen)
+    def _prepared(self, variable: Variable) -> Prediction:
+        splits, filled = [], variable * self.data.seen
         for lost, regression in self._steps:
             splits.append(split := Split(regression, filled))
-            filled = filled.plus(split.fitted.scaled(lost))
+            filled += split.fitted * lost
 
-        def predicted(tilt: Tilt) -> Completed:
-            shifts = Completed(np.zeros(len(tilt.rows)))
+        def predicted(tilt: Tilt) -> Variable:
+            shifts = Variable(np.zeros(len(tilt.rows)))
             for (lost, regression), split in zip(self._steps, splits, strict=True):
                 # Those who stayed longer pass on their own shifts.
-                later = shifts.mean(self.data.weights, tilt.rows & regression.donors)
-                shifts = shifts.plus(
-                    tilt.shift(split.residuals).plus(later).scaled(lost & tilt.rows)
-                )
-            return filled.scaled(tilt.absent).plus(shifts)
+                later = shifts.mean(regression.w * tilt.rows)
+                shifts += (tilt.shift(split.residuals) + later) * (lost & tilt.rows)
+            return filled * tilt.absent + shifts
 
         return predicted
 
@@ -112,8 +124,18 @@ class UptakePredictor(Predictor):
         assert data.recorded is not None
         self._recorded, self._cells = data.recorded, [rows for _, rows in cells_of(data)]
         self._complete = CellRegression(data, data.complete, terms)
-        self.filled = [self._filled(own) for own in data.treatments.T]
-        self._splits = [Split(self.regression, own) for own in self.filled]
+        self._filled = [self._with_gaps_filled(taken) for taken in data.treatments.T]
+        self._splits = [Split(self.regression, taken) for taken in self._filled]
+
+    def completed(self, quantity: Quantity, tilt: Tilt) -> Variable:
+        if quantity.outcome is None and quantity.treatment is not None:
+            return self._treatment(quantity.treatment, tilt)
+        return super().completed(quantity, tilt)
+
+    def _known(self, quantity: Quantity) -> Variable:
+        assert quantity.outcome is not None
+        outcome, j = quantity.outcome, quantity.treatment
+        return outcome if j is None else self._filled[j] * outcome
 
     def _varies(self, treatment: Array) -> Mask:
         """Mark the cells in which a treatment varies. Elsewhere, it is known without a record."""
@@ -125,58 +147,51 @@ class UptakePredictor(Predictor):
         y = self.data.y / self.data.spread
         return CellRegression(self.data, self.data.complete, lambda k: beside(self.terms(k), y))
 
-    def _filled(self, treatment: Array) -> Completed:
+    def _with_gaps_filled(self, treatment: Array) -> Variable:
         """Return a treatment with the respondents' gaps filled in from their outcomes."""
-        varies, known = self._varies(treatment), treatment.copy()
+        varies, values = self._varies(treatment), treatment.copy()
         for rows in (rows for rows in self._cells if not varies[rows].any()):
-            known[rows] = treatment[rows & self._recorded][0]
+            values[rows] = treatment[rows & self._recorded][0]
+        known = Variable(values)
         if not (gaps := varies & self.data.seen & ~self._recorded).any():
-            return Completed(known)
-        return Completed(known).plus(
-            Split(self._given_outcome, Completed(known)).fitted.scaled(gaps)
-        )
+            return known
+        return known + Split(self._given_outcome, known).fitted * gaps
 
-    def treatment(self, j: int, tilt: Tilt) -> Completed:
+    def _treatment(self, j: int, tilt: Tilt) -> Variable:
         """Return a treatment in all the rows of a response group."""
         data, recorded, known = self.data, self._recorded, self.data.treatments[:, j]
         lacking = tilt.rows & ~recorded & self._varies(known)
-        parts, predicted = [self.filled[j].scaled(tilt.rows)], tilt.predicted(self._splits[j])
+        parts, predicted = [self._filled[j] * tilt.rows], tilt.predicted(self._splits[j])
         # Nonrespondents with a record show how far the respondents misjudge those without.
-        error = Completed(known).minus(predicted).scaled(recorded & ~data.seen)
+        errors = (known - predicted) * (recorded & ~data.seen)
         for cell in (cell for cell in self._cells if (cell & lacking).any()):
-            own = predicted.plus(error.mean(data.weights, cell & (data.seen | recorded)))
-            parts.append(own.scaled(cell & lacking & ~data.seen))
+            bias = errors.mean(data.w * (cell & (data.seen | recorded)))
+            parts.append((predicted + bias) * (cell & lacking & ~data.seen))
             if tilt.takers:
-                parts.append(self._takers_shift(j, tilt.takers, cell).scaled(cell & lacking))
-        return reduce(Completed.plus, parts)
+                parts.append(self._takers_shift(j, tilt.takers, cell) * (cell & lacking))
+        return total(parts)
 
-    def _takers_shift(self, j: int, takers: float, cell: Mask) -> Completed:
+    def _takers_shift(self, j: int, takers: float, cell: Mask) -> Variable:
         """Return how far odds of ``exp(-takers * treatment)`` move its residuals' mean."""
-        residuals = Split(self._complete, Completed(self.data.treatments[:, j])).residuals
-        among = cell & (self._complete.studentising > 0)
-        if not among.any():
-            return Completed(np.zeros(len(cell)))
-        values = np.exp(-takers * residuals.values)
-        odds = residuals.mapped(values, -takers * values)
-        above, below, plain = (
-            own.mean(self.data.weights, among) for own in (odds.times(residuals), odds, residuals)
-        )
-        return above.over(below).minus(plain)
+        residuals = Split(self._complete, Variable(self.data.treatments[:, j])).residuals
+        if not (among := cell & (self._complete.studentising > 0)).any():
+            return Variable(0.0)
+        weights = self.data.w * among
+        return residuals.mean(weights * (residuals * -takers).exp()) - residuals.mean(weights)
 
-    def of(self, variable: Completed) -> Prediction:
-        data, count = self.data, len(self.filled)
-        columns = beside(*(own * rows for own in data.treatments.T for rows in self._cells))
-        estimates = iter(self._complete.slopes(columns, variable.values))
+    def _prepared(self, variable: Variable) -> Prediction:
+        cells, treatments = beside(*self._cells) * 1.0, self.data.treatments.T
+        columns = beside(*(cells * taken[:, None] for taken in treatments))
+        by_cell, count = self._complete.slopes(columns, variable), len(self._cells)
         # Each treatment's slope in each row's own cell.
-        slopes = [
-            reduce(Completed.plus, (next(estimates).scaled(rows) for rows in self._cells))
-            for _ in range(count)
-        ]
-        parts = map(Completed.times, slopes, self.filled)
-        rest = Split(self.regression, reduce(Completed.minus, parts, variable))
+        slopes = [cells @ by_cell[j * count : (j + 1) * count] for j in range(len(treatments))]
+        explained = total(
+            [slope * taken for slope, taken in zip(slopes, self._filled, strict=True)]
+        )
+        rest = Split(self.regression, variable - explained)
 
-        def predicted(tilt: Tilt) -> Completed:
-            own = (slope.times(self.treatment(j, tilt)) for j, slope in enumerate(slopes))
-            return tilt.predicted(rest).plus(reduce(Completed.plus, own).scaled(tilt.absent))
+        def predicted(tilt: Tilt) -> Variable:
+            parts = [slope * self._treatment(j, tilt) for j, slope in enumerate(slopes)]
+            return tilt.predicted(rest) + total(parts) * tilt.absent
 
         return predicted

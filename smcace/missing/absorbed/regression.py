@@ -1,7 +1,7 @@
 """Some rows' regression on terms by cell, with the effects of the levels absorbed."""
 
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,16 +11,15 @@ from smcace.core.linalg import (
     Array,
     Mask,
     beside,
-    cross,
     gram,
     pseudo_inverse,
     row_blocks,
     times,
 )
-from smcace.core.projection import LinearProjection
+from smcace.core.projection import LinearProjection, fitted_values, regression_sums
+from smcace.core.tape import Variable
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import PRIOR_ROWS, response_shares
-from smcace.missing.variable import Completed
 
 # A cell needs this many residuals for each slope of its own.
 _PER_TERM = 10
@@ -44,14 +43,15 @@ class CellRegression:
     ) -> None:
         """If it is ``pooled``, no cell has slopes of its own."""
         donors = donors & (data.labels["group"] >= 0)
-        self.data, self.donors, self.mass = data, donors, data.weights * donors
+        self.data, self.donors, self.w = data, donors, data.w * donors
+        self.mass = self.w.values
         self.effects = FixedEffects(data.levels, self.mass)
         self._design = partial(_by_cell, data, donors, terms, pooled)
         design = self.effects.within(self._design(), overwrite=True)
         self._fit = LinearProjection(design, self.mass)
         self.leverage = Leverage(data.sampling, self._fit, levels=self.effects.levels)
 
-    def predicted(self, target: Array) -> Array:
+    def fitted(self, target: Array) -> Array:
         """Return every row's prediction; the target need be known for the donors alone."""
         return self.effects.fitted(target) + self._fit.fitted(target)
 
@@ -77,7 +77,7 @@ class CellRegression:
         return self.effects.studentising * self.for_terms
 
     def lever(self, load: Array) -> Array:
-        """Return the derivative of ``sum(load * predicted)`` in each target, over its mass."""
+        """Return the derivative of ``sum(load * fitted)`` in each target, over its mass."""
         return self.effects.lever(load) + self._fit.lever(load)
 
     @cached_property
@@ -87,18 +87,20 @@ class CellRegression:
         count = np.min([np.bincount(level, self.donors)[level] for level in levels], axis=0)
         return FixedEffects(levels, self.mass), count / (count + PRIOR_ROWS)
 
-    def slopes(self, columns: Array, target: Array) -> list[Completed]:
+    def slopes(self, columns: Array, target: Variable) -> Variable:
         """Return the coefficients that further columns would have in this regression."""
-        rest = self.donors[:, None] * (columns - self.predicted(columns))
+        rest = self.donors[:, None] * (columns - self.fitted(columns))
         # A column that the regression already fits has no slope of its own.
         rest[:, self.mass @ rest**2 <= 1e-14 * (self.mass @ columns**2)] = 0
         sizes = np.sqrt(self.mass @ rest**2).clip(1e-300)
         lever = times(rest / sizes, pseudo_inverse(gram(rest / sizes, self.mass))) / sizes
-        values = cross(lever, self.mass, target)
-        errors = self.donors * (target - self.predicted(target) - rest @ values)
-        influence = lever.T * self.mass * self.leverage.corrected(errors)
-        pairs = zip(values, influence, strict=True)
-        return [Completed.constant(value, own, self.data.weights) for value, own in pairs]
+
+        def errors() -> Array:
+            known = target.values
+            explained = self.fitted(known) + rest @ ((self.mass * known) @ lever)
+            return self.leverage.corrected(known - explained)
+
+        return regression_sums(lever, target, self.w, errors)
 
 
 def _by_cell(
@@ -130,50 +132,35 @@ def _by_cell(
 class Split:
     """A variable as its prediction, and the donors' studentised residuals."""
 
-    def __init__(self, regression: CellRegression, target: Completed) -> None:
-        effects, weights = regression.effects, regression.data.weights[:, None]
-        values = regression.predicted(target.values)
-
-        @cache
-        def errors() -> Array:
-            rest = regression.donors * (target.values - values)
-            return regression.mass * regression.leverage.corrected(rest)
-
-        def derivative(load: Array, total: Array) -> list[Array]:
-            lever = regression.lever(weights * load)
-            total += lever * errors()[:, None]
-            return [lever * regression.donors[:, None]]
-
-        self._regression, self._errors = regression, errors
-        self._additive = Completed.of(values, [target], derivative)
-        self._rest = target.minus(self._additive)
-        scale = Completed(effects.studentising, lambda own: effects.on_studentising(weights * own))
-        self.residuals = self._rest.times(scale)
+    def __init__(self, regression: CellRegression, target: Variable) -> None:
+        effects, leverage = regression.effects, regression.leverage
+        self._regression = regression
+        self._additive = fitted_values(regression, target, regression.w, leverage.corrected)
+        self._rest = target - self._additive
+        scale = Variable.moving_as(
+            effects.studentising, partial(effects.studentising_at, regression.w)
+        )
+        self.residuals = self._rest * scale
         if regression.data.is_crowded:
-            self.residuals = self.residuals.scaled(regression.for_terms)
+            self.residuals *= regression.for_terms
 
     @cached_property
-    def fitted(self) -> Completed:
+    def fitted(self) -> Variable:
         """
         The regression's fit, plus the donors' mean residual in a row's level and arm.
 
         That takes up an effect, or a selection, that differs between the levels. It is shrunk if
         the donors are few.
         """
-        regression, rest, errors = self._regression, self._rest.values, self._errors
-        if not regression.data.levels:
+        regression, rest, data = self._regression, self._rest, self._regression.data
+        if not data.levels:
             return self._additive
-        (effects, trust), data = regression.by_arm, regression.data
-        means = effects.fitted(rest)
-
-        def derivative(load: Array, total: Array) -> list[Array]:
-            load = load * (data.weights * trust)[:, None]
-            lever = effects.lever(load)
-            if data.sampling.is_corrected:
-                # A few donors hide their errors in their mean, so its error is counted as theirs.
-                total += lever * errors()[:, None] - load * means[:, None]
-            else:
-                total += lever * (regression.mass * (rest - means))[:, None]
-            return [lever * regression.donors[:, None]]
-
-        return self._additive.plus(Completed.of(trust * means, [self._rest], derivative))
+        effects, trust = regression.by_arm
+        if not data.sampling.is_corrected:
+            return self._additive + fitted_values(effects, rest, regression.w) * trust
+        # A few donors hide their errors in their mean. So its error is counted as theirs: they
+        # move it by their whole residuals, and a row's own weight does not multiply it.
+        means = fitted_values(
+            effects, rest, regression.w, lambda _: regression.leverage.corrected(rest.values)
+        )
+        return self._additive + means * (trust * data.weights / data.w)

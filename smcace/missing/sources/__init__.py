@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from smcace.core.tape import Variable
 from smcace.inference.wald import zero_test
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, WEAK_SHADOW, Alpha
 from smcace.missing.group import ResponseGroup
@@ -58,11 +57,10 @@ def estimate_alpha(
 
 def _beside(estimate: AlphaEstimate, other: AlphaEstimate, group: ResponseGroup) -> AlphaEstimate:
     """Add the shadow variable's alpha to the instrument's, with the test that they are equal."""
-    if estimate.influence is None or other.influence is None:
+    if estimate.variable is None or other.variable is None:
         return estimate
-    gap = np.array([estimate.alpha.value - other.alpha.value])
-    on_gap = (estimate.influence - other.influence)[:, None]
-    pvalue = zero_test(gap, on_gap, group.data.sampling.subset(group.reach))
+    gap = estimate.variable - other.variable
+    pvalue = zero_test(gap.values, gap.influence, group.data.sampling.subset(group.reach))
     return estimate._replace(alpha=replace(estimate.alpha, by_shadow=(other.alpha.value, pvalue)))
 
 
@@ -70,15 +68,17 @@ def _checked(
     estimate: AlphaEstimate, group: ResponseGroup, limits: tuple[float, float]
 ) -> AlphaEstimate:
     """Hold a source's answer to the user's limits, and correct its influence for leverage."""
-    alpha, influence, refit, _ = estimate
+    alpha, variable, refit, _ = estimate
     if alpha.is_open:
         return estimate
-    if influence is None or refit is None:
+    if variable is None or not variable.is_estimated or refit is None:
         # Without them the errors would treat alpha as known.
-        raise TypeError(f"The source {alpha.source!r} must give an influence and a refit.")
+        raise TypeError(
+            f"The source {alpha.source!r} must give a variable on the tape, and a refit."
+        )
     if not limits[0] <= alpha.value <= limits[1]:
         return AlphaEstimate(alpha.refused("out of range"))
-    own = slice(None) if group.reach is group.rows else group.rows
-    corrected = influence.copy()
-    corrected[own] = group.corrected(alpha.value, influence[own])
-    return estimate._replace(influence=corrected)
+    in_group = slice(None) if group.reach is group.rows else group.rows
+    influence = variable.influence[:, 0].copy()
+    influence[in_group] = group.corrected(alpha.value, influence[in_group])
+    return estimate._replace(variable=Variable.estimated(alpha.value, influence))

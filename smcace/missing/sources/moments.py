@@ -10,6 +10,7 @@ import numpy as np
 from smcace.core import gmm
 from smcace.core.linalg import Array
 from smcace.core.odds import Odds
+from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
 from smcace.missing.alpha import STRONG_SHADOW, Alpha
 from smcace.missing.batched import Replicates
@@ -37,6 +38,7 @@ def from_moments(
         return AlphaEstimate(alpha.refused("no range"))
     criterion = evidence.criterion(grid)
     root = criterion.estimate()
+    value, influence = float(root.alpha), root.alpha.influence
     # Sometimes no alpha solves the moment exactly. The closest one is then used, unless the
     # moment test rejects it at 5%.
     unsolved = root.on_edge or (criterion.count == 1 and not root.roots)
@@ -44,18 +46,17 @@ def from_moments(
     doubtful = strength < STRONG_SHADOW or unsolved or len(root.roots) > 1
     alpha = replace(alpha, search=(min(grid), max(grid)))
     if doubtful or group.spec.reports_alpha_set:
-        accepted = criterion.accepted([] if rejected else [root.alpha, *root.roots])
+        accepted = criterion.accepted([] if rejected else [value, *root.roots])
         alpha = replace(alpha, accepted=tuple(accepted))
     if rejected:
         return AlphaEstimate(alpha.refused(evidence.rejection))
 
-    influence = root.influence
     if doubtful:
         ends = np.ravel(alpha.accepted or criterion.grid)
         alpha = replace(alpha, plausible=tuple(np.linspace(ends.min(), ends.max(), 5).tolist()))
         # Where the moments are flat the linear error has no limit, but the accepted set has.
-        margin = 1.96 * np.sqrt(criterion.sampling.covariance(influence[:, None]).item())
-        reach = np.abs(ends - root.alpha).max()
+        margin = 1.96 * np.sqrt(criterion.sampling.covariance(influence).item())
+        reach = np.abs(ends - value).max()
         influence = influence * (reach / max(reach, margin, 1e-100))
     return AlphaEstimate(
         replace(
@@ -63,14 +64,14 @@ def from_moments(
             source=evidence.source,
             strength=strength,
             moments=evidence.moments,
-            value=root.alpha,
+            value=value,
             on_edge=unsolved,
             statistic=root.statistic,
             roots=root.roots,
         ),
-        influence,
+        Variable.estimated(value, influence),
         partial(_refit, evidence_of, list(grid)),
-        partial(_refit_together, list(grid), root.alpha) if criterion.is_one_balance else None,
+        partial(_refit_together, list(grid), value) if criterion.is_one_balance else None,
     )
 
 
@@ -89,7 +90,7 @@ def _refit(
     group = group.tilting
     if not (evidence := evidence_of(group)).moments:
         raise IdentificationError("The terms that identify alpha are constant.")
-    return evidence.criterion(gmm.odds_at(group.response, grid)).estimate().alpha
+    return float(evidence.criterion(gmm.odds_at(group.response, grid)).estimate().alpha)
 
 
 def _refit_together(grid: list[float], near: float, replicates: Replicates) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from smcace.core.linalg import Array
+from smcace.core.tape import Variable
 from smcace.missing.alpha import Alpha
 from smcace.missing.batched import Replicates
 from smcace.missing.group import ResponseGroup
@@ -17,8 +18,8 @@ class AlphaEstimate(NamedTuple):
     ----------
     alpha
         The alpha that the source was given, with its ``value`` and the name of its ``source``.
-    influence
-        ``w_i * d value / d w_i``, for the rows in ``group.reach``.
+    variable
+        That value on the tape; its influence has the rows in ``group.reach``.
     refit
         Gives the value again for the same group of a bootstrap replicate. It raises
         `IdentificationError` if it cannot.
@@ -27,7 +28,7 @@ class AlphaEstimate(NamedTuple):
     """
 
     alpha: Alpha
-    influence: Array | None = None
+    variable: Variable | None = None
     refit: Callable[[ResponseGroup], float] | None = None
     refit_together: Callable[[Replicates], Array] | None = None
 

@@ -1,10 +1,22 @@
-"""The coefficients of the outcome's least-squares regression on its terms."""
+"""The outcome's mean, and the coefficients of its least-squares regression on its terms."""
+
+import numpy as np
 
 from smcace.core.leverage import Leverage
-from smcace.core.linalg import Array, times
+from smcace.core.linalg import Array
 from smcace.core.projection import LinearProjection
 from smcace.estimands.estimand import Estimand
 from smcace.inputs.scaling import ScaledSample
+
+
+class Mean(Estimand):
+    """The weighted mean over all rows."""
+
+    names = ("mean",)
+
+    def __init__(self, data: ScaledSample) -> None:
+        super().__init__(data)
+        self.loadings, self.combination = data.ones, np.array([[1 / data.weights.sum()]])
 
 
 class Coefficients(Estimand):
@@ -17,7 +29,5 @@ class Coefficients(Estimand):
         self.combination = data.to_raw[role] @ self._fit.inverse
         self.leverage = Leverage(data.sampling, self._fit)
 
-    def influence(self, y: Array) -> Array:
-        x, weights = self.loadings, self.data.weights
-        errors = weights * self.leverage.corrected(y - self._fit.fitted(y))
-        return times(x * errors[:, None], self.combination.T)
+    def residuals(self, y: Array) -> Array:
+        return y - self._fit.fitted(y)

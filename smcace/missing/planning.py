@@ -5,20 +5,14 @@ from dataclasses import replace
 
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
-from smcace.missing.absorbed.completion import AbsorbedCompletion, AbsorbedUptakeCompletion
+from smcace.missing.absorbed.group import AbsorbedGroup
 from smcace.missing.alpha import Alpha
 from smcace.missing.completion import Completion
-from smcace.missing.crowded import (
-    CrowdedCompletion,
-    CrowdedSteppedCompletion,
-    CrowdedUptakeCompletion,
-    crowding,
-)
+from smcace.missing.crowded import CrowdedGroup, CrowdedSteppedGroup, crowding
 from smcace.missing.curvature import curved_covariates, with_curvature
-from smcace.missing.follow_up import FollowUpCompletion
+from smcace.missing.group import ResponseGroup
 from smcace.missing.specification import Specification
-from smcace.missing.stepped import SteppedCompletion
-from smcace.missing.uptake import UptakeCompletion
+from smcace.missing.stepped import SteppedGroup
 
 
 def examined(spec: Specification, sample: Sample, data: ScaledSample) -> Specification:
@@ -44,25 +38,19 @@ def prepared(data: ScaledSample, sample: Sample, spec: Specification) -> ScaledS
     )
 
 
-def completion_type(data: ScaledSample) -> type[Completion]:
-    """Return the class that completes a sample's response groups."""
-    if data.recorded is not None:
-        if data.levels:
-            return AbsorbedUptakeCompletion
-        # The regression that crowded rows share cannot take both visits and missing treatments.
-        is_crowded = data.is_crowded and not data.visits.size
-        return CrowdedUptakeCompletion if is_crowded else UptakeCompletion
-    if data.visits.size:
-        return CrowdedSteppedCompletion if data.is_crowded else SteppedCompletion
-    if data.levels and not data.seen.all():
-        return AbsorbedCompletion
-    return CrowdedCompletion if data.is_crowded else Completion
-
-
 def completion_of(
     data: ScaledSample, spec: Specification, stated: Sequence[Alpha] = ()
 ) -> Completion:
     """Return the completion with a group for each alpha; by default, the specification's."""
-    if "follow_up" in data.labels:
-        return FollowUpCompletion.around(completion_type(data), data, spec, stated)
-    return completion_type(data).of(data, spec, stated)
+    return Completion.of(data, spec, stated, _kind_of_group(data))
+
+
+def _kind_of_group(data: ScaledSample) -> type[ResponseGroup]:
+    has_visits, lacks_treatments = bool(data.visits.size), data.recorded is not None
+    if data.levels and not data.complete.all():
+        return AbsorbedGroup
+    if not (has_visits or lacks_treatments):
+        return CrowdedGroup if data.is_crowded else ResponseGroup
+    # The regression that crowded rows share cannot take both visits and missing treatments.
+    is_crowded = data.is_crowded and not (has_visits and lacks_treatments)
+    return CrowdedSteppedGroup if is_crowded else SteppedGroup
