@@ -185,14 +185,13 @@ def note(finding: f.Finding) -> str:
 
 def _gaps(found: f.CovariateGaps) -> str:
     which = ", ".join(f"{name!r} in {count}" for name, count in found.gaps)
-    # Files from release 0.1 have no counts by response, and flagged every gap.
-    unflagged = [name for name, _ in found.gaps if found.by_response and name not in found.flagged]
+    unflagged = [name for name, _ in found.gaps if name not in found.flagged]
     done = "filled in" if len(unflagged) == len(found.gaps) else "filled in and flagged"
     text = f"Missing covariates were {done} ({which} rows)"
     if found.dropped:
         text = f"{found.dropped} rows were dropped for missing covariates ({which})"
     counts = ["{1} with {0}=0 and {2} with {0}=1".format(*found.by_arm)] if found.by_arm else []
-    if found.by_response and found.by_response[1][1]:
+    if found.by_response[1][1]:
         line = "{0[0]} of {0[1]} respondents and {1[0]} of {1[1]} nonrespondents"
         counts.append(line.format(*found.by_response))
     text += f": {'; '.join(counts)}." if counts else "."
