@@ -90,26 +90,16 @@ def test_without_terms_the_intercept_is_the_cace(estimator, formula):
     close(both.cov, res.cace.bse.item() ** 2)
 
 
-def test_a_repeated_intercept_is_read_but_not_listed():
+def test_without_terms_no_intercept_is_listed():
     res = cace(TRIAL, "y ~ 1", fixed_alpha=0).fit(cov_type="bootstrap", n_boot=9, rng=0)
-    effect, name = pickle.loads(pickle.dumps(res.cace)), "CACE.Intercept"
+    effect = pickle.loads(pickle.dumps(res.cace))
     tables = [effect.summary(), effect.summary_frame(), summary_col([effect, effect])]
     tables += [Stargazer([effect]).render_latex(), ETable([effect]).make(type="tex")]
     for table in tables:
         assert "CACE" in str(table)
         assert "Intercept" not in str(table)
-    for own in (effect.params, effect.bse, effect.tvalues, effect.pvalues):
-        close([own[name], own.loc[name]], own.iloc[0])
-    close(effect.params[[name, "CACE"]], effect.params[name])
-    close(effect.draws[name], effect.draws["CACE"])
-    close(effect.conf_int().loc[name, 1], effect.conf_int().iloc[0, 1])
-    close(effect.summary_frame().at[name, "se"] ** 2, effect.cov_params().loc[name, name])
-    close(effect.t_test(f"{name} = 0").pvalue, effect.pvalues["CACE"])
     with pytest.raises(KeyError):
-        effect.params["CACE.x1"]
-    plain = pickle.loads(pickle.dumps(effect.params))
-    assert type(plain) is pd.Series
-    assert plain.to_dict() == {"CACE": effect.params["CACE"]}
+        effect.params["CACE.Intercept"]
 
 
 OLS = smf.ols("y ~ x1 + x2 + z", TRIAL).fit(use_t=False)

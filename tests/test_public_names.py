@@ -20,7 +20,7 @@ PATHS = [
     "smcace.bayes.posterior.Posterior",
     "smcace.bayes.late_results.LATEResults",
     "smcace.bayes.sace_results.SACEResults",
-    "smcace.bayes.bounds.BoundsResults",
+    "smcace.survival.bounds.BoundsResults",
     "smcace.report.summary.Summary",
     "smcace.report.sensitivity.Sensitivity",
     "smcace.report.tipping.TippingPoint",

@@ -42,7 +42,7 @@ class Results(Estimates):
     _TITLE: ClassVar[str]
 
     def __init__(self, model: Any, fit: Fit) -> None:
-        self._fit, self._outcome, self._aliases = fit, model._sample.outcome, {}
+        self._fit, self._outcome = fit, model._sample.outcome
         self.nobs, self.cov_type = model.nobs, str(fit.settings.cov_type)
         self._take_model(model)
 

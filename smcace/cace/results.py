@@ -193,11 +193,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         if spec.has("outcome"):
             own = self._effects.take(["CACE", *report.slope_names(spec)])
             return self._estimates(own, title, [report.SLOPES_NOTE, *self._effect_notes], found)
-        # Without terms, the intercept of CACE(x) is the CACE.
-        aliases = {"CACE.Intercept": "CACE"}
-        return self._estimates(
-            self._effects.take(["CACE"]), title, self._effect_notes, found, aliases=aliases
-        )
+        return self._estimates(self._effects.take(["CACE"]), title, self._effect_notes, found)
 
     @property
     def itt(self) -> Estimates:

@@ -1,9 +1,8 @@
 """The one labelled view of estimates, which statsmodels' table packages accept."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, Literal, NoReturn, Self, TypeVar, cast
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,12 @@ from statsmodels.base.wrapper import ResultsWrapper
 from smcace.core.linalg import Array
 from smcace.errors import check_choice
 from smcace.inference.estimates import Inference, delta_method
-from smcace.report.aliases import aliased
 from smcace.report.cautions import Caution, attach, heading, labels
 from smcace.report.hypotheses import constraints
 from smcace.report.linear_tests import LinearTests
 from smcace.report.summary import Summary, Table, bullets, span
 from smcace.storage import Saved
 from smcace.storage.records import findings_from, findings_record, inference_from, inference_record
-
-Reader = TypeVar("Reader", bound=Callable[..., Any])
 
 
 def estimates_table(
@@ -66,19 +62,6 @@ def interval_method(inference: Inference) -> str:
 def _picker(frame: pd.DataFrame, key: Any) -> Any:
     """Integers are positions, and anything else is names."""
     return frame.iloc if np.asarray(key).dtype.kind in "iu" else frame.loc
-
-
-def _with_aliases(read: Reader) -> Reader:
-    """Let the labelled table that a method returns answer to the aliases too."""
-
-    @wraps(read)
-    def method(self: "Estimates", *args: Any, **kwargs: Any) -> Any:
-        listed = read(self, *args, **kwargs)
-        if not self._aliases or listed is None:
-            return listed
-        return aliased(listed, read(self._spelt_out(), *args, **kwargs))
-
-    return cast(Reader, method)
 
 
 class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind="estimates"):
@@ -130,15 +113,13 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         cov_type: str,
         notes: Sequence[str] = (),
         cautions: Sequence[Caution] = (),
-        aliases: Mapping[str, str] | None = None,
         df_resid: int | None = None,
         missing: int = 0,
     ) -> None:
-        """``aliases`` maps further names to estimates; they can be read, but are not listed."""
         self._given, self._title, self._outcome = inference, title, outcome
         self._notes, self._given_missing = tuple(notes), missing
         self.nobs, self.cov_type = nobs, cov_type
-        self._cautions, self._aliases = tuple(cautions), dict(aliases or {})
+        self._cautions = tuple(cautions)
         self._given_df = nobs - len(inference.names) if df_resid is None else df_resid
         data = SimpleNamespace(param_names=list(inference.names))
         # The outcome's name is the only text that stargazer and maketables take from results.
@@ -154,24 +135,16 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             "cov_type": self.cov_type,
             "notes": self.notes,
             "cautions": findings_record(self._cautions),
-            "aliases": self._aliases,
             "df_resid": self._given_df,
             "missing": self._given_missing,
         }
 
     @classmethod
     def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
-        plain = "title", "outcome", "nobs", "cov_type", "notes", "aliases", "df_resid"
+        plain = "title", "outcome", "nobs", "cov_type", "notes", "df_resid"
         more |= {key: record[key] for key in plain} | {"missing": record.get("missing", 0)}
         cautions = findings_from(record["cautions"])
         return cls(inference_from(record["estimates"]), cautions=cautions, **more)
-
-    def _spelt_out(self) -> "Estimates":
-        """Return these estimates with a row for each alias."""
-        names, whole = self._given.names, self._twin()
-        whole._given = self._given.take([*names, *self._aliases.values()], [*names, *self._aliases])
-        whole._aliases = {}
-        return whole
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
@@ -211,7 +184,6 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         """Return a figure that concerns each estimate on its own."""
         return figure(self._inference)
 
-    @_with_aliases
     def _series(self, figure: Callable[[Inference], Array]) -> pd.Series:
         return pd.Series(self._each(figure), self._labels, copy=True)
 
@@ -241,7 +213,6 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         return self._series(lambda own: own.total_df)
 
     @property
-    @_with_aliases
     def draws(self) -> pd.DataFrame | None:
         """The bootstrap replicates."""
         draws, names = self._inference.draws, list(self._inference.names)
@@ -286,13 +257,9 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         check_choice("method", method, (None, "percentile", "wald"))
         if method == "percentile" and self.cov_type != "bootstrap":
             raise ValueError('Percentile intervals need draws: fit with cov_type="bootstrap".')
-        limits = self._limits(alpha, method != "wald")
+        ends = self._each(lambda part: part.interval(alpha, percentile=method != "wald"))
+        limits = pd.DataFrame(ends, self._labels)
         return limits if cols is None else _picker(limits, cols)[np.atleast_1d(cols)]
-
-    @_with_aliases
-    def _limits(self, alpha: float, percentile: bool) -> pd.DataFrame:
-        limits = self._each(lambda own: own.interval(alpha, percentile=percentile))
-        return pd.DataFrame(limits, self._labels)
 
     def cov_params(
         self,
@@ -336,17 +303,13 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             cov = cov * np.outer(widening, widening) * (1 if scale is None else scale)
         if r_matrix is not None:
             left, right = (
-                constraints(own, names, self._aliases)[0]
+                constraints(own, names)[0]
                 for own in (r_matrix, r_matrix if other is None else other)
             )
             return delta_method(np.vstack([left, right]), cov)[: len(left), len(left) :]
         frame = pd.DataFrame(cov, list(names), list(names))
-        if self._aliases:
-            rows, known = [*names, *self._aliases.values()], [*names, *self._aliases]
-            frame = aliased(frame, pd.DataFrame(frame.loc[rows, rows].to_numpy(), known, known))
         return frame if column is None else _picker(frame, column)[column, column]
 
-    @_with_aliases
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """
         Return estimate, se, z, pvalue, lower, upper and sampling_se, with ``attrs["cautions"]``.

@@ -16,28 +16,24 @@ from smcace.inference.estimates import Inference
 from smcace.inputs.engines import linear_constraint
 
 
-def constraints(
-    hypothesis: Any, names: Sequence[str], aliases: Mapping[str, str]
-) -> tuple[Array, Array | None]:
+def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array | None]:
     """
     Return R, and q if it is stated, from text, a mapping, a matrix or a pair.
 
-    Names match however they are spaced, and an alias stands for the name that it maps to.
+    Names match however they are spaced.
     """
     if isinstance(hypothesis, list | tuple) and all(isinstance(h, str) for h in hypothesis):
         hypothesis = ", ".join(hypothesis)
     if not isinstance(hypothesis, str | Mapping):
         matrix, null = linear_constraint(hypothesis, names)
         return matrix, null if isinstance(hypothesis, tuple) or null.any() else None
-    known = [*names, *aliases]
     if isinstance(hypothesis, str):
-        spellings = {_squeezed(name): name for name in sorted(known, key=len, reverse=True)}
+        spellings = {_squeezed(name): name for name in sorted(names, key=len, reverse=True)}
         pattern = "|".join(r"\s*".join(map(re.escape, spelling)) for spelling in spellings)
         hypothesis = re.sub(
             pattern, lambda match: spellings[_squeezed(match[0])], hypothesis.replace('"', "'")
         )
-    matrix, null = linear_constraint(hypothesis, known)
-    matrix = matrix @ np.eye(len(names))[[names.index(aliases.get(n, n)) for n in known]]
+    matrix, null = linear_constraint(hypothesis, names)
     is_stated = isinstance(hypothesis, Mapping) or "=" in hypothesis or null.any()
     return matrix, null if is_stated else None
 

@@ -1,6 +1,6 @@
 """statsmodels' methods for testing hypotheses, with its keywords in its order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +24,6 @@ class LinearTests:
     >>> round(float(res.t_test("alpha = 0.5").pvalue), 2)
     0.18
     """
-
-    _aliases: Mapping[str, str]
 
     @property
     def _inference(self) -> Inference:
@@ -58,7 +56,7 @@ class LinearTests:
 
     def _contrasts(self, hypothesis: Any, cov_p: Any) -> tuple[Inference, Array]:
         own = self._under(cov_p)
-        return contrasts_of(own, *constraints(hypothesis, own.names, self._aliases))
+        return contrasts_of(own, *constraints(hypothesis, own.names))
 
     def t_test(
         self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None

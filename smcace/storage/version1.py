@@ -44,11 +44,7 @@ def record_from_tree(tree: tuple[str, Any]) -> Record:
     if not kind.endswith("results"):
         more = {"terms": old["x"], "rows": old["rows"]} if "x" in old else {}
         more["df_resid"] = old["nobs"] - len(old["inference"]["names"])
-        return (
-            old
-            | more
-            | {"kind": kind, "estimates": old["inference"], "cautions": (), "aliases": {}}
-        )
+        return old | more | {"kind": kind, "estimates": old["inference"], "cautions": ()}
     model = record_from_tree(tree[1]["model"])
     if "fit" not in old:
         posterior = {key: old[key] for key in ("draws", "diagnostics")}

@@ -176,8 +176,8 @@ READERS["cace"] = lambda res: with_intercept(res.cace.summary_frame())
 
 
 def with_intercept(rows):
-    """Format 1 listed CACE.Intercept without terms too; now it is only looked up."""
-    return rows.loc[["CACE", "CACE.Intercept", *rows.index[2:]]].drop(columns="sampling_se")
+    """Without terms, the released fixtures repeat the CACE as the row CACE.Intercept."""
+    return (rows if len(rows) > 1 else rows.iloc[[0, 0]]).drop(columns="sampling_se")
 
 
 def reading(reader, stored):
