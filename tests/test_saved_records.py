@@ -3,6 +3,7 @@
 import io
 import pickle
 import pickletools
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -11,8 +12,10 @@ import pytest
 
 import smcace
 from smcace import datasets, storage
+from tests import features
 from tests.fields import field
 from tests.helpers import cace
+from tests.saved import reports
 
 TRIAL = datasets.simulate_attrition(800, rng=0)
 TRIAL["g"] = pd.Categorical.from_codes(TRIAL.index % 2, ["a", "b"])
@@ -55,6 +58,21 @@ DERIVED = {
     "profile": lambda _: smcace.NonignorableRegression.from_formula(
         "y ~ x1 + x2", TRIAL.head(300), shadow="x2"
     ).profile_likelihood(),
+}
+
+REPORTS = {
+    "full summary": lambda: fitted("CACE").summary(full=True),
+    "summary's table": lambda: fitted("CACE").summary().tables[0],
+    "summary's part": lambda: fitted("comparison").summary().parts[0],
+    "z test": lambda: fitted("effect").t_test("CACE = 1, CACE.x2 = 0", use_t=False),
+    "caution": lambda: fitted("CACE, not identified").cace.cautions[0],
+    "no tipping point": lambda: fitted("sensitivity").tipping_point(-50),
+    "report on arms": lambda: smcace.attrition_report(
+        ["seen", "x"], FIELD, assignment="arm", reference="a", baseline="s"
+    ),
+    "report on visits": lambda: smcace.attrition_report(
+        "y", features.trial(["history"], 400), assignment="z", history=["y1", "y2"]
+    ),
 }
 
 # The fits are small and the chains short, which is beside the point here.
@@ -124,8 +142,69 @@ def test_what_results_lead_to_is_saved(name):
     assert_same(reloaded(fitted(name)), fitted(name))
 
 
+@cache
+def every_report():
+    return reports.reports() | {name: make() for name, make in REPORTS.items()}
+
+
+def assert_same_values(again, original):
+    assert type(again) is type(original)
+    if isinstance(original, pd.DataFrame):
+        pd.testing.assert_frame_equal(again, original, check_exact=True)
+        assert again.attrs == original.attrs
+    elif isinstance(original, dict):
+        assert list(again) == list(original)
+        assert_same_values(list(again.values()), list(original.values()))
+    elif type(original) in (list, tuple):
+        for pair in zip(again, original, strict=True):
+            assert_same_values(*pair)
+    elif isinstance(original, np.ndarray | float):
+        np.testing.assert_array_equal(again, original)
+    elif isinstance(original, storage.Stored) and not isinstance(original, list | tuple):
+        # A t test holds one of scipy's distributions.
+        names = [name for name in vars(original) if name[0] != "_" and name != "dist"]
+        assert_same_values(*({k: getattr(side, k) for k in names} for side in (again, original)))
+    else:
+        assert str(again) == str(original)
+
+
+def test_every_report_reopens_with_its_text_and_numbers():
+    for name, report in every_report().items():
+        again = reloaded(report)
+        assert str(again) == str(report), name
+        assert_same_values(again, report)
+        for reader in ("as_html", "as_latex", "as_csv", "to_latex", "conf_int"):
+            if hasattr(report, reader):
+                np.testing.assert_equal(getattr(again, reader)(), getattr(report, reader)(), name)
+
+
+def test_a_summary_is_saved_with_added_text():
+    summary = fitted("effect").summary()
+    summary.add_extra_txt(["As registered."])
+    assert "As registered." in str(reloaded(summary))
+
+
+@pytest.mark.parametrize("name", MODELS | DERIVED)
+def test_no_attribute_of_results_names_a_class(name):
+    results = fitted(name)
+    values = {"summary": results.summary()}
+    for attribute in (attribute for attribute in dir(results) if attribute[0] != "_"):
+        with suppress(AttributeError, ValueError):
+            values[attribute] = getattr(results, attribute)
+    for attribute, value in values.items():
+        # These are statsmodels' hook for table packages, and the parts of a sensitivity grid.
+        if not callable(value) and attribute not in ("default_model_infos", "axes", "stops"):
+            (recorder := Recorder(pickle.dumps(value))).load()
+            named = {path for path in recorder.named if path.startswith("smcace")}
+            assert named <= {"smcace.storage.restore"}, attribute
+
+
 def test_no_kind_of_record_is_left_untested():
     kinds = {fitted(name)._kind for name in MODELS | DERIVED}
     kinds |= {fitted(name).model._kind for name in MODELS}
-    # The sensitivity analysis holds its transform as a tabulated function.
-    assert kinds | {"tabulated function"} == set(storage.Stored._kinds)
+    kinds |= {report._kind for report in every_report().values()}
+    # A sensitivity analysis holds the first of these, and an attrition report the others.
+    kinds |= {"tabulated function", "outcome analysis", "flow", "study"}
+    # Only old files give these; test_saved_reports.py saves them again.
+    kinds |= {"robustness in alpha", "grouping in alpha", "words in alpha"}
+    assert kinds == set(storage.Stored._kinds)

@@ -10,6 +10,7 @@ import pytest
 import smcace
 from tests.saved import verdicts
 from tests.saved.reports import fixture
+from tests.test_saved_records import reloaded
 
 STORED = {
     f"{name}, version {version}": entry
@@ -41,6 +42,12 @@ def test_a_pickled_report_reads_as_it_did(name):
     assert str(pickle.loads(content)) == text
 
 
+@pytest.mark.parametrize("name", STORED)
+def test_a_pickled_report_is_saved_again_as_a_record(name):
+    report = pickle.loads(STORED[name][0])
+    assert str(reloaded(report)) == str(report)
+
+
 VERDICTS = pickle.loads(lzma.decompress(verdicts.fixture(2).read_bytes()))
 
 
@@ -65,14 +72,16 @@ def test_a_fit_that_was_saved_without_an_allowance_gives_no_estimate_without_one
 def test_a_saved_verdict_keeps_its_figures(name, saved_again):
     content, text, frames = VERDICTS[name]
     stored = pickle.loads(content)
-    stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
+    stored = reloaded(stored) if saved_again else stored
     np.testing.assert_equal(verdicts.frames(stored), frames)
     assert figures(text) - figures(str(stored.summary())) == set()
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "robustness" in name])
 def test_a_saved_robustness_analysis_still_plots(name):
-    assert pickle.loads(VERDICTS[name][0]).plot().get_legend()
+    stored = pickle.loads(VERDICTS[name][0])
+    assert stored.plot().get_legend()
+    assert reloaded(stored).plot().get_legend()
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "report" in name])

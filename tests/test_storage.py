@@ -103,6 +103,18 @@ def test_a_file_from_a_later_version_is_refused(version, monkeypatch):
         pickle.loads(saved)
 
 
+def test_estimates_of_format_2_open_without_their_aliases():
+    effect = cace(TRIAL, "y ~ 1", fixed_alpha=0).fit().cace
+    record = storage.record_of(effect) | {"aliases": {"CACE.Intercept": "CACE"}}
+    again = storage.restore(2, record)
+    assert str(again) == str(effect)
+    assert "aliases" not in storage.record_of(again)
+
+
+def test_only_the_current_format_may_be_unreleased():
+    assert set(range(1, storage.FORMAT_VERSION)) <= set(RELEASED_FORMATS)
+
+
 @pytest.mark.parametrize("version", RELEASED_FORMATS)
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_files_of_every_released_format_open_whole(version, saved_again):

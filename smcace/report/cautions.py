@@ -15,6 +15,7 @@ from smcace.mcmc.sace_checks import SkewedStrata
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.summary import number, p_value
 from smcace.report.wording import FAILURES, NORMALITY_LEVEL, OVERLAP_ADVICE, note
+from smcace.storage.fields import StoredFinding
 
 Limits = tuple[float, float]
 
@@ -23,7 +24,7 @@ RISK, RISK_DIFFERENCE = (0.0, 1.0), (-1.0, 1.0)
 _DOMINANT = 1 / 3
 
 
-class Caution(Finding):
+class Caution(StoredFinding):
     """
     A reason not to take some figures at face value. ``str`` gives it in full.
 

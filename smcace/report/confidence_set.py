@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from smcace.findings import Finding
 from smcace.report.summary import number
+from smcace.storage.fields import StoredFinding
 
 
-class ConfidenceSet(Finding, tag="confidence set"):
+class ConfidenceSet(StoredFinding, tag="confidence set"):
     """
     A union of intervals, which may be unbounded or empty.
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from smcace.core.linalg import Array
 from smcace.errors import IdentificationError
 from smcace.inference.estimates import Inference
 from smcace.inputs.engines import linear_constraint
+from smcace.storage import Stored
+from smcace.storage.records import inference_from, inference_record
 
 
 def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array | None]:
@@ -73,7 +75,7 @@ def _squeezed(text: str) -> str:
     return "".join(text.split()).replace('"', "'")
 
 
-class Contrast(ContrastResults):
+class Contrast(Stored, ContrastResults, kind="t test"):
     """
     A t test whose intervals and p-values follow the same rules as the estimates' own.
 
@@ -87,15 +89,27 @@ class Contrast(ContrastResults):
     """
 
     def __init__(self, contrasts: Inference, null: Array) -> None:
-        statistic, common = (
-            contrasts.statistics(null),
-            {"effect": contrasts.values, "sd": contrasts.bse},
-        )
+        pvalue = np.squeeze(contrasts.pvalues(null))
+        self._hold(contrasts, contrasts.bse, contrasts.statistics(null), pvalue)
+
+    def _hold(self, contrasts: Inference, se: Array, statistic: Array, pvalue: Array) -> None:
+        common = {"effect": contrasts.values, "sd": se}
         if np.isinf(contrasts.fewest_df):
             super().__init__(statistic=statistic, distribution="norm", df_denom=np.inf, **common)
         else:
             super().__init__(t=statistic, df_denom=contrasts.fewest_df, **common)
-        self.pvalue, self._contrasts = np.squeeze(contrasts.pvalues(null)), contrasts
+        self.pvalue, self._contrasts = pvalue, contrasts
+
+    def _record(self) -> dict[str, Any]:
+        # Tests from earlier releases do not know their null values, so the figures are kept.
+        figures = {"se": self.sd, "statistic": self.statistic, "pvalue": self.pvalue}
+        return {"contrasts": inference_record(self._contrasts), "figures": figures}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        test = object.__new__(cls)
+        test._hold(inference_from(record["contrasts"]), **record["figures"])
+        return test
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """

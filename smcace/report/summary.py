@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from statsmodels.iolib import summary as statsmodels_summary
@@ -13,6 +13,8 @@ from statsmodels.iolib.table import SimpleTable
 
 from smcace.report import spreadsheet
 from smcace.report.latex import guarded, latex
+from smcace.storage import Stored
+from smcace.storage.fields import StoredFields, packed, unpacked
 
 WIDTH = 88
 # This many characters fit the text block of LaTeX's article class.
@@ -68,7 +70,7 @@ def _cell(value: Any, like: float | None = None) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(StoredFields, kind="table"):
     """A titled table, whose text aligns left and whose figures take their "std err"'s decimals."""
 
     title: str
@@ -152,7 +154,7 @@ def _widths(rows: list[list[str]], aligns: str) -> tuple[list[int], int]:
     return widths, len(widths) - 1 if aligns[-1] == "l" else 0
 
 
-class _Escaping(SimpleTable):
+class _Escaping(Stored, SimpleTable, kind="summary table"):
     """The table of ``Summary.tables``, whose own exports keep users' text as text."""
 
     def __init__(self, table: Table) -> None:
@@ -160,6 +162,13 @@ class _Escaping(SimpleTable):
         headers, body = (rows[0], rows[1:]) if table.header else (None, rows)
         super().__init__(body, headers, data_aligns=aligns, header_align="r")
         self._table = table
+
+    def _record(self) -> dict[str, Any]:
+        return {"table": packed(self._table)}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(unpacked(record["table"]))
 
     def as_html(self, **options: Any) -> str:
         return self._table.simple(html.escape).as_html(**options)
@@ -172,7 +181,7 @@ class _Escaping(SimpleTable):
         return spreadsheet.as_csv(self._table.cells()[0])
 
 
-class Summary(statsmodels_summary.Summary):
+class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
     """
     A report in reading order, which prints as text and exports to HTML, LaTeX and CSV.
 
@@ -196,6 +205,15 @@ class Summary(statsmodels_summary.Summary):
         super().__init__()
         self.title, self.parts = title, [part for part in parts if part]
         self.tables = [_Escaping(part) for part in self.parts if isinstance(part, Table)]
+
+    def _record(self) -> dict[str, Any]:
+        return {"title": self.title, "parts": packed(self.parts), "extra_text": self.extra_txt}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        summary = cls(record["title"], unpacked(record["parts"]))
+        summary.extra_txt = record["extra_text"]
+        return summary
 
     @property
     def _all_parts(self) -> list[Table | str]:

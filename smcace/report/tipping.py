@@ -7,6 +7,7 @@ import numpy as np
 from smcace.analyses.grid import Stop
 from smcace.findings import Finding
 from smcace.report.summary import number
+from smcace.storage.fields import StoredFinding
 
 
 def starred(label: str, collapsed: bool) -> str:
@@ -14,7 +15,7 @@ def starred(label: str, collapsed: bool) -> str:
     return f"{label} *" if collapsed else label
 
 
-class TippingPoint(Finding, tag="tipping point"):
+class TippingPoint(StoredFinding, tag="tipping point"):
     """
     Where on a slice the estimate, or its interval, reaches a threshold.
 

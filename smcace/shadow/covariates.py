@@ -17,6 +17,7 @@ from smcace.inputs.rows import people
 from smcace.report.alarms import warn_of, warn_of_shadow_gaps
 from smcace.report.candidates import reduction_summary, screening_summary
 from smcace.report.summary import Summary
+from smcace.storage.fields import StoredFields
 
 _SLICES = 5  # The observed outcome and a continuous shadow variable are cut into this many.
 
@@ -106,7 +107,7 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True, repr=False)
-class Screening:
+class Screening(StoredFields, kind="screening"):
     """
     The covariates that `screen_covariates` kept.
 
@@ -197,7 +198,7 @@ def screen_covariates(
 
 
 @dataclass(frozen=True, repr=False)
-class Reduction:
+class Reduction(StoredFields, kind="reduction"):
     """
     The linear combinations that `reduce_covariates` found.
 

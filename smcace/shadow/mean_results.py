@@ -17,10 +17,17 @@ from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts
 from smcace.report.sensitivity import Sensitivity
+from smcace.storage import Stored
 from smcace.storage.recipes import recorded
 
 
-class JTest(NamedTuple):
+class _JFigures(NamedTuple):
+    statistic: float
+    pvalue: float
+    df: int
+
+
+class JTest(Stored, _JFigures, kind="J test"):
     """
     The chi-square test that all the shadow terms agree about alpha.
 
@@ -32,9 +39,12 @@ class JTest(NamedTuple):
     (1, 0.48)
     """
 
-    statistic: float
-    pvalue: float
-    df: int
+    def _record(self) -> dict[str, Any]:
+        return {"figures": self._asdict()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> "JTest":
+        return cls(**record["figures"])
 
 
 class ShadowMeanResults(Results, kind="shadow mean results"):

@@ -28,6 +28,7 @@ from smcace.report.alarms import warn_of
 from smcace.report.candidates import selection_summary
 from smcace.report.summary import Summary
 from smcace.report.wording import FAILURES
+from smcace.storage.fields import StoredFields
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
 _NOT_FILLED = (
@@ -37,7 +38,7 @@ _NOT_FILLED = (
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
+class Selection(StoredFields, kind="selection"):
     """
     The candidates of `select_shadow_model`, ranked within each kind of model.
 

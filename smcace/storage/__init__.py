@@ -1,11 +1,12 @@
 """
-The saved form of models and results.
+The saved form of models, results and reports.
 
 A saved object is a pickle of ``restore(version, record)``. A record is a dict of built-in values
 and numpy arrays. Its "kind" and its keys are the format; no class or module is named in it.
 """
 
 import pickle
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from statsmodels.iolib.smpickle import load_pickle
@@ -13,7 +14,7 @@ from statsmodels.iolib.smpickle import load_pickle
 from smcace.storage.files import write_whole
 from smcace.storage.version1 import record_from_tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Stored:
@@ -22,8 +23,8 @@ class Stored:
     _kind: ClassVar[str]
     _kinds: ClassVar[dict[str, type["Stored"]]] = {}
 
-    def __init_subclass__(cls, kind: str = "") -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, kind: str = "", **others: Any) -> None:
+        super().__init_subclass__(**others)
         if kind:
             cls._kind, Stored._kinds[kind] = kind, cls
 
@@ -100,6 +101,15 @@ def from_record(record: dict[str, Any]) -> Any:
     return Stored._kinds[record["kind"]]._from_record(record)
 
 
+def _without_aliases(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 adds the kinds of the reports, and its estimates have no second names."""
+    return {key: value for key, value in record.items() if key != "aliases"}
+
+
+# Each turns the content of a file of that format into a record of the next.
+_MIGRATIONS: dict[int, Callable[[Any], dict[str, Any]]] = {1: record_from_tree, 2: _without_aliases}
+
+
 def restore(version: int, content: Any) -> Any:
     """Rebuild a saved object; every saved file names this function."""
     if version > FORMAT_VERSION:
@@ -107,4 +117,6 @@ def restore(version: int, content: Any) -> Any:
             f"This file has format version {version}, and this smcace reads up to version "
             f"{FORMAT_VERSION}. Upgrade smcace."
         )
-    return from_record(record_from_tree(content) if version == 1 else content)
+    for older in range(version, FORMAT_VERSION):
+        content = _MIGRATIONS[older](content)
+    return from_record(content)

@@ -25,9 +25,10 @@ def frame_record(frame: pd.DataFrame) -> dict[str, Any]:
 
 def frame_from(record: dict[str, Any]) -> pd.DataFrame:
     """Return the frame that `frame_record` described."""
-    frame = pd.DataFrame(dict(enumerate(_series(**part) for part in record["columns"])))
     levels = [_series(**part) for part in record["index"]]
     index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    columns = dict(enumerate(_series(**part) for part in record["columns"]))
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(index)))
     frame = frame.set_axis(index.set_names(record["index_names"]))
     return frame.set_axis(record["names"], axis=1)
 

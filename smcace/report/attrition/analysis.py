@@ -13,6 +13,7 @@ from smcace.report import checks
 from smcace.report.comparison import Comparison
 from smcace.report.fieldwork import last_seen
 from smcace.report.robustness import Robustness
+from smcace.storage.fields import StoredFields
 
 
 def by_visit(sample: Sample, effects: Sequence[Sequence[float]]) -> pd.DataFrame:
@@ -23,7 +24,7 @@ def by_visit(sample: Sample, effects: Sequence[Sequence[float]]) -> pd.DataFrame
 
 
 @dataclass(frozen=True)
-class OutcomeAnalysis:
+class OutcomeAnalysis(StoredFields, kind="outcome analysis"):
     """
     One outcome's analyses, or else the ``failure`` that prevented them.
 

@@ -11,6 +11,7 @@ import pandas as pd
 from smcace.inputs import frames
 from smcace.inputs.sample import Sample
 from smcace.report.attrition.analysis import OutcomeAnalysis
+from smcace.storage.fields import StoredFields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ _LEAVING = "Left out of the analysis", "Some outcome missing", "Outcome missing"
 
 
 @dataclass(frozen=True)
-class Flow:
+class Flow(StoredFields, kind="flow"):
     """``counts`` has a column for each arm, and a row for each stage and item."""
 
     counts: pd.DataFrame

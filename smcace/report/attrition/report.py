@@ -15,6 +15,7 @@ from smcace.report.attrition.flow import Flow
 from smcace.report.attrition.study import Study
 from smcace.report.latex import guarded
 from smcace.report.summary import Summary, Table, bullets
+from smcace.storage.fields import StoredFields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ _METHODS = {
 }
 
 
-class AttritionReport:
+class AttritionReport(StoredFields, kind="attrition report"):
     """
     A study's outcomes under the analyses of attrition that referees ask for.
 

@@ -7,10 +7,11 @@ from typing import Self
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
 from smcace.report import assumptions, fits, titles
+from smcace.storage.fields import StoredFields
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(StoredFields, kind="study"):
     """The design in the user's words. ``adjusted`` has each outcome's covariates."""
 
     title: str

@@ -16,6 +16,7 @@ from smcace.report.saved import breakdown
 from smcace.report.summary import Summary, Table, bullets, number, span
 from smcace.report.tipping import stop_notes
 from smcace.report.verdict import amount
+from smcace.storage.fields import StoredFields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ _NOTE = (
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Grouping(StoredFields, kind="grouping in alpha"):
     """What was found with an alpha for each arm, or for each treatment group."""
 
     reach: Reach
@@ -38,7 +39,7 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Words:
+class Words(StoredFields, kind="words in alpha"):
     """What the outcome, alpha and its unit are called, and what else a reader must be told."""
 
     outcome: str
@@ -51,7 +52,7 @@ class Words:
     tilt: str = ""  # This is what alpha multiplies, if not the outcome itself.
 
 
-class RobustnessInAlpha:
+class RobustnessInAlpha(StoredFields, kind="robustness in alpha"):
     """
     The smallest gap between two groups' alphas that would change the conclusion.
 
