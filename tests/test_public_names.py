@@ -61,11 +61,15 @@ def public_objects():
     """Yield the classes and functions of the API page, and the methods that smcace gives them."""
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     paths = [*re.findall(r"autoclass:: (\S+)", page), *RETURNED]
-    paths += [f"{own.__name__}.{name}" for own in (smcace, smcace.datasets) for name in own.__all__]
-    for found in filter(callable, map(resolve_name, paths)):
-        yield found
-        for name in dir(found) if inspect.isclass(found) else ():
-            member = getattr(found, name, None)
+    paths += [
+        f"{package.__name__}.{name}"
+        for package in (smcace, smcace.datasets)
+        for name in package.__all__
+    ]
+    for public in filter(callable, map(resolve_name, paths)):
+        yield public
+        for name in dir(public) if inspect.isclass(public) else ():
+            member = getattr(public, name, None)
             is_method = inspect.isfunction(member) or inspect.ismethod(member)
             if is_method and not name.startswith("_") and member.__module__.startswith("smcace"):
                 yield member
@@ -74,10 +78,10 @@ def public_objects():
 def test_every_public_class_function_and_method_has_an_example():
     # An inherited docstring would not run as a doctest, so each needs its own.
     has_example = {
-        f"{own.__module__}.{own.__qualname__}": re.search(
-            r"Examples\n *-+\n.*>>> ", own.__doc__ or "", re.DOTALL
+        f"{public.__module__}.{public.__qualname__}": re.search(
+            r"Examples\n *-+\n.*>>> ", public.__doc__ or "", re.DOTALL
         )
-        for own in public_objects()
+        for public in public_objects()
     }
     assert "smcace.analyses.grid.Grid.interval" in has_example
-    assert [name for name, found in has_example.items() if not found] == []
+    assert [name for name, example in has_example.items() if not example] == []

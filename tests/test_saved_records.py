@@ -113,14 +113,14 @@ def reloaded(stored):
     return again
 
 
-def assert_same(again, own):
-    assert str(again.summary()) == str(own.summary())
-    if hasattr(own, "breakdown"):
-        pd.testing.assert_frame_equal(again.breakdown, own.breakdown)
+def assert_same(again, original):
+    assert str(again.summary()) == str(original.summary())
+    if hasattr(original, "breakdown"):
+        pd.testing.assert_frame_equal(again.breakdown, original.breakdown)
     else:
-        if hasattr(type(own), "cace") and own.model._spec.unsuited:
-            again, own = again.cace, own.cace
-        frames = (x.frame if hasattr(x, "frame") else x.summary_frame() for x in (again, own))
+        if hasattr(type(original), "cace") and original.model._spec.unsuited:
+            again, original = again.cace, original.cace
+        frames = (x.frame if hasattr(x, "frame") else x.summary_frame() for x in (again, original))
         pd.testing.assert_frame_equal(*frames, rtol=1e-10, atol=1e-12)
 
 

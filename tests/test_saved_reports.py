@@ -32,8 +32,10 @@ def test_a_pickled_table_keeps_every_word_and_figure(name):
 
 
 def words(text):
-    found = (word for word in text.split() if word.strip("-="))
-    return [f"{float(own):.4f}" if re.fullmatch(r"-?\d+\.\d+", own) else own for own in found]
+    tokens = (word for word in text.split() if word.strip("-="))
+    return [
+        f"{float(token):.4f}" if re.fullmatch(r"-?\d+\.\d+", token) else token for token in tokens
+    ]
 
 
 @pytest.mark.parametrize("name", [name for name in STORED if name not in (*RELAID, REWORDED)])

@@ -48,7 +48,7 @@ class EffectCurve(Estimates, kind="effect curve"):
         return super()._record() | {"terms": self._x, "rows": frame_record(self._rows)}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+    def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
         return super()._from_record(record, x=record["terms"], rows=frame_from(record["rows"]))
 
     def _piece(self, rows: slice) -> Inference:

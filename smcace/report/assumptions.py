@@ -40,9 +40,9 @@ def assumption(sample: Sample, spec: Specification, fit: Fit, row: str = "The fi
     parts = [fieldwork.follow_up(sample, spec)]
     if fit.is_selective or not fit.allowance:
         parts.append(_of_outcomes(sample, spec, fit))
-    if found := fit.allowance:
-        whose = " whose alpha is unknown" if found.missing < spec.unknown_missing else ""
-        parts.append(allowed(row, found.missing, (found.level, found.gap), whose))
+    if allowance := fit.allowance:
+        whose = " whose alpha is unknown" if allowance.missing < spec.unknown_missing else ""
+        parts.append(allowed(row, allowance.missing, (allowance.level, allowance.gap), whose))
     return " ".join(filter(None, [*parts, _of_treatments(spec)]))
 
 

@@ -29,7 +29,7 @@ def slope_names(spec: Specification) -> list[str]:
 
 def alarms(fit: Fit, spec: Specification) -> list[str]:
     """Return the warnings of a new fit that concern its alphas."""
-    found = list(map(str, collapsed_odds(fit) + overlap(fit.findings)))
+    warnings = list(map(str, collapsed_odds(fit) + overlap(fit.findings)))
     unguided = [
         alpha.label
         for k, alpha in enumerate(fit.alphas)
@@ -37,33 +37,33 @@ def alarms(fit: Fit, spec: Specification) -> list[str]:
         and not (alpha.sign or alpha.has_evidence or spec.omitted([k]))
     ]
     if unguided and spec.family == "normal":
-        found.append(
+        warnings.append(
             f"Alpha ({', '.join(unguided)}) has neither a strong shadow variable nor a sign, so "
             "it rests wholly on normality and can be far off. See .sensitivity()."
         )
-    return found
+    return warnings
 
 
 def notes(fit: Fit, spec: Specification) -> list[str]:
     """Return the notes that follow from the alphas and from the first stage."""
-    found = [note for alpha in fit.alphas for note in wording.alpha_notes(alpha)]
+    sentences = [note for alpha in fit.alphas for note in wording.alpha_notes(alpha)]
     if fit.effects.take(["first_stage"]).values[0] <= NO_FIRST_STAGE:
-        found.append(
+        sentences.append(
             "Assignment did not raise treatment in this sample, which chance can explain. The "
             "CACE, a ratio to that first stage, means nothing: report the intention-to-treat "
             "effect and the Anderson-Rubin set."
         )
     if spec.has("outcome") and np.isnan(fit.effects.take(slope_names(spec)).values).any():
-        found.append(
+        sentences.append(
             "CACE(x) has no coefficients: for some combination of the terms, assignment does "
             "not move treatment. Move such terms to controls=."
         )
     if spec.classes and not spec.has_class_model and any(alpha.estimated for alpha in fit.alphas):
-        found.append(
+        sentences.append(
             f"In a model with {spec.extensions[0]}, the intervals do not allow for response by "
             "compliance class."
         )
-    return found + fits.likelihood_notes(fit, spec)
+    return sentences + fits.likelihood_notes(fit, spec)
 
 
 def ratio_notes(means: Inference) -> list[str]:
@@ -109,6 +109,6 @@ def as_fitted(fit: Fit, target: str) -> tuple[Inference, str]:
 def pooled_variance(parameters: Parameters, spec: Specification) -> Inference:
     """Return the pooled complier variance, which is undefined if a stratum's variance is."""
     assert parameters.estimates is not None
-    terms, found = spec.names("outcome"), first(ComplierTerms, parameters.findings)
-    means = found.means if found else [np.nan] * len(terms)
+    terms, compliers = spec.names("outcome"), first(ComplierTerms, parameters.findings)
+    means = compliers.means if compliers else [np.nan] * len(terms)
     return derived.pooled_variance(parameters.estimates, terms, means)

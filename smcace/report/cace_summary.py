@@ -53,8 +53,8 @@ _BLOCKS = {
 
 
 def title(sample: Sample, fit: Fit) -> str:
-    found = first(Verdict, fit.review or ())
-    target = found.target if found else "CACE"
+    tipping = first(Verdict, fit.review or ())
+    target = tipping.target if tipping else "CACE"
     effect = titles.capitalised(titles.effect(sample, target))
     is_cace = target == "CACE" and sample.has_treatment
     return verdict.titled(f"{effect} (CACE)" if is_cace else effect, fit)
@@ -65,16 +65,16 @@ def verdict_first(
 ) -> Parts:
     """Return the effect with what it rests on, for any fit: identified or not, converged or not."""
     review = fit.review or ()
-    found, attrition = first(Verdict, review), first(Attrition, review)
+    tipping, attrition = first(Verdict, review), first(Attrition, review)
     parts: Parts = [_weak_set(sample, spec, fit)]
-    if found:
-        parts.append(verdict.table(fit, found, fits.effect_heading(sample, spec), alpha))
-        parts.append(verdict.paragraph(sample, spec, fit, found))
+    if tipping:
+        parts.append(verdict.table(fit, tipping, fits.effect_heading(sample, spec), alpha))
+        parts.append(verdict.paragraph(sample, spec, fit, tipping))
     else:
         parts += [_effect(sample, spec, fit, alpha), *_without_verdict(sample, spec, fit, alpha)]
     parts += [fits.normality_line(fit), verdict.class_model(fit), _failures(fit)]
     parts.append(verdict.attrition(attrition, sample) if attrition else "")
-    if full or fit.is_selective or not found:
+    if full or fit.is_selective or not tipping:
         parts.append(_cells(sample, spec, fit))
     parts.append(fieldwork.dropout(sample))
     placed = (
@@ -95,9 +95,9 @@ def _without_verdict(sample: Sample, spec: Specification, fit: Fit, alpha: float
     """Return the assumption, and for a fit from an older file what that holds in its place."""
     basis = assumptions.assumption(sample, spec, fit), assumptions.set_aside(fit)
     parts: Parts = [" ".join(filter(None, basis))]
-    if found := first(Reach, fit.review or ()):
-        text = breakdown.overturning(found, sample.group_labels(found.by), sample, spec, fit)
-        if found.target == "ITT" and sample.has_treatment:
+    if reach := first(Reach, fit.review or ()):
+        text = breakdown.overturning(reach, sample.group_labels(reach.by), sample, spec, fit)
+        if reach.target == "ITT" and sample.has_treatment:
             text = f"For want of compliers, what follows concerns the effect of assignment. {text}"
         parts.append(text)
     elif first(MarEstimate, fit.findings):
@@ -114,7 +114,7 @@ def _effect(sample: Sample, spec: Specification, fit: Fit, alpha: float) -> Tabl
 
 
 def _facts(sample: Sample, spec: Specification, fit: Fit, alpha: float, full: bool) -> Table:
-    facts, found = [fits.outcome_with_rows(sample, spec)], first(Verdict, fit.review or ())
+    facts, tipping = [fits.outcome_with_rows(sample, spec)], first(Verdict, fit.review or ())
     arms = sample.group_labels("assignment")
     design = f"{arms[1]} against {arms[0]}"
     if sample.has_treatment:
@@ -122,12 +122,12 @@ def _facts(sample: Sample, spec: Specification, fit: Fit, alpha: float, full: bo
     facts.append(("Design", design))
     if spec.classes:
         facts.append(("Shares", _shares(spec, fit)))
-    if found and found.target == "CACE" and sample.has_treatment:
+    if tipping and tipping.target == "CACE" and sample.has_treatment:
         itt = fit.effects.take(["ITT"])
         se, limits = itt.bse.item(), interval_text(itt, alpha)
         effect = f"{number(itt.values.item(), se)} ({100 * (1 - alpha):g}% interval {limits})"
         facts.append(("Assignment's effect", effect))
-    if found:
+    if tipping:
         facts.append(("Similar in", assumptions.similar_in(sample, spec)))
     if given := spec.terms_of("propensity"):
         facts.append(("Random given", ", ".join(given)))
@@ -173,10 +173,12 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
         row = {"rows": seen + missing, "missing": missing, "%": f"{missing / (seen + missing):.1%}"}
         if fit.is_selective:
             group, cell = (z, d) if by_arm else (d, z)
-            (own,) = (
+            (alpha,) = (
                 a for a in fit.alphas if a.members.group == group and a.members.cell in (None, cell)
             )
-            row[f"alpha {assumptions.per(spec)}"] = f"{own.value * own.sd:z.2f}" if missing else "-"
+            row[f"alpha {assumptions.per(spec)}"] = (
+                f"{alpha.value * alpha.sd:z.2f}" if missing else "-"
+            )
         if d == 2:
             row["who they are"] = "not known"
         elif sample.has_treatment:
@@ -187,7 +189,7 @@ def _cells(sample: Sample, spec: Specification, fit: Fit) -> Table:
 
 
 def _weak_set(sample: Sample, spec: Specification, fit: Fit) -> str:
-    if (found := first(WeakShadowSet, fit.findings)) is None:
+    if (accepted := first(WeakShadowSet, fit.findings)) is None:
         return ""
     weak, fault = "SHADOW VARIABLE", "affects response itself"
     if spec.has("response_instrument"):
@@ -195,12 +197,14 @@ def _weak_set(sample: Sample, spec: Specification, fit: Fit) -> str:
     effect = "the CACE" if sample.has_treatment else "the effect"
     text = (
         f"The 95% set for {effect} that holds however weak it is, if it is valid and each "
-        f"alpha lies in its search range (at most 3 per SD): {ConfidenceSet(found.intervals)}."
+        f"alpha lies in its search range (at most 3 per SD): {ConfidenceSet(accepted.intervals)}."
     )
-    if not found.intervals:
+    if not accepted.intervals:
         return f"WEAK {weak}. {text} The data reject the model."
     estimate = fit.effects.values[0]
-    if not np.isnan(estimate) and not any(low <= estimate <= high for low, high in found.intervals):
+    if not np.isnan(estimate) and not any(
+        low <= estimate <= high for low, high in accepted.intervals
+    ):
         return (
             f"WEAK {weak}, AND PERHAPS INVALID. {text} That leaves out the estimate below. Either "
             f"alpha is far from 0, or the variable {fault}, and the set then means nothing. The "

@@ -52,11 +52,12 @@ class AtRandom(Caution, tag="at random"):
     allowance: Allowance
 
     def __str__(self) -> str:
-        found = self.allowance
+        allowance = self.allowance
         return (
-            f"These estimates take {found.missing:,} outcomes as missing at random, which the data "
-            "cannot confirm. The errors, intervals and p-values include an allowance for selective "
-            f"dropout ({found.level:g} SD in level, and {found.gap:g} SD between arms)."
+            f"These estimates take {allowance.missing:,} outcomes as missing at random, which the "
+            "data cannot confirm. The errors, intervals and p-values include an allowance for "
+            f"selective dropout ({allowance.level:g} SD in level, and {allowance.gap:g} SD between "
+            "arms)."
         )
 
 
@@ -80,8 +81,9 @@ class WeakFirstStage(Caution, tag="weak first stage"):
             f"WEAK FIRST STAGE{where} (F {relation} {self.strength:.1f}). The evidence of "
             f"compliers is so weak that {consequence}."
         )
-        if (own := self.anderson_rubin) is not None:
-            text += f" Rely on the {100 * own.level:g}% Anderson-Rubin set for the CACE: {own}."
+        if (accepted := self.anderson_rubin) is not None:
+            percent = 100 * accepted.level
+            text += f" Rely on the {percent:g}% Anderson-Rubin set for the CACE: {accepted}."
         return text
 
 
@@ -98,10 +100,9 @@ class WeakInstruments(Caution, tag="weak instruments"):
             f"WEAK INSTRUMENTS for {self.treatment} (effective F = {self.strength:.1f}). The usual "
             "estimates and intervals can mislead."
         )
-        if (own := self.anderson_rubin) is not None:
-            text += (
-                f" Rely on the {100 * own.level:g}% Anderson-Rubin set for its coefficient: {own}."
-            )
+        if (accepted := self.anderson_rubin) is not None:
+            percent = 100 * accepted.level
+            text += f" Rely on the {percent:g}% Anderson-Rubin set for its coefficient: {accepted}."
         return text
 
 
@@ -277,12 +278,13 @@ class PoorOverlap(Caution, tag="poor overlap"):
     found: Overlap
 
     def __str__(self) -> str:
-        own = self.found
+        chances = self.found
         return (
-            f"POOR OVERLAP. The chances of assignment run from {own.least:.3g} to {own.most:.3g}, "
-            f"and are within {NEAR_CERTAIN:g} of 0 or 1 in {own.rows:,} rows. In effect "
-            f"{own.sizes[0]:,.0f} and {own.sizes[1]:,.0f} rows carry the two arms, so the estimate "
-            f"is unstable and its interval may be too short. {OVERLAP_ADVICE}"
+            f"POOR OVERLAP. The chances of assignment run from {chances.least:.3g} to "
+            f"{chances.most:.3g}, and are within {NEAR_CERTAIN:g} of 0 or 1 in {chances.rows:,} "
+            f"rows. In effect {chances.sizes[0]:,.0f} and {chances.sizes[1]:,.0f} rows carry the "
+            "two arms, so the estimate is unstable and its interval may be too short. "
+            f"{OVERLAP_ADVICE}"
         )
 
 
@@ -305,19 +307,19 @@ class DominantCluster(Caution, tag="dominant cluster"):
 
 def dominant_cluster(sample: Sample) -> list[Caution]:
     """Return a caution if one large cluster outweighs the small ones, in an arm or in all rows."""
-    sampling, found = sample.sampling, []
+    sampling, dominant = sample.sampling, []
     if not sampling.clustered:
         return []
     arms, names = np.zeros(sample.nobs, np.intp), ["the rows"]
     if {"group", "assignment"} & sample.indicators.keys():
         arms, names = sample.arms[0], [f"the rows with {label}" for label in sample.arms[1]]
-    for unit in (own.unit for own in (sampling, *sampling.crossed[:1]) if own.unit is not None):
+    for unit in (way.unit for way in (sampling, *sampling.crossed[:1]) if way.unit is not None):
         for k, name in enumerate(names):
             masses = np.bincount(unit, sample.weights * (arms == k))
             share, count = float(masses.max() / masses.sum()), int(np.count_nonzero(masses))
             if share > max(_DOMINANT, 2 / count):
-                found.append(DominantCluster(name, share, count))
-    return [max(found, key=lambda own: own.share)] if found else []
+                dominant.append(DominantCluster(name, share, count))
+    return [max(dominant, key=lambda caution: caution.share)] if dominant else []
 
 
 class OutOfRange(Caution, tag="out of range"):
@@ -358,7 +360,7 @@ def collapsed_odds(fit: Fit) -> list[Caution]:
 
 def overlap(findings: Iterable[Finding]) -> list[Caution]:
     """Return a caution if assignment is nearly certain in some rows."""
-    return [PoorOverlap(found) for found in findings if isinstance(found, Overlap)]
+    return [PoorOverlap(finding) for finding in findings if isinstance(finding, Overlap)]
 
 
 def at_random(fit: Fit) -> list[Caution]:
@@ -376,7 +378,7 @@ def unreliable(fit: Fit) -> list[Caution]:
 
 def of_design(sample: Sample) -> list[Caution]:
     """Return the cautions that were found when a model was built."""
-    return [found for found in sample.findings if isinstance(found, Caution)]
+    return [finding for finding in sample.findings if isinstance(finding, Caution)]
 
 
 def labels(cautions: Iterable[Caution]) -> str:

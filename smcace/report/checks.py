@@ -106,23 +106,28 @@ def check_frame(checks: Mapping[str, Check]) -> pd.DataFrame:
     """Return a row for each check, with its finding and any advice in words."""
     rows = []
     for name, (status, case, figures, pvalue) in checks.items():
-        finding = CASES[case].format(**{key: _phrase(key, own) for key, own in figures.items()})
+        finding = CASES[case].format(
+            **{key: _phrase(key, figure) for key, figure in figures.items()}
+        )
         finding += "." if np.isnan(pvalue) else f" ({p_value(pvalue)})."
         advice = _ADVICE.get(case, _ADVICE[name]) if status == "warning" else ""
         rows.append([status, finding, advice, pvalue])
     return pd.DataFrame(rows, list(checks), ["status", "finding", "advice", "pvalue"])
 
 
-def failure_frame(found: Sequence[FailedCheck]) -> pd.DataFrame:
+def failure_frame(failed: Sequence[FailedCheck]) -> pd.DataFrame:
     """Return `check_frame`'s row for each check that failed."""
-    checks = {own.name: Check("warning", own.case, dict(own.figures), own.pvalue) for own in found}
+    checks = {
+        check.name: Check("warning", check.case, dict(check.figures), check.pvalue)
+        for check in failed
+    }
     return check_frame(checks)
 
 
 def failures(findings: Iterable[Finding], said: str = "") -> str:
     """Return a line for each check that failed, except for one that has been ``said``."""
-    found = failure_frame([f for f in findings if isinstance(f, FailedCheck) and f.name != said])
-    lines = [f"{row.Index}: {row.finding} {row.advice}" for row in found.itertuples()]
+    failed = failure_frame([f for f in findings if isinstance(f, FailedCheck) and f.name != said])
+    lines = [f"{row.Index}: {row.finding} {row.advice}" for row in failed.itertuples()]
     return bullets("FAILED CHECKS", lines)
 
 
@@ -137,7 +142,7 @@ def _phrase(key: str, figure: Any) -> Any:
             return f"outcome {low:.3g}" if low == high else f"outcomes from {low:.3g} to {high:.3g}"
         case "sizes" | "strengths", _:
             digits = 0 if key == "sizes" else 1
-            return " and ".join(f"{own:,.{digits}f} ({group})" for group, own in figure)
+            return " and ".join(f"{value:,.{digits}f} ({group})" for group, value in figure)
         case "modes", _:
             count = "one mode" if len(figure) == 1 else f"{len(figure)} modes"
             where = "; ".join(", ".join(f"{alpha:.3g}" for alpha in mode) for mode in figure)
@@ -152,19 +157,19 @@ def flow(spec: Specification, has_treatment: bool) -> pd.DataFrame:
         rows[f"Z={z}"] = counts.sum(axis=0)
         by_treatment = zip(("D=0", "D=1", "D missing"), counts, strict=False)
         rows |= {
-            f"Z={z}, then {label}": own
-            for label, own in by_treatment
-            if own.any() and has_treatment
+            f"Z={z}, then {label}": cell
+            for label, cell in by_treatment
+            if cell.any() and has_treatment
         }
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["seen", "missing"])
     table.insert(0, "rows", table.sum(axis=1))
     return table.assign(**{"share missing": table["missing"] / table["rows"]})
 
 
-def rates(found: Iterable[Rate]) -> pd.DataFrame:
+def rates(response_rates: Iterable[Rate]) -> pd.DataFrame:
     """Return the table of observed and fitted response rates."""
     rows = {}
-    for group, term, low, high, *figures in found:
+    for group, term, low, high, *figures in response_rates:
         where = f"={low:.4g}" if low == high else f" {low:.4g} to {high:.4g}"
         rows[f"{group}, {term}{where}"] = figures
     return pd.DataFrame.from_dict(rows, orient="index", columns=["rows", "observed", "fitted"])

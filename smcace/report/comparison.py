@@ -37,12 +37,12 @@ class Row(NamedTuple):
     def figures(self) -> tuple[str, str]:
         """Return the estimate or the range, and the interval, with one number of decimals."""
         like = self.se if self.se > 0 else (self.upper - self.lower) / 4
-        own = (
+        estimate = (
             number(self.estimate, like)
             if np.isnan(self.low)
             else span(self.low, self.high, like, "{} to {}")
         )
-        return own, span(self.lower, self.upper, like)
+        return estimate, span(self.lower, self.upper, like)
 
 
 class Comparison(Stored, kind="comparison"):

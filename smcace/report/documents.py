@@ -107,7 +107,7 @@ def floats(
     blocks = []
     for i, panel in enumerate(panels):
         title = latex(_one_line(caption)) + (" (continued)" if i else "")
-        own = (
+        note = (
             rf"See the notes to Table~\ref{{{label}}}." if i else latex(_one_line(" ".join(notes)))
         )
         header = map(_heading, panel.columns)
@@ -127,7 +127,7 @@ def floats(
             figures = (re.sub(r"-(?=\d)", "$-$", latex(cell)) for cell in cells)
             lines.append(" & ".join([stub, *figures]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}\par\smallskip"]
-        lines += [rf"\parbox{{\linewidth}}{{\scriptsize\textit{{Notes.}} {own}}}", r"\end{table}"]
+        lines += [rf"\parbox{{\linewidth}}{{\scriptsize\textit{{Notes.}} {note}}}", r"\end{table}"]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
 

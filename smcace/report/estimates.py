@@ -140,11 +140,11 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         }
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+    def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
         plain = "title", "outcome", "nobs", "cov_type", "notes", "df_resid"
-        more |= {key: record[key] for key in plain} | {"missing": record.get("missing", 0)}
+        arguments |= {key: record[key] for key in plain} | {"missing": record.get("missing", 0)}
         cautions = findings_from(record["cautions"])
-        return cls(inference_from(record["estimates"]), cautions=cautions, **more)
+        return cls(inference_from(record["estimates"]), cautions=cautions, **arguments)
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
@@ -190,12 +190,12 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     @property
     def params(self) -> pd.Series:
         """The estimates."""
-        return self._series(lambda own: own.values)
+        return self._series(lambda estimates: estimates.values)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._series(lambda own: own.bse)
+        return self._series(lambda estimates: estimates.bse)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -210,7 +210,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
     @property
     def df(self) -> pd.Series:
         """The degrees of freedom of each estimate's t distribution; infinite for the normal."""
-        return self._series(lambda own: own.total_df)
+        return self._series(lambda estimates: estimates.total_df)
 
     @property
     def draws(self) -> pd.DataFrame | None:
@@ -303,8 +303,8 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             cov = cov * np.outer(widening, widening) * (1 if scale is None else scale)
         if r_matrix is not None:
             left, right = (
-                constraints(own, names)[0]
-                for own in (r_matrix, r_matrix if other is None else other)
+                constraints(hypothesis, names)[0]
+                for hypothesis in (r_matrix, r_matrix if other is None else other)
             )
             return delta_method(np.vstack([left, right]), cov)[: len(left), len(left) :]
         frame = pd.DataFrame(cov, list(names), list(names))
@@ -325,7 +325,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         """
         limits = self.conf_int(alpha)
         columns = [self.params, self.bse, self.tvalues, self.pvalues, limits[0], limits[1]]
-        columns.append(self._series(lambda own: own.by_sampling_alone().se))
+        columns.append(self._series(lambda estimates: estimates.by_sampling_alone().se))
         keys = ["estimate", "se", "z", "pvalue", "lower", "upper", "sampling_se"]
         return attach(pd.concat(columns, axis=1, keys=keys), self.cautions)
 

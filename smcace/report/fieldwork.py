@@ -27,10 +27,10 @@ def follow_up(sample: Sample, spec: Specification) -> str:
 
 def last_seen(sample: Sample) -> pd.DataFrame:
     """Return each arm's rows by the last visit that they have; empty without visits."""
-    if (found := first(Visits, sample.findings)) is None:
+    if (visits := first(Visits, sample.findings)) is None:
         return pd.DataFrame()
-    labels = [f"before {found.names[0]}", *found.names, sample.outcome]
-    return pd.DataFrame(found.last_seen, list(found.arms), labels).T
+    labels = [f"before {visits.names[0]}", *visits.names, sample.outcome]
+    return pd.DataFrame(visits.last_seen, list(visits.arms), labels).T
 
 
 def dropout(sample: Sample) -> Table | str:

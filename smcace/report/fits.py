@@ -36,9 +36,9 @@ Parts = list[Table | str]
 SEARCH = "Likelihood search: {message}, after {iterations} iterations."
 
 
-def fit_notes(sample: Sample, fit: Fit, own: Iterable[str] = ()) -> list[str]:
-    """Return the notes on a fit's effects, with the model's ``own`` among them."""
-    notes = [*map(wording.note, sample.findings + fit.findings), *own]
+def fit_notes(sample: Sample, fit: Fit, model_notes: Iterable[str] = ()) -> list[str]:
+    """Return the notes on a fit's effects, with the model's own among them."""
+    notes = [*map(wording.note, sample.findings + fit.findings), *model_notes]
     notes += _bootstrap_notes(fit.effects, "estimate")
     if not sample.sampling.is_corrected and sample.sampling.df < 30:
         notes.append('With few clusters, the errors of cov_type="HC0" tend to be too small.')
@@ -149,10 +149,10 @@ def warn_of_parameters(parameters: Parameters) -> None:
 
 def no_parameters(parameters: Parameters) -> str:
     """Say why a fit has no parameters."""
-    if found := first(NoLikelihood, parameters.findings):
+    if obstacle := first(NoLikelihood, parameters.findings):
         return (
             "There are no stratum models, the laws of the outcome that params would describe: "
-            f"{wording.obstacle(found)}. The effect, in .cace or .mean, does not depend on them."
+            f"{wording.obstacle(obstacle)}. The effect, in .cace or .mean, does not depend on them."
         )
     if cause := "".join(map(wording.obstacle, parameters.findings)):
         return (
@@ -186,10 +186,10 @@ def design_facts(sample: Sample) -> Facts:
     return facts + [(label, names[role]) for role, label in labels.items() if role in names]
 
 
-def _levels(found: AbsorbedLevels) -> str:
+def _levels(factor: AbsorbedLevels) -> str:
     return (
-        f"{found.name} ({found.levels:,} levels: {found.no_respondent:,} with no respondent, "
-        f"{found.one_row:,} with one row, {found.one_arm:,} with one arm)"
+        f"{factor.name} ({factor.levels:,} levels: {factor.no_respondent:,} with no respondent, "
+        f"{factor.one_row:,} with one row, {factor.one_arm:,} with one arm)"
     )
 
 
@@ -256,22 +256,26 @@ def transform_facts(sample: Sample, spec: Specification) -> Facts:
 
 def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
     """Return what a saved fit without an allowance holds: the estimate under MAR, and its range."""
-    mar, found = first(MarEstimate, fit.findings), first(PlausibleRange, fit.findings)
+    mar, plausible = first(MarEstimate, fit.findings), first(PlausibleRange, fit.findings)
     assert mar is not None
-    lines = [own.text for own in fit.findings if isinstance(own, Remark) and own.topic == "range"]
-    if found:
-        low, high, lower, upper = map(number, (*found.ends, *found.interval))
+    lines = [
+        finding.text
+        for finding in fit.findings
+        if isinstance(finding, Remark) and finding.topic == "range"
+    ]
+    if plausible:
+        low, high, lower, upper = map(number, (*plausible.ends, *plausible.interval))
         lines.append(
             f"The estimate runs from {low} to {high}, and its 95% intervals from {lower} to "
             f"{upper}."
         )
-        lines += map(repr, found.tipping_points)
-        lines += stop_notes(found.stops, found.transform)
+        lines += map(repr, plausible.tipping_points)
+        lines += stop_notes(plausible.stops, plausible.transform)
         lines += [
-            f"Alpha ({own.label}) is taken to be {'positive' if own.sign > 0 else 'negative'}, as "
-            "alpha_sign says."
-            for own in fit.alphas
-            if own.sign and own.source != "complete"
+            f"Alpha ({stated.label}) is taken to be {'positive' if stated.sign > 0 else 'negative'}, "
+            "as alpha_sign says."
+            for stated in fit.alphas
+            if stated.sign and stated.source != "complete"
         ]
     names, cov = (f"{mar.target}, if MAR",), np.array([[mar.se**2]])
     estimate = Inference(names, np.array([mar.value]), cov, fit.effects.take([mar.target]).df)
@@ -301,7 +305,10 @@ def alpha_table(fit: Fit, significance: float) -> Table | str:
     if all(alpha.source == "complete" for alpha in fit.alphas):
         return "No outcome is missing, so there is no alpha."
     limits = fit.effects.take([alpha.name for alpha in fit.alphas]).interval(significance)
-    rows = {own.label: _alpha_row(own, *ends) for own, ends in zip(fit.alphas, limits, strict=True)}
+    rows = {
+        alpha.label: _alpha_row(alpha, *ends)
+        for alpha, ends in zip(fit.alphas, limits, strict=True)
+    }
     title = "Response and the outcome (alpha > 0: larger outcomes are reported more often)"
     return Table(title, pd.DataFrame.from_dict(rows, orient="index"))
 
@@ -322,13 +329,13 @@ def block_tables(params: Inference, titles: Mapping[str, str], alpha: float) -> 
     tables: Parts = []
     for block, title in titles.items():
         if names := [name for name in params.names if name.startswith(f"{block}.")]:
-            own = params.take(names, [name[len(block) + 1 :] for name in names])
-            tables.append(estimates_table(f"{title} [{block}]", own, alpha))
+            estimates = params.take(names, [name[len(block) + 1 :] for name in names])
+            tables.append(estimates_table(f"{title} [{block}]", estimates, alpha))
     return tables
 
 
 def other_estimates(fit: Fit, placed: Sequence[str], alpha: float) -> Table | str:
     """Return a table of the estimates that the summary has no other place for."""
-    placed = [*placed, *(own.name for own in fit.alphas)]
+    placed = [*placed, *(fitted.name for fitted in fit.alphas)]
     names = [name for name in fit.effects.names if name not in placed]
     return estimates_table("Other estimates", fit.effects.take(names), alpha) if names else ""

@@ -40,25 +40,28 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array | N
     return matrix, null if is_stated else None
 
 
-def contrasts_of(own: Inference, matrix: Array, null: Array | None) -> tuple[Inference, Array]:
+def contrasts_of(
+    estimates: Inference, matrix: Array, null: Array | None
+) -> tuple[Inference, Array]:
     """
     Return linear combinations and their null values, those of a lone ratio in logs.
 
     A null value that is not stated is the table's: zero, or one for a ratio.
     """
     is_ratio = (np.count_nonzero(matrix, axis=1) == 1) & (
-        matrix @ np.isin(own.names, own.ratios) != 0
+        matrix @ np.isin(estimates.names, estimates.ratios) != 0
     )
     factors = np.where(is_ratio, matrix.sum(axis=1), 1)
     null = is_ratio.astype(float) if null is None else null / factors
     if (null[is_ratio] <= 0).any():
         raise ValueError(
-            f"A ratio is positive, and 1 means no effect. Test one such as '{own.ratios[0]} = 1'."
+            "A ratio is positive, and 1 means no effect. "
+            f"Test one such as '{estimates.ratios[0]} = 1'."
         )
     null[is_ratio] = np.log(null[is_ratio])
     names = [f"c{i}" for i in range(len(matrix))]
     ratios = tuple(name for name, lone in zip(names, is_ratio, strict=True) if lone)
-    return replace(own.linear(matrix / factors[:, None], names), ratios=ratios), null
+    return replace(estimates.linear(matrix / factors[:, None], names), ratios=ratios), null
 
 
 def square(option: str, given: Any, names: Sequence[str]) -> Array:

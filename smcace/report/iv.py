@@ -34,14 +34,14 @@ def summary(
 ) -> Summary:
     """Return the summary of any fit, identified or not."""
     review = fit.review or ()
-    found, attrition = first(Verdict, review), first(Attrition, review)
+    tipping, attrition = first(Verdict, review), first(Attrition, review)
     title = "Two-stage least squares" if spec.has("instruments") else "Least squares, no instrument"
     parts: Parts = [*cautions]
-    if found:
-        title += f": the {titles.effect(sample, found.target)}"
-        parts.append(verdict.table(fit, found, fits.effect_heading(sample, spec), alpha))
-        parts += [verdict.paragraph(sample, spec, fit, found), verdict.class_model(fit)]
-        others = [name for name in names if name != found.target]
+    if tipping:
+        title += f": the {titles.effect(sample, tipping.target)}"
+        parts.append(verdict.table(fit, tipping, fits.effect_heading(sample, spec), alpha))
+        parts += [verdict.paragraph(sample, spec, fit, tipping), verdict.class_model(fit)]
+        others = [name for name in names if name != tipping.target]
         about = "with the allowance" if fit.allowance else "as in the first row"
         parts.append(_coefficients(f"Other coefficients, {about}", sample, fit, others, alpha))
     else:
@@ -53,7 +53,7 @@ def summary(
             text = breakdown.overturning(saved, attrition.labels, sample, spec, fit)
             parts.append(f"On the coefficient of {saved.target}: {text[0].lower()}{text[1:]}")
         parts += [checks.failures(review), verdict.attrition(attrition, sample)]
-    if fit.is_selective or len(fit.alphas) > 2 or not found:
+    if fit.is_selective or len(fit.alphas) > 2 or not tipping:
         parts.append(_groups(sample, spec, fit))
     parts += [fieldwork.dropout(sample), _first_stages(fit), _facts(sample, spec, fit)]
     return Summary(verdict.titled(title, fit), [*parts, bullets("Notes", notes)])
@@ -97,9 +97,13 @@ def _groups(sample: Sample, spec: Specification, fit: Fit) -> Table | str:
 
 def _first_stages(fit: Fit) -> Table | str:
     rows = {
-        own.treatment: [f"{own.f:,.1f}", f"{own.effective_f:,.1f}", f"{own.partial_rsquared:.3f}"]
-        for own in fit.findings
-        if isinstance(own, FirstStage)
+        stage.treatment: [
+            f"{stage.f:,.1f}",
+            f"{stage.effective_f:,.1f}",
+            f"{stage.partial_rsquared:.3f}",
+        ]
+        for stage in fit.findings
+        if isinstance(stage, FirstStage)
     }
     columns = ["F", "effective F" if len(rows) == 1 else "conditional F", "partial R2"]
     frame = pd.DataFrame.from_dict(rows, orient="index", columns=columns)

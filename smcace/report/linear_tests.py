@@ -49,14 +49,16 @@ class LinearTests:
 
     def _under(self, cov_p: Any) -> Inference:
         """The estimates with another covariance, which the bootstrap's draws know nothing of."""
-        own = self._inference
+        estimates = self._inference
         if cov_p is None:
-            return own
-        return replace(own, cov=square("cov_p", cov_p, own.names), draws=None, allowance=None)
+            return estimates
+        return replace(
+            estimates, cov=square("cov_p", cov_p, estimates.names), draws=None, allowance=None
+        )
 
     def _contrasts(self, hypothesis: Any, cov_p: Any) -> tuple[Inference, Array]:
-        own = self._under(cov_p)
-        return contrasts_of(own, *constraints(hypothesis, own.names))
+        estimates = self._under(cov_p)
+        return contrasts_of(estimates, *constraints(hypothesis, estimates.names))
 
     def t_test(
         self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None

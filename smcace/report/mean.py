@@ -41,15 +41,15 @@ def accepted_set(alpha: Alpha) -> ConfidenceSet:
 
 def roots(fit: Fit) -> pd.DataFrame:
     """Return each solution of a single moment, with its mean."""
-    found = first(MeanAtRoots, fit.findings) or MeanAtRoots(())
-    return pd.DataFrame({"alpha": fit.alphas[0].roots, "mean": found.means}, dtype=float)
+    at_roots = first(MeanAtRoots, fit.findings) or MeanAtRoots(())
+    return pd.DataFrame({"alpha": fit.alphas[0].roots, "mean": at_roots.means}, dtype=float)
 
 
 def alarms(fit: Fit) -> list[str]:
     """Return the warnings of a new fit that concern its alpha."""
-    (alpha,), found = fit.alphas, []
+    (alpha,), warnings = fit.alphas, []
     if alpha.is_weak:
-        found.append(
+        warnings.append(
             f"The {wording.evidence(alpha)} is weak (F = {alpha.strength:.1f}, under "
             f"{WEAK_SHADOW:g}): it says little about alpha. Rely on the interval and on "
             "sensitivity(), not on the estimate."
@@ -57,8 +57,8 @@ def alarms(fit: Fit) -> list[str]:
     if alpha.on_edge or len(alpha.roots) > 1:
         cause = "no solution inside" if alpha.on_edge else f"{len(alpha.roots)} solutions in"
         shown = "closest fit" if alpha.on_edge else "one nearest to missing at random"
-        found.append(f"The moments have {cause} the search range; the estimate is the {shown}.")
-    return found
+        warnings.append(f"The moments have {cause} the search range; the estimate is the {shown}.")
+    return warnings
 
 
 def impossible(effects: Inference) -> list[Caution]:
@@ -68,19 +68,19 @@ def impossible(effects: Inference) -> list[Caution]:
 
 def notes(fit: Fit, spec: Specification) -> list[str]:
     """Return the warnings, and the notes that follow from alpha and from the terms."""
-    found = alarms(fit) + wording.alpha_notes(fit.alphas[0])
+    sentences = alarms(fit) + wording.alpha_notes(fit.alphas[0])
     if fit.alphas[0].estimated and spec.missing < 30:
-        found.append(
+        sentences.append(
             f"Alpha rests on {spec.missing} nonrespondents, too few to trust its interval."
         )
     if not fit.settings.bandwidth:
-        found += [
+        sentences += [
             f"The shadow term {column.name} is a function of the response terms, so it tells of "
             "alpha only if response is exactly linear in those."
             for column in spec.columns("shadow")[1:]
             if sources(column) <= sources(*spec.columns("selection"))
         ]
-    return found
+    return sentences
 
 
 def summary(
@@ -98,14 +98,14 @@ def summary(
     roles += fits.transform_facts(sample, spec)
     parts: Parts = [fits.heading(sample, fit, spec.family, spec.missing, roles, odds)]
     parts += [fieldwork.follow_up(sample, spec), advice]
-    (own,), params = fit.alphas, fit.params
-    doubt: Parts = [_evidence(own), _roots_table(fit), _curve(fit)]
+    (fitted,), params = fit.alphas, fit.params
+    doubt: Parts = [_evidence(fitted), _roots_table(fit), _curve(fit)]
     stops = [finding for finding in fit.findings if isinstance(finding, Stop)]
     doubt += stop_notes(stops, wording.suggested_transform(sample, spec))
     if advice:
         return [*parts, *doubt, bullets("Notes", notes)]
     mean = estimates_table("Mean of the outcome", fit.effects.take(["mean"]), alpha, tests=False)
-    parts += [*doubt, mean] if own.plausible else [mean, *doubt]
+    parts += [*doubt, mean] if fitted.plausible else [mean, *doubt]
     parts += [fits.other_estimates(fit, ["mean"], alpha), bullets("Notes", notes)]
     if params is None:
         return [*parts, f"{fits.nothing_unknown(spec)}, so there is no alpha."]
@@ -113,9 +113,9 @@ def summary(
     return [
         *parts,
         estimates_table(title, params, alpha),
-        f"Alpha is {'estimated' if own.estimated else 'fixed by you'} at "
-        f"{own.value * own.sd:.2f} per residual SD ({number(own.sd)}). In effect {own.ess:,.0f} "
-        "respondents stand in for the nonrespondents.",
+        f"Alpha is {'estimated' if fitted.estimated else 'fixed by you'} at "
+        f"{fitted.value * fitted.sd:.2f} per residual SD ({number(fitted.sd)}). In effect "
+        f"{fitted.ess:,.0f} respondents stand in for the nonrespondents.",
     ]
 
 

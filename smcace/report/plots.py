@@ -43,9 +43,9 @@ def canvas(
     return ax
 
 
-def cautioned(ax: Axes, found: Sequence[cautions.Caution], is_cut: bool = False) -> Axes:
+def cautioned(ax: Axes, raised: Sequence[cautions.Caution], is_cut: bool = False) -> Axes:
     """Name any cautions above the plot, and say whether its range of alpha ``is_cut``."""
-    lines = [f"Caution: {cautions.labels(found)}"] if found else []
+    lines = [f"Caution: {cautions.labels(raised)}"] if raised else []
     if is_cut:
         lines.append("Cut where the odds collapse")
     if lines:
@@ -207,8 +207,8 @@ def _figures(frame: pd.DataFrame) -> list[str]:
     texts = []
     for row in frame.reindex(columns=["estimate", "low", "high", "lower", "upper"]).to_numpy():
         estimate, low, high, lower, upper = (f"{value:z,.{decimals}f}" for value in row)
-        own = f"{low} to {high}" if np.isnan(row[0]) else estimate
-        texts.append(own if np.isnan(row[3]) else f"{own}  [{lower}, {upper}]")
+        figure = f"{low} to {high}" if np.isnan(row[0]) else estimate
+        texts.append(figure if np.isnan(row[3]) else f"{figure}  [{lower}, {upper}]")
     return [text.replace("-", "\N{MINUS SIGN}") for text in texts]
 
 

@@ -98,24 +98,24 @@ class Robustness(Stored, kind="robustness"):
         self.target, self.threshold, self.level = first.target, first.threshold, first.level
         self.multiple, self.sd = first.significance.multiple, first.sd
         points = {
-            (found.by, kind): self._point(found, getattr(found, kind))
-            for found in verdicts
+            (tipping.by, kind): self._point(tipping, getattr(tipping, kind))
+            for tipping in verdicts
             for kind in KINDS
         }
         columns = ["gap", "multiple", "shift0", "shift1", "people0", "people1"]
         frame = _frame(points, ["by", "kind"], columns)
         self.breakdown = attach(frame if subject.is_binary else frame[columns[:4]], cautions)
         described = {
-            (found.by, row.term): [*row.shifts, row.gap, row.se, row.lower, row.upper]
-            for found, rows in zip(verdicts, benchmarks, strict=True)
+            (tipping.by, row.term): [*row.shifts, row.gap, row.se, row.lower, row.upper]
+            for tipping, rows in zip(verdicts, benchmarks, strict=True)
             for row in rows
         }
         columns = ["shift0", "shift1", "gap", "se", "lower", "upper"]
         self.benchmarks = _frame(described, ["by", "term"], columns)
 
     @staticmethod
-    def _point(found: Verdict, tip: Tip) -> list[float]:
-        people = np.multiply(found.missing, np.subtract(tip.means, found.predicted))
+    def _point(tipping: Verdict, tip: Tip) -> list[float]:
+        people = np.multiply(tipping.missing, np.subtract(tip.means, tipping.predicted))
         return [tip.gap, tip.multiple, *tip.shifts, *people]
 
     def _record(self) -> dict[str, Any]:
@@ -141,47 +141,49 @@ class Robustness(Stored, kind="robustness"):
     @property
     def paragraph(self) -> str:
         """The finding by assignment, in words for a paper."""
-        found, subject = self._first, self._subject
-        like = (found.allowed[2] - found.allowed[1]) / 4
+        tipping, subject = self._first, self._subject
+        like = (tipping.allowed[2] - tipping.allowed[1]) / 4
         allowed, at_random = (
             span(lower, upper, like, "{} to {}")
-            for _, lower, upper in (found.allowed, found.at_random)
+            for _, lower, upper in (tipping.allowed, tipping.at_random)
         )
-        effect = f"{subject.effect} is {number(found.allowed[0], like)}"
+        effect = f"{subject.effect} is {number(tipping.allowed[0], like)}"
         opening = f"The {effect} ({100 * self.level:g}% interval {allowed})."
-        if found.starts_at_random:
+        if tipping.starts_at_random:
             opening = (
                 f"If outcomes are missing at random, the {effect} ({100 * self.level:g}% interval "
                 f"{at_random}). Allowing for selective dropout, the interval is {allowed}."
             )
         sentences = [
             opening,
-            f"It excludes {found.threshold:g}." if found.threshold and self.multiple > 1 else "",
-            assumptions.allowed("That interval", found.allowed_for, found.allowance),
-            verdict.overturning(found, subject, follows_allowance=True),
+            f"It excludes {tipping.threshold:g}."
+            if tipping.threshold and self.multiple > 1
+            else "",
+            assumptions.allowed("That interval", tipping.allowed_for, tipping.allowance),
+            verdict.overturning(tipping, subject, follows_allowance=True),
         ]
         return " ".join(filter(None, sentences))
 
     @property
     def _cells(self) -> dict[tuple[str, str], str]:
         """Its rows in the attrition report's table."""
-        found, goal = self._first, f", for {self.threshold:g}" if self.threshold else ""
-        multiple, _, *shifts = self._row(found, found.significance)
+        tipping, goal = self._first, f", for {self.threshold:g}" if self.threshold else ""
+        multiple, _, *shifts = self._row(tipping, tipping.significance)
         rows = {(goal, f"Tipping multiple{goal}"): multiple}
-        for label, shift in zip(found.labels, shifts, strict=True):
+        for label, shift in zip(tipping.labels, shifts, strict=True):
             rows[goal, f"  or shift with {label}"] = shift
         return rows
 
     _definitions = _MULTIPLE, _SHIFT
 
-    def _row(self, found: Verdict, tip: Tip) -> list[str]:
+    def _row(self, tipping: Verdict, tip: Tip) -> list[str]:
         """Return a tip's multiple, its gap and each group's shift, as text."""
         if not tip.multiple > 0:
             reached = "reached already" if self.threshold else "not significant"
             return ["-" if np.isnan(tip.multiple) else reached, "-", "-", "-"]
         cells = ["-" if np.isinf(tip.multiple) else verdict.multiple(tip.multiple)]
         cells.append("impossible" if np.isnan(tip.gap) else f"{tip.gap:.2f}")
-        for count, shift, mean in zip(found.missing, tip.shifts, tip.means, strict=True):
+        for count, shift, mean in zip(tipping.missing, tip.shifts, tip.means, strict=True):
             if np.isnan(shift):
                 cells.append("impossible" if count else "-")
             elif self._subject.is_binary:
@@ -190,18 +192,18 @@ class Robustness(Stored, kind="robustness"):
                 cells.append(verdict.amount(shift))
         return cells
 
-    def _tips_table(self, found: Verdict) -> Table:
+    def _tips_table(self, tipping: Verdict) -> Table:
         rows = {
-            f"To {verdict.reaching(self.threshold)}": self._row(found, found.significance),
+            f"To {verdict.reaching(self.threshold)}": self._row(tipping, tipping.significance),
             # A multiple widens the interval, and does not move the estimate.
             f"To bring the estimate to {self.threshold:g}": [
                 "-",
-                *self._row(found, found.estimate)[1:],
+                *self._row(tipping, tipping.estimate)[1:],
             ],
         }
-        columns = ["multiple", "gap", *(f"{label} alone" for label in found.labels)]
+        columns = ["multiple", "gap", *(f"{label} alone" for label in tipping.labels)]
         frame = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-        return Table(f"What it would take, by {found.by}", frame)
+        return Table(f"What it would take, by {tipping.by}", frame)
 
     def _baseline_table(self) -> Table | str:
         rows = {
@@ -258,7 +260,7 @@ class Robustness(Stored, kind="robustness"):
         """
         from smcace.report import plots, shift_plots
 
-        verdicts = {None: self._first} | {found.by: found for found in self._verdicts}
+        verdicts = {None: self._first} | {tipping.by: tipping for tipping in self._verdicts}
         check_choice("by", by, verdicts)
         ax = shift_plots.shifts(verdicts[by], self._subject, ax)
         title = titles.capitalised(self._subject.effect)

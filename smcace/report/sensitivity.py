@@ -121,29 +121,32 @@ class Sensitivity(Grid, Rebuilt):
     @property
     def notes(self) -> tuple[str, ...]:
         """How the estimates were made."""
-        own = self._setting
-        notes = [f"Estimator: {_METHODS[own.method]}, with sandwich errors at fixed alpha."]
+        setting = self._setting
+        notes = [f"Estimator: {_METHODS[setting.method]}, with sandwich errors at fixed alpha."]
         if self.scale == "delta":
             notes = ["Delta is added to the missing outcomes' predictions under missing at random."]
         elif self.scale == "takers":
             notes.append(
                 "Gamma is how much higher the takers' log odds are of having their treatment on "
                 "record, or the rise for one SD of a dose. Alpha is held at "
-                f"{own.held[0]:z.3g} and {own.held[1]:z.3g}."
+                f"{setting.held[0]:z.3g} and {setting.held[1]:z.3g}."
             )
-        elif own.transform is not None:
+        elif setting.transform is not None:
             notes.append(f"Response depends on {self._tilt}; alpha and the SD refer to that.")
-        if own.direct_effect:
+        if setting.direct_effect:
             notes.append(
-                f"A direct effect of assignment, {own.direct_effect:g}, has been subtracted."
+                f"A direct effect of assignment, {setting.direct_effect:g}, has been subtracted."
             )
         if (factor := self.axes[0].log_odds) != 1:
             notes.append(
                 f"Alpha is on the probit scale; odds ratio, shortfall and ESS use {factor} "
                 "times it."
             )
-        notes += [*stop_notes(self.stops, own.suggested_transform), *map(note, own.findings)]
-        return (*notes, *own.data_notes)
+        notes += [
+            *stop_notes(self.stops, setting.suggested_transform),
+            *map(note, setting.findings),
+        ]
+        return (*notes, *setting.data_notes)
 
     def _title(self, along: str) -> str:
         return _SLICES[along].format(*(axis.title for axis in self.axes), symbol=self._symbol)
@@ -242,8 +245,8 @@ class Sensitivity(Grid, Rebuilt):
             parts.append(
                 self._table(self._title(name), rows, [f"{t:.3g}" for t in rows.index], unit)
             )
-            found = {k: self.tipping_point(threshold, along=name, kind=k) for k in _KINDS}
-            tips[self._title(name)] = {_KINDS[k]: tip.brief() for k, tip in found.items()}
+            by_kind = {k: self.tipping_point(threshold, along=name, kind=k) for k in _KINDS}
+            tips[self._title(name)] = {_KINDS[k]: tip.brief() for k, tip in by_kind.items()}
         if tips:
             title = f"Tipping points against {number(threshold)}, in {self._symbol} {unit}"
             parts.append(Table(title, pd.DataFrame.from_dict(tips, orient="index")))

@@ -97,8 +97,8 @@ class Table(StoredFields, kind="table"):
 
     def simple(self, escape: Callable[[str], str] = str, rows: Any = None) -> SimpleTable:
         """Return the statsmodels table that renders these cells."""
-        own, aligns = self.cells()
-        rows = [[escape(cell) for cell in row] for row in rows or own]
+        cells, aligns = self.cells()
+        rows = [[escape(cell) for cell in row] for row in rows or cells]
         headers, body = (rows[0], rows[1:]) if self.header else (None, rows)
         return SimpleTable(body, headers, data_aligns=aligns, header_align="r")
 

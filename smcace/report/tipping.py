@@ -117,7 +117,7 @@ def stop_notes(stops: Sequence[Stop], transform: str) -> list[str]:
     """Say where a default range of alpha stops short, and how to lengthen it."""
     if not stops:
         return []
-    ranges = " and ".join(f"{own.low:.2g} to {own.high:.2g} ({own.group})" for own in stops)
+    ranges = " and ".join(f"{stop.low:.2g} to {stop.high:.2g} ({stop.group})" for stop in stops)
     note = (
         f"The range of alpha stops at {ranges} per SD. Beyond that the odds have collapsed: a few "
         "respondents would stand in for all who are missing, so nothing is said of it."

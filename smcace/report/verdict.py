@@ -53,11 +53,15 @@ def titled(title: str, fit: Fit) -> str:
     return f"{title}, if {given} (alpha is NOT IDENTIFIED)"
 
 
-def table(fit: Fit, found: Verdict, name: str, alpha: float) -> Table:
+def table(fit: Fit, verdict: Verdict, name: str, alpha: float) -> Table:
     """Return the fit's estimate, and those under missing at random and from complete cases."""
-    plain = {own.method: own for own in fit.review or () if isinstance(own, PlainEstimate)}
-    fitted, rows = fit.effects.take([found.target]), {}
-    is_at_random = fitted.values.item() == found.at_random[0]
+    plain = {
+        finding.method: finding
+        for finding in fit.review or ()
+        if isinstance(finding, PlainEstimate)
+    }
+    fitted, rows = fit.effects.take([verdict.target]), {}
+    is_at_random = fitted.values.item() == verdict.at_random[0]
     if fit.allowance:
         rows[ALLOWING] = fitted
     elif not is_at_random:
@@ -70,38 +74,38 @@ def table(fit: Fit, found: Verdict, name: str, alpha: float) -> Table:
         rows["Complete cases"] = plain["complete cases"].inference()
     cells = [
         [
-            own.values.item(),
-            own.bse.item(),
-            interval_text(own, alpha),
-            p_cell(own.pvalues().item()),
+            row.values.item(),
+            row.bse.item(),
+            interval_text(row, alpha),
+            p_cell(row.pvalues().item()),
         ]
-        for own in rows.values()
+        for row in rows.values()
     ]
     columns = ["estimate", "std err", f"{100 * (1 - alpha):g}% interval", "p"]
     return Table("", pd.DataFrame(cells, pd.Index(list(rows), name=name), columns))
 
 
-def paragraph(sample: Sample, spec: Specification, fit: Fit, found: Verdict) -> str:
+def paragraph(sample: Sample, spec: Specification, fit: Fit, verdict: Verdict) -> str:
     """Say what a summary's first row assumes, and what would overturn it."""
     # Sentences on missing treatments would come between.
     follows_allowance = bool(fit.allowance) and not spec.unrecorded
-    text = overturning(found, Subject.of(sample, spec, found.target), follows_allowance)
-    if text and fit.is_selective and not fit.allowance and found.significance.multiple:
+    text = overturning(verdict, Subject.of(sample, spec, verdict.target), follows_allowance)
+    if text and fit.is_selective and not fit.allowance and verdict.significance.multiple:
         text = f"Starting from missing at random instead, {text[0].lower()}{text[1:]}"
     parts = assumptions.set_aside(fit), assumptions.assumption(sample, spec, fit), text
     return " ".join(filter(None, parts))
 
 
-def overturning(found: Verdict, subject: Subject, follows_allowance: bool) -> str:
+def overturning(verdict: Verdict, subject: Subject, follows_allowance: bool) -> str:
     """Say what would overturn a conclusion, which may follow a sentence on the allowance."""
-    tip, goal = found.significance, reaching(found.threshold)
+    tip, goal = verdict.significance, reaching(verdict.threshold)
     if math.isnan(tip.multiple):
         return ""
     if not tip.multiple:
-        return _without_allowance(found, subject)
+        return _without_allowance(verdict, subject)
     if not tip.is_possible and tip.multiple > 1:
         return f"No values of the missing outcomes would {goal}."
-    usual = "is usual in 48 real trials" if found.allowance == USUAL_ALLOWANCE else "you allowed"
+    usual = "is usual in 48 real trials" if verdict.allowance == USUAL_ALLOWANCE else "you allowed"
     times = (
         f"{multiple(tip.multiple)} times as selective as {'that' if follows_allowance else usual}"
     )
@@ -110,8 +114,8 @@ def overturning(found: Verdict, subject: Subject, follows_allowance: bool) -> st
         sentences = [f"Dropout only {times} is enough to {goal}."]
     elif math.isinf(tip.multiple):
         sentences = []
-    if found.starts_at_random:
-        sentences.append(_example(found, subject))
+    if verdict.starts_at_random:
+        sentences.append(_example(verdict, subject))
     return " ".join(filter(None, sentences))
 
 
@@ -127,41 +131,41 @@ def multiple(value: float) -> str:
     return f"{value:,.{2 if 0.95 <= value < 1.05 else 1 if value < 100 else 0}f}"
 
 
-def _without_allowance(found: Verdict, subject: Subject) -> str:
+def _without_allowance(verdict: Verdict, subject: Subject) -> str:
     """Describe an interval that includes the threshold before any allowance is added."""
     included, excluded = "The effect is not significant", "The effect is significant"
-    if found.threshold:
+    if verdict.threshold:
         included, excluded = (
-            f"The interval {verb}cludes {found.threshold:g}" for verb in ("in", "ex")
+            f"The interval {verb}cludes {verdict.threshold:g}" for verb in ("in", "ex")
         )
-    if not found.starts_at_random or (found.is_significant and not subject.has_arms):
+    if not verdict.starts_at_random or (verdict.is_significant and not subject.has_arms):
         return f"{included} even without the allowance."
-    if not found.is_significant:
+    if not verdict.is_significant:
         return f"{included} even if outcomes are missing at random."
     return (
         f"{excluded} if outcomes are missing at random, but not if dropout depends on who complies."
     )
 
 
-def _example(found: Verdict, subject: Subject) -> str:
+def _example(verdict: Verdict, subject: Subject) -> str:
     """Describe the smaller of the shifts that would do it in one group alone."""
-    tip, goal = found.significance, reaching(found.threshold)
+    tip, goal = verdict.significance, reaching(verdict.threshold)
     if np.isnan(tip.shifts).all():
         return "That would take selective dropout in both groups." if tip.is_possible else ""
     side = int(np.nanargmin(np.abs(tip.shifts)))
-    count, shift, mean = found.missing[side], tip.shifts[side], tip.means[side]
-    who = f"the {count:,} missing with {found.labels[side]}"
+    count, shift, mean = verdict.missing[side], tip.shifts[side], tip.means[side]
+    who = f"the {count:,} missing with {verdict.labels[side]}"
     others = ""
-    if found.missing[1 - side]:
-        others = f", while those with {found.labels[1 - side]} did not differ"
+    if verdict.missing[1 - side]:
+        others = f", while those with {verdict.labels[1 - side]} did not differ"
     if subject.is_binary:
-        expected = f"{count * found.predicted[side]:,.{1 if count < 100 else 0}f}"
+        expected = f"{count * verdict.predicted[side]:,.{1 if count < 100 else 0}f}"
         text = (
             f"For example, it would {goal} if {people(count, shift, mean)} of {who} had "
             f"{subject.event}, where similar people suggest {expected}{others}."
         )
     else:
-        size = abs(shift) / found.sd
+        size = abs(shift) / verdict.sd
         text = (
             f"For example, {who} would have to average {amount(abs(shift))} "
             f"({size:.{1 if size >= 0.95 else 2}f} SD) {'below' if shift < 0 else 'above'} "
@@ -186,30 +190,30 @@ def amount(value: float) -> str:
 
 def class_model(fit: Fit, quotes_effect: bool = True) -> str:
     """Say that dropout may depend on who complies, if the data suggest it."""
-    found = first(ClassModel, fit.findings) or first(ClassShift, fit.findings)
-    if found is None:
+    by_class = first(ClassModel, fit.findings) or first(ClassShift, fit.findings)
+    if by_class is None:
         return ""
     text = (
         "Among people who took the same treatment, dropout differs by arm "
-        f"({p_value(found.pvalue)})."
+        f"({p_value(by_class.pvalue)})."
     )
-    if math.isnan(found.value):
+    if math.isnan(by_class.value):
         return f"{text} That cannot be explained by who complies."
-    effect = f", in which case the effect is {number(found.value, found.se)} (std err "
-    effect = f"{effect}{number(found.se)})" if quotes_effect else ""
+    effect = f", in which case the effect is {number(by_class.value, by_class.se)} (std err "
+    effect = f"{effect}{number(by_class.se)})" if quotes_effect else ""
     whose = "that allows for selective dropout" if fit.allowance else "of the selection model"
     return f"{text} It may depend on who complies{effect}. The interval {whose} covers that too."
 
 
-def attrition(found: Attrition, sample: Sample) -> str:
+def attrition(shares: Attrition, sample: Sample) -> str:
     """Give each arm's share of missing outcomes, with the test of their difference."""
-    labels = found.labels or sample.group_labels("assignment")
+    labels = shares.labels or sample.group_labels("assignment")
     subject = "By weight, outcomes" if sample.is_weighted else "Outcomes"
     if "follow_up" in sample.indicators:
         subject = "With the pursued standing in for the others, outcomes"
-    low, high = (f"{1 - rate:.1%}" for rate in found.rates)
-    test = f"std err {100 * found.se:.1f}, {p_value(found.pvalue)}"
-    points = f"{-100 * found.difference:z.1f} points ({test})"
+    low, high = (f"{1 - rate:.1%}" for rate in shares.rates)
+    test = f"std err {100 * shares.se:.1f}, {p_value(shares.pvalue)}"
+    points = f"{-100 * shares.difference:z.1f} points ({test})"
     return (
         f"{subject} are missing for {high} with {labels[1]} and {low} with {labels[0]}. Adjusted "
         f"as the effect is, the difference is {points}."

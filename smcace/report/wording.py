@@ -183,25 +183,25 @@ def note(finding: f.Finding) -> str:
     return ""
 
 
-def _gaps(found: f.CovariateGaps) -> str:
-    which = ", ".join(f"{name!r} in {count}" for name, count in found.gaps)
-    unflagged = [name for name, _ in found.gaps if name not in found.flagged]
-    done = "filled in" if len(unflagged) == len(found.gaps) else "filled in and flagged"
+def _gaps(finding: f.CovariateGaps) -> str:
+    which = ", ".join(f"{name!r} in {count}" for name, count in finding.gaps)
+    unflagged = [name for name, _ in finding.gaps if name not in finding.flagged]
+    done = "filled in" if len(unflagged) == len(finding.gaps) else "filled in and flagged"
     text = f"Missing covariates were {done} ({which} rows)"
-    if found.dropped:
-        text = f"{found.dropped} rows were dropped for missing covariates ({which})"
-    counts = ["{1} with {0}=0 and {2} with {0}=1".format(*found.by_arm)] if found.by_arm else []
-    if found.by_response[1][1]:
+    if finding.dropped:
+        text = f"{finding.dropped} rows were dropped for missing covariates ({which})"
+    counts = ["{1} with {0}=0 and {2} with {0}=1".format(*finding.by_arm)] if finding.by_arm else []
+    if finding.by_response[1][1]:
         line = "{0[0]} of {0[1]} respondents and {1[0]} of {1[1]} nonrespondents"
-        counts.append(line.format(*found.by_response))
+        counts.append(line.format(*finding.by_response))
     text += f": {'; '.join(counts)}." if counts else "."
-    if found.weighted:
+    if finding.weighted:
         text += " The other rows are weighted to make up for them."
-    if found.flagged and unflagged:
+    if finding.flagged and unflagged:
         text += f" The gaps in {listing(unflagged)} are too few for a flag."
-    if found.late:
+    if finding.late:
         text += (
-            f" The gaps in {listing(found.late)} follow assignment or response, so such a "
+            f" The gaps in {listing(finding.late)} follow assignment or response, so such a "
             "covariate helps to complete the outcomes, but the arms are not adjusted for it."
         )
     return text

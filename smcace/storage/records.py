@@ -29,7 +29,7 @@ def findings_record(value: Any) -> Any:
 
 def findings_from(value: Any) -> Any:
     if isinstance(value, dict):
-        figures = {key: findings_from(own) for key, own in value.items() if key != "finding"}
+        figures = {key: findings_from(figure) for key, figure in value.items() if key != "finding"}
         return Finding.tags[value["finding"]](**figures)
     return tuple(map(findings_from, value)) if isinstance(value, tuple | list) else value
 
@@ -66,7 +66,9 @@ def sample_record(sample: Sample) -> Record:
         "outcome_range": sample.outcome_range,
         "formula": sample.formula,
         "formula_state": sample.encoder and sample.encoder.record(),
-        "terms": {role: list(map(tuple, own.columns)) for role, own in sample.designs.items()},
+        "terms": {
+            role: list(map(tuple, design.columns)) for role, design in sample.designs.items()
+        },
         "intercept_at": sample.intercept_at,
         "columns": sample.names,
         "levels": sample.levels,
@@ -92,8 +94,10 @@ def sample_from(record: Record) -> Sample:
         outcome=record["outcome"],
         y=data.get("outcome", none),
         designs={
-            role: Design(data["designs"][role] if data else np.empty((0, len(own))), _columns(own))
-            for role, own in record["terms"].items()
+            role: Design(
+                data["designs"][role] if data else np.empty((0, len(columns))), _columns(columns)
+            )
+            for role, columns in record["terms"].items()
         },
         indicators=data.get("indicators", {}),
         weights=data.get("weights", none),
@@ -166,10 +170,10 @@ def fit_record(fit: Fit) -> Record:
 
 
 def fit_from(record: Record) -> Fit:
-    parameters = (own := record["parameters"]) and Parameters(
-        own["estimates"] and inference_from(own["estimates"]),
-        findings_from(own["findings"]),
-        own["llf"],
+    parameters = (saved := record["parameters"]) and Parameters(
+        saved["estimates"] and inference_from(saved["estimates"]),
+        findings_from(saved["findings"]),
+        saved["llf"],
     )
     return Fit(
         Settings(**record["settings"]),

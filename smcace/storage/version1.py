@@ -42,14 +42,14 @@ def record_from_tree(tree: tuple[str, Any]) -> Record:
         options = _OPTIONS.get(kind, lambda plan, study: plan)(old["plan"], old["study"])
         return {"kind": kind, "sample": _sample(old["study"]), "options": options}
     if not kind.endswith("results"):
-        more = {"terms": old["x"], "rows": old["rows"]} if "x" in old else {}
-        more["df_resid"] = old["nobs"] - len(old["inference"]["names"])
-        return old | more | {"kind": kind, "estimates": old["inference"], "cautions": ()}
+        further_keys = {"terms": old["x"], "rows": old["rows"]} if "x" in old else {}
+        further_keys["df_resid"] = old["nobs"] - len(old["inference"]["names"])
+        return old | further_keys | {"kind": kind, "estimates": old["inference"], "cautions": ()}
     model = record_from_tree(tree[1]["model"])
     if "fit" not in old:
         posterior = {key: old[key] for key in ("draws", "diagnostics")}
-        more = _sace(old["extras"]) if kind == "SACE results" else {}
-        return {"kind": kind, "model": model} | posterior | more
+        further_keys = _sace(old["extras"]) if kind == "SACE results" else {}
+        return {"kind": kind, "model": model} | posterior | further_keys
     model["sample"]["simple"] = old["fit"]["extras"].get("is_simple", model["sample"]["simple"])
     return {"kind": kind, "model": model} | _fit(old["fit"], model["options"])
 
@@ -106,13 +106,18 @@ def _stated(
 ) -> Record:
     source = "complete" if not missing else "unidentified" if fixed is None else "fixed"
     value = fixed if source == "fixed" else 0.0
-    own = {"name": name, "label": label, "source": source, "value": value, "sign": sign}
-    return _finding("alpha", **own, members=_finding("members", group=group))
+    figures = {"name": name, "label": label, "source": source, "value": value, "sign": sign}
+    return _finding("alpha", **figures, members=_finding("members", group=group))
 
 
 def _with_omitted(shadow: list[Any], terms: list[Any], *selections: list[Any]) -> list[Any]:
     """In format 1, a term that ``selection=`` left out was a shadow variable."""
-    omitted = [t for t in terms for own in selections if t[0] not in {c[0] for c in own + shadow}]
+    omitted = [
+        t
+        for t in terms
+        for selection in selections
+        if t[0] not in {c[0] for c in selection + shadow}
+    ]
     return shadow + list(dict.fromkeys(omitted))
 
 
@@ -128,7 +133,8 @@ def _cace(plan: Record, study: Record) -> Record:
         "family": plan["family"],
         "terms": terms,
         "alphas": [
-            _stated(f"selection{d}.alpha", f"D={d}", *own, d) for d, own in enumerate(stated)
+            _stated(f"selection{d}.alpha", f"D={d}", *of_group, d)
+            for d, of_group in enumerate(stated)
         ],
         "counts": counts,
         "strata": tuple(
@@ -153,8 +159,8 @@ def _regression(plan: Record, study: Record) -> Record:
     x = _terms(plan["outcome"])
     u = _terms(plan["selection"]) or x
     terms = {"outcome": x, "selection": u, "shadow": _with_omitted(x[:1], x, u)}
-    more = {"link": plan["link"], "strata": (("outcome",),)}
-    return _one_group("selection.alpha", plan, study, terms) | more
+    regression = {"link": plan["link"], "strata": (("outcome",),)}
+    return _one_group("selection.alpha", plan, study, terms) | regression
 
 
 def _mean(plan: Record, study: Record) -> Record:
@@ -186,15 +192,17 @@ def _sace(extras: Record) -> Record:
 def _fit(fit: Record, options: Record) -> Record:
     extras, effects = fit["extras"], fit["effects"]
     alphas = [
-        _finding("alpha", **own, sign=stated["sign"], members=stated["members"])
-        for own, stated in zip(fit["alphas"], options.get("alphas", ()), strict=True)
+        _finding("alpha", **figures, sign=stated["sign"], members=stated["members"])
+        for figures, stated in zip(fit["alphas"], options.get("alphas", ()), strict=True)
     ]
     if "accepted" in extras:
         alphas[0]["accepted"] = extras["accepted"]["intervals"]
     findings = [_finding("remark", text=note) for note in fit["notes"]]
     findings += [_finding("remark", text=line, topic="range") for line in extras.get("range", ())]
     findings += [make(extras[key]) for key, make in _FINDINGS.items() if key in extras]
-    found = [make(extras[key]) for key, make in _PARAMETER_FINDINGS.items() if key in extras]
+    on_parameters = [
+        make(extras[key]) for key, make in _PARAMETER_FINDINGS.items() if key in extras
+    ]
     is_mean = fit["estimator"] in ("logit", "kernel")
     settings = {
         "estimator": "robust" if is_mean else fit["estimator"],
@@ -211,7 +219,7 @@ def _fit(fit: Record, options: Record) -> Record:
         "findings": findings,
         "parameters": {
             "estimates": fit["params"],
-            "findings": found,
+            "findings": on_parameters,
             "llf": extras.get("llf", np.nan),
         },
         "failure": fit["failure"],

@@ -19,7 +19,7 @@ def encoder_record(fields: dict[str, Any]) -> dict[str, Any]:
         objects.append(level)
         return "object", len(objects) - 1
 
-    levels = {name: [plain(level) for level in own] for name, own in fields["levels"].items()}
+    levels = {name: [plain(level) for level in labels] for name, labels in fields["levels"].items()}
     fills = {name: plain(fill) for name, fill in fields["fills"].items()}
     return {
         "engine": fields["engine"],

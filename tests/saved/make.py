@@ -56,23 +56,23 @@ def table(estimates):
 def readings(name, stored):
     """Return what a user can get from an object, including what needs its rows or formulas."""
     if name in ("late", "sace"):
-        found = [stored.draws] + ([stored.bounds] if name == "sace" else [])
+        values = [stored.draws] + ([stored.bounds] if name == "sace" else [])
     elif name == "not identified":
-        found = [table(stored.first_stage), stored.sensitivity(0, 0).frame.cace]
+        values = [table(stored.first_stage), stored.sensitivity(0, 0).frame.cace]
     else:
-        found = [table(stored)]
+        values = [table(stored)]
     if name.startswith("cace") or name.endswith("regression"):
-        found.append(stored.predict(NEW_ROWS))
+        values.append(stored.predict(NEW_ROWS))
     if name == "cace":
-        found += [
+        values += [
             stored.cace.draws,
             stored.cace_by("g").params,
             stored.model.loglike(stored.params),
         ]
-    return [np.nan_to_num(np.asarray(value, float)) for value in found]
+    return [np.nan_to_num(np.asarray(value, float)) for value in values]
 
 
 if __name__ == "__main__":
-    pairs = {name: (own, readings(name, own)) for name, own in objects().items()}
+    pairs = {name: (saved, readings(name, saved)) for name, saved in objects().items()}
     with Path(__file__).with_name(f"version{storage.FORMAT_VERSION}.pickle").open("xb") as file:
         pickle.dump(pairs, file, protocol=5)

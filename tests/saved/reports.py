@@ -37,6 +37,6 @@ def reports():
 
 
 if __name__ == "__main__":
-    stored = {name: (pickle.dumps(own), str(own)) for name, own in reports().items()}
+    stored = {name: (pickle.dumps(report), str(report)) for name, report in reports().items()}
     with lzma.open(fixture(storage.FORMAT_VERSION), "xb") as file:
         pickle.dump(stored, file, protocol=5)

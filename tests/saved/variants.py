@@ -186,17 +186,17 @@ def reading(reader, stored):
 
 def readings(stored):
     """Return whatever this kind of object gives, and the cautions that it holds."""
-    found = {}
+    values = {}
     for reader in READERS:
         with suppress(AttributeError, TypeError, ValueError, NotImplementedError):
-            found[reader] = reading(reader, stored)
-    return found, list(getattr(stored, "notes", ()))
+            values[reader] = reading(reader, stored)
+    return values, list(getattr(stored, "notes", ()))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     objects = cace_objects() | other_objects() | field_objects()
-    entries = {name: (own, *readings(own)) for name, own in objects.items()}
+    entries = {name: (saved, *readings(saved)) for name, saved in objects.items()}
     path = Path(__file__).with_name(f"version{storage.FORMAT_VERSION}-variants.pickle.xz")
     with lzma.open(path, "xb") as file:
         pickle.dump(entries, file, protocol=5)

@@ -79,9 +79,9 @@ class Diagnostics(Rebuilt):
         if spec.has("response_instrument"):
             checks["response instrument"] = response.instrument_strength(fit.alphas)
             checks["instrument against shadow"] = response.sources_agree(fit.alphas)
-        if found := first(Overlap, fit.findings):
+        if overlap := first(Overlap, fit.findings):
             checks["overlap"] = Check(
-                "warning", "overlap", {k: vars(found)[k] for k in ("least", "most", "rows")}
+                "warning", "overlap", {k: vars(overlap)[k] for k in ("least", "most", "rows")}
             )
         self.frame = report.check_frame(checks)
         self.cautions = (*cautions.weak(fit), *cautions.impossible(fit, spec), *unreliable(fit))

@@ -37,55 +37,61 @@ class Flow(StoredFields, kind="flow"):
         reasons: pd.Series | None,
     ) -> "Flow":
         """Count the rows that any outcome uses, and what becomes of them for each outcome."""
-        sample = samples[0]
-        frame, arms = sample.frame, sample.arms[1]
-        used, once = np.unique(np.hstack([own.rows for own in samples]), return_index=True)
-        z = np.hstack([own.arms[0] for own in samples])[once]
+        first = samples[0]
+        frame, arms = first.frame, first.arms[1]
+        used, once = np.unique(np.hstack([sample.rows for sample in samples]), return_index=True)
+        z = np.hstack([sample.arms[0] for sample in samples])[once]
         # Rows that every outcome dropped for a covariate were assigned all the same.
-        dropped = np.setdiff1d(np.hstack([own.dropped for own in samples]), used)
-        theirs = _arms_at(sample, dropped)
-        dropped, z = frame.iloc[dropped[theirs >= 0]], np.r_[z, theirs[theirs >= 0]]
+        dropped = np.setdiff1d(np.hstack([sample.dropped for sample in samples]), used)
+        dropped_arms = _arms_at(first, dropped)
+        has_arm = dropped_arms >= 0
+        dropped, z = frame.iloc[dropped[has_arm]], np.r_[z, dropped_arms[has_arm]]
         rows = {("Assigned", "all"): np.bincount(z)}
-        if "treatment" in sample.indicators and sample.has_treatment:
-            d = np.hstack([own.indicators["treatment"] for own in samples])[once]
-            d = np.r_[d, sample.indicator(dropped, "treatment", True)] if len(dropped) else d
-            untreated, treated = sample.group_labels("treatment")
+        if "treatment" in first.indicators and first.has_treatment:
+            d = np.hstack([sample.indicators["treatment"] for sample in samples])[once]
+            d = np.r_[d, first.indicator(dropped, "treatment", True)] if len(dropped) else d
+            untreated, treated = first.group_labels("treatment")
             received = {treated: d == 1, untreated: d == 0}
             if np.isnan(d).any():
-                received[f"{sample.names['treatment']} missing"] = np.isnan(d)
-            for label, own in received.items():
-                rows["Treatment received", label] = np.bincount(z[own], minlength=2)
-        if all("follow_up" in own.indicators for own in samples):
-            pursued = np.hstack([own.indicators["follow_up"] for own in samples])[once] == 1
+                received[f"{first.names['treatment']} missing"] = np.isnan(d)
+            for label, in_group in received.items():
+                rows["Treatment received", label] = np.bincount(z[in_group], minlength=2)
+        if all("follow_up" in sample.indicators for sample in samples):
+            pursued = np.hstack([sample.indicators["follow_up"] for sample in samples])[once] == 1
             counts = np.bincount(z[: len(once)][pursued], minlength=len(arms))
             rows["Pursued after the first round", "all"] = counts
-        fitted = {name: own for name, own in analyses.items() if not own.failure}
-        unused = {name: np.bincount(z) - own.counts.sum(axis=1) for name, own in fitted.items()}
+        fitted = {name: analysis for name, analysis in analyses.items() if not analysis.failure}
+        unused = {
+            name: np.bincount(z) - analysis.counts.sum(axis=1) for name, analysis in fitted.items()
+        }
         rows |= {
-            ("Left out of the analysis", name): own for name, own in unused.items() if own.any()
+            ("Left out of the analysis", name): by_arm
+            for name, by_arm in unused.items()
+            if by_arm.any()
         }
         lost = [
-            np.unique(np.hstack([own.missing_rows[k] for own in fitted.values()]))
+            np.unique(np.hstack([analysis.missing_rows[k] for analysis in fitted.values()]))
             for k in range(len(arms))
         ]
         stage = "Some outcome missing" if len(fitted) > 1 else "Outcome missing"
-        rows[stage, "all"] = np.array([len(own) for own in lost])
+        rows[stage, "all"] = np.array([len(positions) for positions in lost])
         if reasons is not None:
-            rows |= {(stage, text): own for text, own in _reasons(reasons, lost).items()}
+            rows |= {(stage, text): by_arm for text, by_arm in _reasons(reasons, lost).items()}
         rows |= {
-            ("Outcome seen and analysed", name): own.counts[:, 0] for name, own in fitted.items()
+            ("Outcome seen and analysed", name): analysis.counts[:, 0]
+            for name, analysis in fitted.items()
         }
         index = pd.MultiIndex.from_tuples(list(rows), names=["stage", "item"])
-        return cls(pd.DataFrame(list(rows.values()), index, arms), len(sample.frame) - len(z))
+        return cls(pd.DataFrame(list(rows.values()), index, arms), len(first.frame) - len(z))
 
     @classmethod
     def joined(cls, flows: Sequence["Flow"]) -> "Flow":
         """Return the flow of all arms, from those of each arm with the reference."""
         first, *others = flows
-        counts = pd.concat([first.counts, *(own.counts.iloc[:, 1:] for own in others)], axis=1)
-        stages = list(dict.fromkeys(stage for own in flows for stage, _ in own.counts.index))
+        counts = pd.concat([first.counts, *(flow.counts.iloc[:, 1:] for flow in others)], axis=1)
+        stages = list(dict.fromkeys(stage for flow in flows for stage, _ in flow.counts.index))
         order = np.argsort([stages.index(stage) for stage, _ in counts.index], kind="stable")
-        further = sum(int(own.counts.iloc[0, 1]) for own in others)
+        further = sum(int(flow.counts.iloc[0, 1]) for flow in others)
         return cls(counts.iloc[order].fillna(0).astype(int), first.left_out - further)
 
     @property
@@ -109,8 +115,8 @@ class Flow(StoredFields, kind="flow"):
         if self.left_out:
             top.append(f"({self.note})")
         stages = [
-            (stage in _LEAVING, [_box(stage, own[arm].droplevel(0), arm) for arm in self.counts])
-            for stage, own in self.counts.groupby(level=0, sort=False)
+            (stage in _LEAVING, [_box(stage, counts[arm].droplevel(0), arm) for arm in self.counts])
+            for stage, counts in self.counts.groupby(level=0, sort=False)
         ]
         return plots.flow(top, stages, ax)
 
@@ -136,10 +142,10 @@ def _reasons(reasons: pd.Series, lost: list[np.ndarray]) -> dict[str, np.ndarray
     counts = pd.concat([texts.iloc[rows].value_counts() for rows in lost], axis=1).fillna(0)
     counts = counts.astype(int).sort_index()
     counts = counts.iloc[np.argsort(-counts.sum(axis=1).to_numpy(), kind="stable")]
-    found = dict(zip(counts.index[:_REASONS], counts.to_numpy(), strict=False))
+    by_reason = dict(zip(counts.index[:_REASONS], counts.to_numpy(), strict=False))
     if len(rest := counts.iloc[_REASONS:]):
-        found[f"{len(rest)} other reasons"] = rest.sum().to_numpy()
-    return found
+        by_reason[f"{len(rest)} other reasons"] = rest.sum().to_numpy()
+    return by_reason
 
 
 def _box(stage: str, counts: pd.Series, arm: str) -> list[str]:

@@ -119,12 +119,14 @@ class AttritionReport(StoredFields, kind="attrition report"):
     ) -> None:
         """With several arms, ``by_arm`` gives the outcome and the arm that each name stands for."""
         self._analyses, self._flow, self._study, self.level = analyses, flow, study, level
-        robustness = {name: own.robustness for name, own in analyses.items() if own.robustness}
-        points = {name: own.breakdown for name, own in robustness.items()}
+        robustness = {
+            name: analysis.robustness for name, analysis in analyses.items() if analysis.robustness
+        }
+        points = {name: result.breakdown for name, result in robustness.items()}
         breakdown = pd.concat(points, names=["outcome"]) if points else pd.DataFrame()
         self.frame, self.tests, self.visits, self.breakdown = (
-            tables.with_arms(own, by_arm)
-            for own in (
+            tables.with_arms(frame, by_arm)
+            for frame in (
                 tables.effects(analyses),
                 tables.tests(analyses),
                 tables.visits(analyses),
@@ -133,9 +135,11 @@ class AttritionReport(StoredFields, kind="attrition report"):
         )
         self.flow = flow.counts
         self.failures = {
-            by_arm.get(k, k): own.failure for k, own in analyses.items() if own.failure
+            by_arm.get(k, k): analysis.failure
+            for k, analysis in analyses.items()
+            if analysis.failure
         }
-        self.robustness = {by_arm.get(name, name): own for name, own in robustness.items()}
+        self.robustness = {by_arm.get(name, name): result for name, result in robustness.items()}
         self.frame.attrs["cautions"] = self._warnings
 
     @property
@@ -144,7 +148,11 @@ class AttritionReport(StoredFields, kind="attrition report"):
 
     @property
     def _warnings(self) -> list[str]:
-        failed = ((name, own.failure) for name, own in self._analyses.items() if own.failure)
+        failed = (
+            (name, analysis.failure)
+            for name, analysis in self._analyses.items()
+            if analysis.failure
+        )
         lines = [f"{name} could not be fitted. {why}" for name, why in failed]
         return lines + self._shared("warnings")
 
@@ -154,11 +162,11 @@ class AttritionReport(StoredFields, kind="attrition report"):
 
     def _shared(self, key: str) -> list[str]:
         """Return each outcome's sentences once, with the outcomes that they concern."""
-        found: dict[str, list[str]] = {}
-        for name, own in self._analyses.items():
-            for sentence in getattr(own, key):
-                found.setdefault(sentence, []).append(name)
-        return [f"{self._joined(names)}: {sentence}" for sentence, names in found.items()]
+        outcomes: dict[str, list[str]] = {}
+        for name, analysis in self._analyses.items():
+            for sentence in getattr(analysis, key):
+                outcomes.setdefault(sentence, []).append(name)
+        return [f"{self._joined(names)}: {sentence}" for sentence, names in outcomes.items()]
 
     @staticmethod
     def _joined(names: list[str]) -> str:
@@ -176,26 +184,29 @@ class AttritionReport(StoredFields, kind="attrition report"):
         """Explain each method, row and test that the tables hold."""
         analyses = tables.fitted(self._analyses).values()
         methods = self.frame.dropna(subset=["estimate", "low"], how="all").index.unique("method")
-        found = [_ALLOWANCE for own in analyses if own.is_allowed_for]
-        found += [_SELECTION for own in analyses if own.is_selective]
-        found += [text for method, text in _METHODS.items() if method in methods]
+        texts = [_ALLOWANCE for analysis in analyses if analysis.is_allowed_for]
+        texts += [_SELECTION for analysis in analyses if analysis.is_selective]
+        texts += [text for method, text in _METHODS.items() if method in methods]
         if "jump to reference" in methods:
-            found.append(f"The reference arm, or controls, is {next(iter(analyses)).reference}.")
-        found += [text for own in self.robustness.values() for text in own._definitions]
+            texts.append(f"The reference arm, or controls, is {next(iter(analyses)).reference}.")
+        texts += [text for result in self.robustness.values() for text in result._definitions]
         tests = tables.tests_table(self._analyses)
-        found += [text for column, text in _TESTS.items() if column in tests]
-        return list(dict.fromkeys(found))
+        texts += [text for column, text in _TESTS.items() if column in tests]
+        return list(dict.fromkeys(texts))
 
     def _verdicts(self) -> list[str]:
         """Return a paragraph for each outcome that has missing values."""
         paragraphs = []
-        for name, own in tables.fitted(self._analyses).items():
+        for name, analysis in tables.fitted(self._analyses).items():
             sentences = []
-            if own.is_selective:
-                sentences.append(f"The selection model for {name}: {own.assumption}")
-            elif own.has_follow_up:
-                sentences.append(f"For {name}: {own.assumption}")
-            sentences += [own.robustness.paragraph if own.robustness else "", own.class_model]
+            if analysis.is_selective:
+                sentences.append(f"The selection model for {name}: {analysis.assumption}")
+            elif analysis.has_follow_up:
+                sentences.append(f"For {name}: {analysis.assumption}")
+            sentences += [
+                analysis.robustness.paragraph if analysis.robustness else "",
+                analysis.class_model,
+            ]
             paragraphs.append(" ".join(filter(None, sentences)))
         return list(filter(None, paragraphs))
 
@@ -205,7 +216,7 @@ class AttritionReport(StoredFields, kind="attrition report"):
 
     @property
     def _shares_key(self) -> str:
-        is_followed_up = any(own.has_follow_up for own in self._analyses.values())
+        is_followed_up = any(analysis.has_follow_up for analysis in self._analyses.values())
         return f"{_TRACKING} {_SHARES_KEY}" if is_followed_up else _SHARES_KEY
 
     def _shares(self) -> list[Table | str]:
@@ -216,9 +227,9 @@ class AttritionReport(StoredFields, kind="attrition report"):
 
     def _by_visit(self) -> list[Table]:
         return [
-            Table(f"{name}: {_BY_VISIT}", tables.visits_table(own, self.level))
-            for name, own in tables.fitted(self._analyses).items()
-            if len(own.visits)
+            Table(f"{name}: {_BY_VISIT}", tables.visits_table(analysis, self.level))
+            for name, analysis in tables.fitted(self._analyses).items()
+            if len(analysis.visits)
         ]
 
     def summary(self) -> Summary:
@@ -268,10 +279,13 @@ class AttritionReport(StoredFields, kind="attrition report"):
         """
         analyses, design = tables.fitted(self._analyses), self._study.design()
         note, further = [_KEY], [*self._warnings, *self._verdicts()]
-        if found := [
-            c for own in analyses.values() if own.comparison for c in own.comparison.cautions
+        if raised := [
+            c
+            for analysis in analyses.values()
+            if analysis.comparison
+            for c in analysis.comparison.cautions
         ]:
-            note.append(f"Caution: {cautions.labels(found)}; see the further notes.")
+            note.append(f"Caution: {cautions.labels(raised)}; see the further notes.")
         (note if len(" ".join([*note, design]).split()) < _NOTE else further).append(design)
         title = caption or self._title
         blocks = [documents.floats(self._panels(), title, label, note, tables.begins_section)]
@@ -308,14 +322,16 @@ class AttritionReport(StoredFields, kind="attrition report"):
         page.section("From assignment to analysis")
         page.figure(self.plot_flow, "The flow of people by arm", self._flow.table())
         page.add(*self._shares(), *self._by_visit())
-        for name, own in tables.fitted(self._analyses).items():
-            assert own.comparison is not None
+        for name, analysis in tables.fitted(self._analyses).items():
+            assert analysis.comparison is not None
             page.section(name)
-            threshold = own.robustness.threshold if own.robustness else 0.0
-            forest = partial(own.comparison.plot, threshold=threshold)
+            threshold = analysis.robustness.threshold if analysis.robustness else 0.0
+            forest = partial(analysis.comparison.plot, threshold=threshold)
             page.figure(forest, f"The effect on {name} under each assumption")
-            if own.robustness and own.robustness._can_vary():
-                page.figure(own.robustness.plot, f"The effect on {name} if dropout is selective")
+            if analysis.robustness and analysis.robustness._can_vary():
+                page.figure(
+                    analysis.robustness.plot, f"The effect on {name} if dropout is selective"
+                )
         for title, sentences in ("Notes", self._notes), ("Definitions", self._definitions()):
             if sentences:
                 page.section(title)

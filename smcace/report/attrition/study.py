@@ -22,8 +22,8 @@ class Study(StoredFields, kind="study"):
     @classmethod
     def of(cls, models: Mapping[str, tuple[Sample, Specification]], target: str) -> Self:
         sample, spec = next(iter(models.values()))
-        facts = _merged({name: _facts(*own) for name, own in models.items()})
-        adjusted = {name: ", ".join(_covariates(own)) for name, (_, own) in models.items()}
+        facts = _merged({name: _facts(*model) for name, model in models.items()})
+        adjusted = {name: ", ".join(_covariates(model[1])) for name, model in models.items()}
         effects, estimand = _estimand(sample, spec, target)
         title = f"{effects} under different assumptions about the missing outcomes"
         if spec.unrecorded:
@@ -36,10 +36,10 @@ class Study(StoredFields, kind="study"):
         """State the design options, and what the estimates are adjusted for."""
         sentences = [f"{label}: {text}." for label, text in self.facts]
         if len(set(self.adjusted.values())) > 1:
-            own = "; ".join(
+            by_outcome = "; ".join(
                 f"{terms or 'none'} for {name}" for name, terms in self.adjusted.items()
             )
-            sentences.append(f"Covariates: {own}.")
+            sentences.append(f"Covariates: {by_outcome}.")
         elif terms := next(iter(self.adjusted.values())):
             sentences.append(f"Covariates: {terms}.")
         return " ".join(sentences)
@@ -69,13 +69,13 @@ def _facts(sample: Sample, spec: Specification) -> fits.Facts:
 
 def _merged(facts: Mapping[str, fits.Facts]) -> fits.Facts:
     """Give each fact once, with the outcomes that it concerns unless those are all."""
-    found: dict[tuple[str, str], list[str]] = {}
-    for name, own in facts.items():
-        for fact in own:
-            found.setdefault(fact, []).append(name)
+    outcomes: dict[tuple[str, str], list[str]] = {}
+    for name, stated in facts.items():
+        for fact in stated:
+            outcomes.setdefault(fact, []).append(name)
     return [
         (label if len(names) == len(facts) else f"{label}, for {'; '.join(names)}", text)
-        for (label, text), names in found.items()
+        for (label, text), names in outcomes.items()
     ]
 
 

@@ -29,22 +29,26 @@ _TESTS = DIFFERENTIAL, "selective attrition, respondents", "selective attrition,
 
 
 def fitted(analyses: Analyses) -> Analyses:
-    return {name: own for name, own in analyses.items() if not own.failure}
+    return {name: analysis for name, analysis in analyses.items() if not analysis.failure}
 
 
 def effects(analyses: Analyses) -> pd.DataFrame:
     """Return a row for each outcome and method; an outcome that failed has one, with its reason."""
     parts = {}
-    for name, own in analyses.items():
-        if own.failure:
-            parts[name] = pd.DataFrame({"assumption": f"not available: {own.failure}"}, ["MAR"])
+    for name, analysis in analyses.items():
+        if analysis.failure:
+            parts[name] = pd.DataFrame(
+                {"assumption": f"not available: {analysis.failure}"}, ["MAR"]
+            )
             continue
-        methods = own.methods.loc[[method for method in LABELS if method in own.methods.index]]
+        methods = analysis.methods.loc[
+            [method for method in LABELS if method in analysis.methods.index]
+        ]
         parts[name] = methods.assign(
-            control_mean=own.control_mean,
-            respondents=own.counts[..., 0].sum(),
-            rows=own.counts.sum(),
-            first_stage=(*own.first_stage, np.nan)[0],
+            control_mean=analysis.control_mean,
+            respondents=analysis.counts[..., 0].sum(),
+            rows=analysis.counts.sum(),
+            first_stage=(*analysis.first_stage, np.nan)[0],
         )
     frame = pd.concat(parts, names=["outcome", "method"])
     frame = frame[next(iter(parts[name].columns for name in fitted(analyses)))]
@@ -52,7 +56,9 @@ def effects(analyses: Analyses) -> pd.DataFrame:
     if "this estimate" in pvalues:
         # An outcome without this row is tested all the same, by its row for missing at random.
         pvalues["this estimate"] = pvalues["this estimate"].fillna(pvalues["MAR"])
-    adjusted = pd.concat({method: _holm(own.dropna()) for method, own in pvalues.items()})
+    adjusted = pd.concat(
+        {method: _holm(by_outcome.dropna()) for method, by_outcome in pvalues.items()}
+    )
     adjusted = adjusted.swaplevel().reindex(frame.index)
     frame.insert(frame.columns.get_loc("pvalue") + 1, "pvalue_holm", adjusted)
     return frame.astype({"respondents": "Int64", "rows": "Int64"})
@@ -85,10 +91,15 @@ def _holm(pvalues: pd.Series) -> pd.Series:
 def tests(analyses: Analyses) -> pd.DataFrame:
     """Return a row for each outcome and test of attrition that could be made."""
     rows = {}
-    for name, own in fitted(analyses).items():
-        if found := own.attrition:
-            rows[name, _TESTS[0]] = [*found.rates, found.difference, found.se, found.pvalue]
-        for test, pvalue in zip(_TESTS[1:], own.selective, strict=True):
+    for name, analysis in fitted(analyses).items():
+        if attrition := analysis.attrition:
+            rows[name, _TESTS[0]] = [
+                *attrition.rates,
+                attrition.difference,
+                attrition.se,
+                attrition.pvalue,
+            ]
+        for test, pvalue in zip(_TESTS[1:], analysis.selective, strict=True):
             if not np.isnan(pvalue):
                 rows[name, test] = [np.nan] * 4 + [pvalue]
     index = pd.MultiIndex.from_tuples(list(rows), names=["outcome", "test"])
@@ -100,10 +111,10 @@ def tests(analyses: Analyses) -> pd.DataFrame:
 def main_table(analyses: Analyses, frame: pd.DataFrame, level: float) -> pd.DataFrame:
     """Return a column of text for each outcome; a row without any figure is left out."""
     columns = {
-        name: _effects(own, frame.loc[name], level)
-        | _sample(own)
-        | (own.robustness._cells if own.robustness else {})
-        for name, own in fitted(analyses).items()
+        name: _effects(analysis, frame.loc[name], level)
+        | _sample(analysis)
+        | (analysis.robustness._cells if analysis.robustness else {})
+        for name, analysis in fitted(analyses).items()
     }
     rows = dict.fromkeys(key for cells in columns.values() for key in cells)
     table = pd.DataFrame(
@@ -118,14 +129,16 @@ def begins_section(label: str) -> bool:
     return label.startswith(("Kling-Liebman, 0.1", "Control mean", "Tipping", "Breakdown"))
 
 
-def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tuple[str, str], str]:
+def _effects(
+    analysis: OutcomeAnalysis, rows: pd.DataFrame, level: float
+) -> dict[tuple[str, str], str]:
     decimals = _decimals(rows.loc["MAR", "se"])
 
     def figure(value: float) -> str:
         return f"{value:z,.{decimals}f}"
 
     # The fit's own estimate goes under one of two labels, by what it assumes.
-    shown = rows.rename({"this estimate": ALLOWING}) if own.is_allowed_for else rows
+    shown = rows.rename({"this estimate": ALLOWING}) if analysis.is_allowed_for else rows
     cells = {}
     for method, label in ({ALLOWING: ALLOWING} | LABELS).items():
         row = shown.reindex([method]).iloc[0]
@@ -143,7 +156,7 @@ def _effects(own: OutcomeAnalysis, rows: pd.DataFrame, level: float) -> dict[tup
             cells[method, f"  {100 * level:g}% interval"] = limits
         if method in (ALLOWING, "this estimate", "MAR"):
             cells[method, "  p, adjusted over outcomes"] = p_cell(float(row["pvalue_holm"]))
-    return cells | {("", "Control mean"): figure(own.control_mean)}
+    return cells | {("", "Control mean"): figure(analysis.control_mean)}
 
 
 def _decimals(se: float) -> int:
@@ -151,14 +164,14 @@ def _decimals(se: float) -> int:
     return int(np.clip(1 - np.floor(np.log10(se)), 0, 8)) if se > 0 else 3
 
 
-def _sample(own: OutcomeAnalysis) -> dict[tuple[str, str], str]:
+def _sample(analysis: OutcomeAnalysis) -> dict[tuple[str, str], str]:
     cells = {}
-    match own.first_stage:
+    match analysis.first_stage:
         case (share, se) if (share, se) != (1, 0):
             cells["First stage"] = f"{share:.3f} ({se:.3f})"
         case (strength,):
             cells["First stage, effective F"] = f"{strength:,.1f}"
-    cells["Measured / rows"] = f"{own.counts[..., 0].sum():,} / {own.counts.sum():,}"
+    cells["Measured / rows"] = f"{analysis.counts[..., 0].sum():,} / {analysis.counts.sum():,}"
     return {("", label): text for label, text in cells.items()}
 
 
@@ -166,16 +179,16 @@ def tests_table(analyses: Analyses) -> pd.DataFrame:
     """Return each outcome's share measured by arm, with the tests, as text."""
     rows = {
         name: [
-            *(f"{rate:.1%}" for rate in found.rates),
-            f"{100 * found.difference:z.1f} ({100 * found.se:.1f})",
-            *map(p_cell, (found.pvalue, *own.selective)),
+            *(f"{rate:.1%}" for rate in attrition.rates),
+            f"{100 * attrition.difference:z.1f} ({100 * attrition.se:.1f})",
+            *map(p_cell, (attrition.pvalue, *analysis.selective)),
         ]
-        for name, own in fitted(analyses).items()
-        if (found := own.attrition)
+        for name, analysis in fitted(analyses).items()
+        if (attrition := analysis.attrition)
     }
-    arms, *others = dict.fromkeys(own.sides for own in fitted(analyses).values())
+    arms, *others = dict.fromkeys(analysis.sides for analysis in fitted(analyses).values())
     if others:
-        arms = arms[0] if all(own[0] == arms[0] for own in others) else "reference", "other arm"
+        arms = arms[0] if all(sides[0] == arms[0] for sides in others) else "reference", "other arm"
     columns = [*arms, "difference", "p: shares", "p: stayers", "p: everyone"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     return table.loc[:, (table != "-").any()]
@@ -183,14 +196,18 @@ def tests_table(analyses: Analyses) -> pd.DataFrame:
 
 def visits(analyses: Analyses) -> pd.DataFrame:
     """Return a row for each visit of each outcome that has earlier ones."""
-    parts = {name: own.visits for name, own in fitted(analyses).items() if len(own.visits)}
+    parts = {
+        name: analysis.visits for name, analysis in fitted(analyses).items() if len(analysis.visits)
+    }
     return pd.concat(parts, names=["outcome", "visit"]) if parts else pd.DataFrame()
 
 
-def visits_table(own: OutcomeAnalysis, level: float) -> pd.DataFrame:
+def visits_table(analysis: OutcomeAnalysis, level: float) -> pd.DataFrame:
     """Return one outcome's dropout and effect by visit, as text."""
-    figures = own.visits[["estimate", "se", "lower", "upper"]].to_numpy()
-    table = own.visits.filter(like="last seen").rename(columns=lambda name: name.split(", ", 1)[1])
+    figures = analysis.visits[["estimate", "se", "lower", "upper"]].to_numpy()
+    table = analysis.visits.filter(like="last seen").rename(
+        columns=lambda name: name.split(", ", 1)[1]
+    )
     return table.assign(
         **{
             "effect": [number(value, se) for value, se, _, _ in figures],

@@ -17,58 +17,58 @@ GROUPS = {"assignment": "arms", "treatment": "treatment groups", "group": "group
 
 
 def overturning(
-    found: Reach, labels: Sequence[str], sample: Sample, spec: Specification, fit: Fit
+    reach: Reach, labels: Sequence[str], sample: Sample, spec: Specification, fit: Fit
 ) -> str:
     """Give a summary's `conclusion`, with any limits on the range of alpha."""
-    sets_aside = fit.is_selective and all(map(math.isnan, found.held))
-    text = conclusion(found, labels, per(spec), says_start=sets_aside)
+    sets_aside = fit.is_selective and all(map(math.isnan, reach.held))
+    text = conclusion(reach, labels, per(spec), says_start=sets_aside)
     if sets_aside:
         text = f"Taking alpha as unknown instead, {text[0].lower()}{text[1:]}"
-    return " ".join([text, *stop_notes(found.stops, wording.suggested_transform(sample, spec))])
+    return " ".join([text, *stop_notes(reach.stops, wording.suggested_transform(sample, spec))])
 
 
-def conclusion(found: Reach, labels: Sequence[str], per: str, says_start: bool = False) -> str:
+def conclusion(reach: Reach, labels: Sequence[str], per: str, says_start: bool = False) -> str:
     """Say what it would take to overturn the conclusion under missing at random."""
-    threshold, interval = f"{found.threshold:g}", f"{100 * found.level:g}% interval"
+    threshold, interval = f"{reach.threshold:g}", f"{100 * reach.level:g}% interval"
     extent = (
-        f"With {_varied(found, labels, per)}, the estimate runs "
-        f"{span(*found.ends, form='from {} to {}')}"
+        f"With {_varied(reach, labels, per)}, the estimate runs "
+        f"{span(*reach.ends, form='from {} to {}')}"
     )
-    if found.is_significant and not found.significance:
+    if reach.is_significant and not reach.significance:
         return (
             f"The conclusion holds across the whole range. {extent}, and its {interval} always "
             f"excludes {threshold}."
         )
-    if found.is_significant:
-        how = _how(found.significance, found.by, labels, per)
+    if reach.is_significant:
+        how = _how(reach.significance, reach.by, labels, per)
         start = f"excludes {threshold} at alpha = 0, but " if says_start else ""
         sentences = [f"The {interval} {start}would include {threshold} {how}."]
-        sentences.append(_if_opposed(found.significance, found.can_oppose))
+        sentences.append(_if_opposed(reach.significance, reach.can_oppose))
     else:
         sentences = [
             f"Even if outcomes are missing at random, the {interval} includes {threshold}."
         ]
-    if not (point := found.estimate):
+    if not (point := reach.estimate):
         sentences.append(
             f"{extent}, so it stays on one side of {threshold} across the whole range."
         )
     else:
-        how = _briefly(point, per) if found.is_significant else _how(point, found.by, labels, per)
+        how = _briefly(point, per) if reach.is_significant else _how(point, reach.by, labels, per)
         sentences.append(f"The estimate would reach {threshold} {how}.")
-        sentences += [_if_opposed(point, found.can_oppose), f"{extent}."]
+        sentences += [_if_opposed(point, reach.can_oppose), f"{extent}."]
     return " ".join(filter(None, sentences))
 
 
-def _varied(found: Reach, labels: Sequence[str], per: str) -> str:
+def _varied(reach: Reach, labels: Sequence[str], per: str) -> str:
     """Describe the range of alphas, with whatever narrows it."""
-    within = "a shortened range" if found.stops else f"1 {per} of 0"
+    within = "a shortened range" if reach.stops else f"1 {per} of 0"
     limits = []
-    for label, sign, held in zip(labels, found.signs, found.held, strict=True):
+    for label, sign, held in zip(labels, reach.signs, reach.held, strict=True):
         if not math.isnan(held):
             limits.append(f"held at {held:z.2g} with {label}")
         elif sign:
             limits.append(f"{'positive' if sign > 0 else 'negative'} with {label}")
-    text = f"the {GROUPS[found.by]}' alphas within {within}"
+    text = f"the {GROUPS[reach.by]}' alphas within {within}"
     return f"{text} ({'; '.join(limits)})" if limits else text
 
 
@@ -82,8 +82,10 @@ def _how(point: Breakdown, by: str, labels: Sequence[str], per: str) -> str:
     """Give both groups' alphas and shortfalls, because their difference alone may not suffice."""
     where = _briefly(point, per)
     if point.gap > 0:
-        own = " and ".join(f"{a:z.2f} with {k}" for a, k in zip(point.alphas, labels, strict=True))
-        where = f"if the {GROUPS[by]}' alphas differed by {point.gap:.2g} {per}, at {own}"
+        alphas = " and ".join(
+            f"{a:z.2f} with {k}" for a, k in zip(point.alphas, labels, strict=True)
+        )
+        where = f"if the {GROUPS[by]}' alphas differed by {point.gap:.2g} {per}, at {alphas}"
     shifts = " and ".join(
         f"{amount(abs(shortfall))} {'lower' if shortfall > 0 else 'higher'} with {label}"
         for shortfall, label in zip(point.shortfalls, labels, strict=True)
@@ -109,14 +111,14 @@ def sides_note(target: str, labels: Sequence[str]) -> str:
     )
 
 
-def gaps(found: Reach, kind: str) -> tuple[str, str]:
+def gaps(reach: Reach, kind: str) -> tuple[str, str]:
     """Return the least gap and that of opposite alphas, for the attrition report's table."""
     # "None" would read as robustness where there is no significance to lose.
-    if kind == "significance" and not found.is_significant:
+    if kind == "significance" and not reach.is_significant:
         return "not significant", "-"
-    if not (point := getattr(found, kind)):
+    if not (point := getattr(reach, kind)):
         return "none", "-"
     least = f"{point.gap:.2f}" if point.gap else f"common {point.alphas[0]:z.2f}"
-    if not found.can_oppose:
+    if not reach.can_oppose:
         return least, "-"
     return least, "none" if math.isnan(point.opposed) else f"{point.opposed:.2f}"

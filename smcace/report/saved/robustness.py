@@ -147,11 +147,11 @@ class RobustnessInAlpha(StoredFields, kind="robustness in alpha"):
 
     def _breakdown_table(self) -> Table:
         rows = {}
-        for by, own in self._groupings.items():
-            change = "is lost" if own.reach.is_significant else "is gained"
+        for by, grouping in self._groupings.items():
+            change = "is lost" if grouping.reach.is_significant else "is gained"
             titles = f"estimate is {self.threshold:g}", f"significance {change}"
             for title, kind in zip(titles, KINDS, strict=True):
-                point, cells = getattr(own.reach, kind), ["none", "-", "-", "-", "-", "-"]
+                point, cells = getattr(grouping.reach, kind), ["none", "-", "-", "-", "-", "-"]
                 if point:
                     cells = [f"{a:z.2f}" for a in (point.gap, *point.alphas)]
                     cells += map(amount, point.shortfalls)
@@ -178,7 +178,9 @@ class RobustnessInAlpha(StoredFields, kind="robustness in alpha"):
         per, benchmarks = self._words.per, self._benchmark_table()
         parts: list[Table | str] = [*map(str, self.cautions), self.paragraph]
         parts.append(self._breakdown_table())
-        groups = (f"{' and '.join(own.labels)} by {by}" for by, own in self._groupings.items())
+        groups = (
+            f"{' and '.join(grouping.labels)} by {by}" for by, grouping in self._groupings.items()
+        )
         notes = [
             f"Groups 0 and 1 are {', or '.join(groups)}. Referees usually mean assignment.",
             _NOTE,
@@ -203,30 +205,32 @@ class RobustnessInAlpha(StoredFields, kind="robustness in alpha"):
         from smcace.report import plots
 
         check_choice("by", by, [None, *self._groupings])
-        own, unit = (
+        grouping, unit = (
             self._groupings[by] if by else self._first,
             f"log odds of response {self._words.per}",
         )
-        labels = [f"alpha with {label} ({unit})" for label in own.labels]
+        labels = [f"alpha with {label} ({unit})" for label in grouping.labels]
         varies = self._can_vary(by)
         if len(varies) == 2:
             ax = plots.contour(
-                own.surface, labels, self.target, self.threshold, self.level, None, ax
+                grouping.surface, labels, self.target, self.threshold, self.level, None, ax
             )
-            _mark(ax, own)
+            _mark(ax, grouping)
         elif varies:
-            curve = {own.labels[varies[0]]: own.surface.set_index(f"alpha{varies[0]}")}
+            curve = {grouping.labels[varies[0]]: grouping.surface.set_index(f"alpha{varies[0]}")}
             names = [labels[varies[0]], f"{self.target}, with {100 * self.level:g}% interval"]
-            points = ((getattr(own.reach, kind), kind) for kind in KINDS)
+            points = ((getattr(grouping.reach, kind), kind) for kind in KINDS)
             tips = [(p.alphas[varies[0]], p.effect[0], kind) for p, kind in points if p]
-            ax = plots.slices(curve, own.surface.columns[2], names, self.threshold, tips, None, ax)
+            ax = plots.slices(
+                curve, grouping.surface.columns[2], names, self.threshold, tips, None, ax
+            )
         else:
             raise ValueError("There is nothing to plot: no alpha that matters can vary.")
         title = f"{self.target}: {self._words.outcome}"
         if self._words.tilt:
             title += f" (alpha is the slope on {self._words.tilt})"
         ax.set_title(title, loc="left", size="medium", parse_math=False)
-        return plots.cautioned(ax, self.cautions, bool(own.reach.stops))
+        return plots.cautioned(ax, self.cautions, bool(grouping.reach.stops))
 
     def _can_vary(self, by: str | None = None) -> list[int]:
         surface = (self._groupings[by] if by else self._first).surface
@@ -240,15 +244,15 @@ def _multiple(value: float) -> str:
     return "-" if np.isnan(value) else f"{value:,.1f}"
 
 
-def _mark(ax: "Axes", own: Grouping) -> None:
+def _mark(ax: "Axes", grouping: Grouping) -> None:
     """Mark the breakdown points, and the benchmarks with the widest gaps after the first."""
     from smcace.report import plots
 
     ax.axline((0, 0), slope=1, color=plots.grey(0.5), linewidth=0.6, linestyle=":", label="No gap")
     for kind, marker in zip(KINDS, "oD", strict=True):
-        if point := getattr(own.reach, kind):
+        if point := getattr(grouping.reach, kind):
             plots.marks(ax, {"": point.alphas}, marker, f"Breakdown: {kind}", 1)
-    slopes = [(k, v.values) for k, v in own.slopes.items() if np.isfinite(v.values).all()]
+    slopes = [(k, v.values) for k, v in grouping.slopes.items() if np.isfinite(v.values).all()]
     shown = slopes[:1] + sorted(slopes[1:], key=lambda pair: -abs(pair[1][-1]))[:3]
     plots.marks(ax, {term: values[:2] for term, values in shown}, "^", "Benchmark", 0)
     plots.legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
