@@ -11,7 +11,7 @@ from smcace.cace.model import NonignorableCACE
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, IdentificationError
 from smcace.iv.model import NonignorableIV
-from smcace.report import assumptions, fieldwork, verdict
+from smcace.report import assumptions, verdict
 from smcace.report.attrition.analysis import OutcomeAnalysis, by_visit
 from smcace.report.rivals import Question
 
@@ -73,7 +73,7 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
     options: dict[str, Any] = {"benchmark": baseline or [], "target": target, "level": level}
     is_allowed_for = bool(fit.allowance) and not fit.is_selective
     # The robustness paragraph describes the allowance.
-    assumption = fieldwork.follow_up(sample, spec)
+    assumption = assumptions.follow_up(sample, spec)
     if not is_allowed_for:
         assumption = assumptions.assumption(sample, spec, fit, "The interval")
     return OutcomeAnalysis(

@@ -10,8 +10,8 @@ from smcace.core.linalg import Array
 from smcace.errors import NotAvailableError
 from smcace.inference.estimates import Inference
 from smcace.inputs import frames
+from smcace.report.cace import first_rows_note
 from smcace.report.estimates import Estimates
-from smcace.report.heterogeneity import first_rows_note
 from smcace.report.summary import Summary
 from smcace.storage.frames import frame_from, frame_record
 
@@ -103,11 +103,11 @@ class EffectCurve(Estimates, kind="effect curve"):
         >>> res = smcace.nonignorable_cace("y ~ x1 + x2", trial, **roles).fit()
         >>> ax = res.cace_at({"x1": [0, 1, 2], "x2": 0}).plot("x1")
         """
-        from smcace.report import effect_plots
+        from smcace.report import plots
 
         rows = self._rows
         x = x or next((name for name in rows if rows[name].nunique() > 1), None)
         if x is None:
             raise ValueError("There is no curve to draw: no column varies among these rows.")
         values, table = frames.column(rows, x, "x"), self.summary_frame()
-        return effect_plots.curve(table, values, self._outcome, self.cautions, ax)
+        return plots.curve(table, values, self._outcome, self.cautions, ax)

@@ -3,8 +3,8 @@
 import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
+from smcace.report.cace import equality_line
 from smcace.report.estimates import Estimates
-from smcace.report.heterogeneity import equality_line
 
 
 class SubgroupEffects(Estimates, kind="subgroup effects"):

@@ -7,7 +7,7 @@ from smcace.inputs.encoder import is_flag
 from smcace.inputs.sample import Sample
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, Alpha
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification
-from smcace.report import fieldwork, fits, wording
+from smcace.report import fits, wording
 
 OF_TAKERS = (
     "Given the outcome and the terms, whether the treatment is on record is assumed not to depend "
@@ -37,13 +37,30 @@ def alpha_in_words(sample: Sample, spec: Specification) -> str:
 
 def assumption(sample: Sample, spec: Specification, fit: Fit, row: str = "The first row") -> str:
     """Say what the estimate in some ``row`` assumes of the missing outcomes and treatments."""
-    parts = [fieldwork.follow_up(sample, spec)]
+    parts = [follow_up(sample, spec)]
     if fit.is_selective or not fit.allowance:
         parts.append(_of_outcomes(sample, spec, fit))
     if allowance := fit.allowance:
         whose = " whose alpha is unknown" if allowance.missing < spec.unknown_missing else ""
         parts.append(allowed(row, allowance.missing, (allowance.level, allowance.gap), whose))
     return " ".join(filter(None, [*parts, _of_treatments(spec)]))
+
+
+def follow_up(sample: Sample, spec: Specification) -> str:
+    """Count the follow-up sample, and say what it must have been."""
+    if spec.pursued is None:
+        return ""
+    answered, missing = spec.pursued.reshape(-1, 2).sum(axis=0).tolist()
+    rest = f"What follows concerns the {missing:,} who are still missing." if missing else ""
+    late = spec.counts[..., 1] + spec.pursued[..., 0]
+    lost = (late * spec.pursued[..., 1] / spec.pursued.sum(axis=-1).clip(1)).sum()
+    return (
+        f"Of {spec.missing + answered:,} who did not answer at first, {answered + missing:,} were "
+        f"pursued ({sample.names['follow_up']}), and {answered:,} of those answered. The pursued "
+        "stand in for the others of their cell, so they must have been drawn at random, with one "
+        f"chance for all in a cell. The effective tracking rate is {1 - lost / sample.nobs:.1%}. "
+        f"{rest}"
+    ).strip()
 
 
 def allowed(subject: str, missing: int, allowance: tuple[float, float], whose: str = "") -> str:

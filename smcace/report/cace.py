@@ -11,6 +11,7 @@ from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
 from smcace.report import fits, wording
 from smcace.report.cautions import collapsed_odds, overlap
+from smcace.report.summary import p_value
 
 SLOPES_NOTE = (
     "CACE is the average over compliers. The other rows are the coefficients of CACE(x), so "
@@ -112,3 +113,13 @@ def pooled_variance(parameters: Parameters, spec: Specification) -> Inference:
     terms, compliers = spec.names("outcome"), first(ComplierTerms, parameters.findings)
     means = compliers.means if compliers else [np.nan] * len(terms)
     return derived.pooled_variance(parameters.estimates, terms, means)
+
+
+def first_rows_note(shown: int, rows: int) -> str:
+    """Say that a table is cut short."""
+    return f"These are the first {shown} of {rows:,} rows."
+
+
+def equality_line(pvalue: float) -> str:
+    """Give the test that the subgroups have one effect."""
+    return f"Test that the effects are equal: {p_value(pvalue)}."

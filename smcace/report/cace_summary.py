@@ -20,7 +20,7 @@ from smcace.findings import (
 )
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import assumptions, checks, fieldwork, fits, titles, verdict, wording
+from smcace.report import assumptions, checks, fits, titles, verdict, wording
 from smcace.report.cace import pooled_variance, ratio_notes, slope_names
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table, interval_text
@@ -76,7 +76,7 @@ def verdict_first(
     parts.append(verdict.attrition(attrition, sample) if attrition else "")
     if full or fit.is_selective or not tipping:
         parts.append(_cells(sample, spec, fit))
-    parts.append(fieldwork.dropout(sample))
+    parts.append(fits.dropout(sample))
     placed = (
         *ComplierEffects.names,
         "CACE.Intercept",  # A likelihood or a saved fit has it even without terms.

@@ -18,6 +18,7 @@ from smcace.findings import (
     Search,
     TwoWayClusters,
     Undetermined,
+    Visits,
     first,
 )
 from smcace.inference.estimates import MAX_FAILED, Inference
@@ -339,3 +340,16 @@ def other_estimates(fit: Fit, placed: Sequence[str], alpha: float) -> Table | st
     placed = [*placed, *(fitted.name for fitted in fit.alphas)]
     names = [name for name in fit.effects.names if name not in placed]
     return estimates_table("Other estimates", fit.effects.take(names), alpha) if names else ""
+
+
+def last_seen(sample: Sample) -> pd.DataFrame:
+    """Return each arm's rows by the last visit that they have; empty without visits."""
+    if (visits := first(Visits, sample.findings)) is None:
+        return pd.DataFrame()
+    labels = [f"before {visits.names[0]}", *visits.names, sample.outcome]
+    return pd.DataFrame(visits.last_seen, list(visits.arms), labels).T
+
+
+def dropout(sample: Sample) -> Table | str:
+    table = last_seen(sample)
+    return Table("", table.rename_axis("last seen at")) if len(table) else ""

@@ -13,7 +13,7 @@ from smcace.estimators.fit import Fit
 from smcace.findings import first
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
-from smcace.report import assumptions, checks, fieldwork, fits, titles, verdict
+from smcace.report import assumptions, checks, fits, titles, verdict
 from smcace.report.estimates import estimates_table
 from smcace.report.fits import Parts
 from smcace.report.saved import breakdown
@@ -55,7 +55,7 @@ def summary(
         parts += [checks.failures(review), verdict.attrition(attrition, sample)]
     if fit.is_selective or len(fit.alphas) > 2 or not tipping:
         parts.append(_groups(sample, spec, fit))
-    parts += [fieldwork.dropout(sample), _first_stages(fit), _facts(sample, spec, fit)]
+    parts += [fits.dropout(sample), _first_stages(fit), _facts(sample, spec, fit)]
     return Summary(verdict.titled(title, fit), [*parts, bullets("Notes", notes)])
 
 

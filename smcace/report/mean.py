@@ -13,7 +13,7 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.terms import sources
 from smcace.missing.alpha import RESPONSE_INSTRUMENT, WEAK_SHADOW, Alpha
 from smcace.missing.specification import Specification
-from smcace.report import fieldwork, fits, wording
+from smcace.report import assumptions, fits, wording
 from smcace.report.cautions import RISK, Caution, out_of_range
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table
@@ -97,7 +97,7 @@ def summary(
     ]
     roles += fits.transform_facts(sample, spec)
     parts: Parts = [fits.heading(sample, fit, spec.family, spec.missing, roles, odds)]
-    parts += [fieldwork.follow_up(sample, spec), advice]
+    parts += [assumptions.follow_up(sample, spec), advice]
     (fitted,), params = fit.alphas, fit.params
     doubt: Parts = [_evidence(fitted), _roots_table(fit), _curve(fit)]
     stops = [finding for finding in fit.findings if isinstance(finding, Stop)]

@@ -6,8 +6,12 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, ndtri
 
-from smcace.report import cautions
+from smcace.core.linalg import Array
+from smcace.inputs import coding, frames
+from smcace.report.cautions import Caution
+from smcace.report.cautions import labels as caution_labels
 
 try:
     from matplotlib import pyplot, rcParams
@@ -43,9 +47,9 @@ def canvas(
     return ax
 
 
-def cautioned(ax: Axes, raised: Sequence[cautions.Caution], is_cut: bool = False) -> Axes:
+def cautioned(ax: Axes, cautions: Sequence[Caution], is_cut: bool = False) -> Axes:
     """Name any cautions above the plot, and say whether its range of alpha ``is_cut``."""
-    lines = [f"Caution: {cautions.labels(raised)}"] if raised else []
+    lines = [f"Caution: {caution_labels(cautions)}"] if cautions else []
     if is_cut:
         lines.append("Cut where the odds collapse")
     if lines:
@@ -289,3 +293,53 @@ def histograms(cells: Mapping[str, tuple[Any, Any, Any, Any]], label: str, ax: A
     ax.set_yticks(floors + 0.4, list(cells))
     ax.tick_params(axis="y", length=0)
     return legend(ax, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+
+
+def curve(
+    table: pd.DataFrame, x: pd.Series, outcome: str, cautions: Sequence[Caution], ax: Axes | None
+) -> Axes:
+    """Draw the effects in ``table`` as a band along x, or as an interval a row if x is a factor."""
+    label = f"CACE({x.name}) on {outcome}"
+    if frames.is_factor(x):
+        return cautioned(forest(table.set_axis(x.tolist()), label, ax), cautions)
+    position = coding.numbers(x, "x")
+    table, ax = table.iloc[position.argsort()], canvas(ax, str(x.name), label)
+    limits = table["estimate"], table["lower"], table["upper"]
+    band(ax, np.sort(position), *limits, "Estimate, with pointwise 95% band", 0)
+    ax.axhline(0, color=grey(0.5), linewidth=0.6)
+    return cautioned(legend(ax), cautions)
+
+
+def bounds(
+    limits: tuple[float, float],
+    interval: tuple[float, float],
+    outcome: str,
+    cautions: Sequence[Caution],
+    ax: Axes | None,
+) -> Axes:
+    """Draw the trimming bounds as a thick bar within the effect's interval."""
+    row = [np.nan, *limits, *interval]
+    frame = pd.DataFrame([row], ["Bounds"], ["estimate", "low", "high", "lower", "upper"])
+    return cautioned(forest(frame, f"Effect on {outcome} among always-survivors", ax), cautions)
+
+
+def balance(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Draw the covariates' differences between the arms."""
+    gap, margin = table["in SDs"], ndtri(0.975) * table["its std err"]
+    intervals = pd.DataFrame({"estimate": gap, "lower": gap - margin, "upper": gap + margin})
+    return forest(intervals, "Z=1 less Z=0, in SDs, with 95% interval", ax)
+
+
+def response(
+    curves: Mapping[str, tuple[Array, Array]], at_zero: Sequence[str], outcome: str, ax: Axes | None
+) -> Axes:
+    """Draw each group's chance of response, from outcomes and the log odds at three baselines."""
+    ax = canvas(ax, outcome, "Chance of response")
+    for style, (group, (y, log_odds)) in enumerate(curves.items()):
+        label = f"{group} (alpha not identified; drawn at 0)" if group in at_zero else group
+        middle, low, high = expit(log_odds)
+        band(ax, y, middle, low, high, label, style)
+        if len(y) == 2:
+            ax.set_xticks(np.round(y))
+    ax.set_ylim(0, 1.02)
+    return legend(ax, title="At median covariates; bands span 10% to 90%", title_fontsize="small")

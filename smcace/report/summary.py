@@ -1,7 +1,10 @@
-"""Summaries made of tables and sentences, as text, HTML and LaTeX."""
+"""Summaries made of tables and sentences, as text, HTML, LaTeX and CSV."""
 
+import csv
 import html
+import io
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +14,6 @@ import pandas as pd
 from statsmodels.iolib import summary as statsmodels_summary
 from statsmodels.iolib.table import SimpleTable
 
-from smcace.report import spreadsheet
 from smcace.report.latex import guarded, latex
 from smcace.storage import Stored
 from smcace.storage.fields import StoredFields, packed, unpacked
@@ -19,6 +21,7 @@ from smcace.storage.fields import StoredFields, packed, unpacked
 WIDTH = 88
 # This many characters fit the text block of LaTeX's article class.
 _LATEX_WIDTH = 78
+_NEGATIVE_NUMBER = re.compile(r"-(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?%?", re.ASCII)
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -178,7 +181,7 @@ class _Escaping(Stored, SimpleTable, kind="summary table"):
         return guarded(plain.as_latex_tabular(center, **{"replacements": {}} | options))
 
     def as_csv(self, **options: Any) -> str:
-        return spreadsheet.as_csv(self._table.cells()[0])
+        return _csv(self._table.cells()[0])
 
 
 class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
@@ -293,7 +296,7 @@ class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
                 rows += [[], *([line.removeprefix("- ")] for line in part.splitlines())]
         if self.extra_txt:
             rows += [[], *([line] for line in self.extra_txt.splitlines())]
-        return spreadsheet.as_csv(rows)
+        return _csv(rows)
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -312,3 +315,28 @@ def bullets(title: str, sentences: Iterable[str]) -> str:
     """Return a titled list, or nothing if it is empty."""
     lines = [f"- {sentence}" for sentence in sentences if sentence]
     return "\n".join([title, *lines]) if lines else ""
+
+
+def _inert(value: Any) -> Any:
+    """Return a cell, behind an apostrophe if a spreadsheet would take it for a formula."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, int | float):
+        return value
+    text = str(value).rstrip(" ")
+    if text == "-":
+        return ""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    if is_formula and not _NEGATIVE_NUMBER.fullmatch(text):
+        text = "'" + text
+    # Not every Python quotes a carriage return, which would then start a new row.
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _csv(rows: Sequence[Sequence[Any]]) -> str:
+    """Return the rows, padded to one length, as text that a spreadsheet will not run."""
+    width, text = max(map(len, rows)), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([*map(_inert, row), *[""] * (width - len(row))])
+    return text.getvalue()

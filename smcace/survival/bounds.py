@@ -277,7 +277,7 @@ class BoundsResults(Results, kind="bounds results"):
         >>> res = smcace.TrimmingBounds(trial.y, treatment=trial.z, survived=trial.survived).fit()
         >>> ax = res.plot()
         """
-        from smcace.report import effect_plots
+        from smcace.report import plots
 
         limits = self.lower, self.upper
-        return effect_plots.bounds(limits, self.interval(alpha), self._outcome, self.cautions, ax)
+        return plots.bounds(limits, self.interval(alpha), self._outcome, self.cautions, ax)

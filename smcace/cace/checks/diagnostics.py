@@ -135,7 +135,7 @@ class Diagnostics(Rebuilt):
         >>> model = smcace.nonignorable_cace("y ~ x2", trial, assignment="z", treatment="d")
         >>> ax = model.diagnostics().plot("response")
         """
-        from smcace.report import check_plots, plots
+        from smcace.report import plots
 
         check_choice("kind", kind, ("outcome", "response", "balance"))
         if kind == "outcome":
@@ -146,10 +146,10 @@ class Diagnostics(Rebuilt):
         if kind == "balance":
             if self.balance.empty:
                 raise ValueError("There are no covariates to compare.")
-            return check_plots.balance(self.balance, ax)
+            return plots.balance(self.balance, ax)
         if not (curves := self._response.curves()):
             raise ValueError("Nothing is missing, so there is no response model to draw.")
-        return check_plots.response(curves, self._at_zero, self._sample.outcome, ax)
+        return plots.response(curves, self._at_zero, self._sample.outcome, ax)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -11,7 +11,7 @@ from smcace.findings import FailedCheck
 from smcace.inputs.sample import Sample
 from smcace.report import checks
 from smcace.report.comparison import Comparison
-from smcace.report.fieldwork import last_seen
+from smcace.report.fits import last_seen
 from smcace.report.robustness import Robustness
 from smcace.storage.fields import StoredFields
 

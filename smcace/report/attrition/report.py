@@ -143,10 +143,6 @@ class AttritionReport(StoredFields, kind="attrition report"):
         self.frame.attrs["cautions"] = self._warnings
 
     @property
-    def _title(self) -> str:
-        return self._study.title
-
-    @property
     def _warnings(self) -> list[str]:
         failed = (
             (name, analysis.failure)
@@ -166,11 +162,11 @@ class AttritionReport(StoredFields, kind="attrition report"):
         for name, analysis in self._analyses.items():
             for sentence in getattr(analysis, key):
                 outcomes.setdefault(sentence, []).append(name)
-        return [f"{self._joined(names)}: {sentence}" for sentence, names in outcomes.items()]
-
-    @staticmethod
-    def _joined(names: list[str]) -> str:
-        return ("; " if any("," in name for name in names) else ", ").join(names)
+        lines = []
+        for sentence, names in outcomes.items():
+            separator = "; " if any("," in name for name in names) else ", "
+            lines.append(f"{separator.join(names)}: {sentence}")
+        return lines
 
     @property
     def _table(self) -> pd.DataFrame:
@@ -243,7 +239,11 @@ class AttritionReport(StoredFields, kind="attrition report"):
         >>> print(report.summary().title)
         Attrition report
         """
-        parts = [*self._opening(), *(Table(self._title, panel) for panel in self._panels()), _KEY]
+        parts = [
+            *self._opening(),
+            *(Table(self._study.title, panel) for panel in self._panels()),
+            _KEY,
+        ]
         parts.append(Table("From assignment to analysis", self._flow.table()))
         parts += [self._flow.note and f"{self._flow.note}.", *self._shares(), *self._by_visit()]
         ending = bullets("Notes", self._notes), bullets("Definitions", self._definitions())
@@ -287,7 +287,7 @@ class AttritionReport(StoredFields, kind="attrition report"):
         ]:
             note.append(f"Caution: {cautions.labels(raised)}; see the further notes.")
         (note if len(" ".join([*note, design]).split()) < _NOTE else further).append(design)
-        title = caption or self._title
+        title = caption or self._study.title
         blocks = [documents.floats(self._panels(), title, label, note, tables.begins_section)]
         if len(shares := tables.tests_table(self._analyses)):
             blocks.append(documents.floats([shares], _SHARES, f"{label}-tests", [self._shares_key]))
@@ -316,7 +316,7 @@ class AttritionReport(StoredFields, kind="attrition report"):
         """
         page = documents.Page("Attrition report")
         page.add(*self._opening())
-        page.section(self._title)
+        page.section(self._study.title)
         page.add(Table("", self._table))
         page.small(_KEY)
         page.section("From assignment to analysis")

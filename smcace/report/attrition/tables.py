@@ -132,7 +132,9 @@ def begins_section(label: str) -> bool:
 def _effects(
     analysis: OutcomeAnalysis, rows: pd.DataFrame, level: float
 ) -> dict[tuple[str, str], str]:
-    decimals = _decimals(rows.loc["MAR", "se"])
+    # These decimals show the standard error to two digits.
+    se = rows.loc["MAR", "se"]
+    decimals = int(np.clip(1 - np.floor(np.log10(se)), 0, 8)) if se > 0 else 3
 
     def figure(value: float) -> str:
         return f"{value:z,.{decimals}f}"
@@ -157,11 +159,6 @@ def _effects(
         if method in (ALLOWING, "this estimate", "MAR"):
             cells[method, "  p, adjusted over outcomes"] = p_cell(float(row["pvalue_holm"]))
     return cells | {("", "Control mean"): figure(analysis.control_mean)}
-
-
-def _decimals(se: float) -> int:
-    """Return the decimals that show a standard error to two digits."""
-    return int(np.clip(1 - np.floor(np.log10(se)), 0, 8)) if se > 0 else 3
 
 
 def _sample(analysis: OutcomeAnalysis) -> dict[tuple[str, str], str]:
