@@ -273,8 +273,8 @@ def unidentified(fit: Fit, advice: str, alpha: float) -> Parts:
         lines += map(repr, plausible.tipping_points)
         lines += stop_notes(plausible.stops, plausible.transform)
         lines += [
-            f"Alpha ({stated.label}) is taken to be {'positive' if stated.sign > 0 else 'negative'}, "
-            "as alpha_sign says."
+            f"Alpha ({stated.label}) is taken to be "
+            f"{'positive' if stated.sign > 0 else 'negative'}, as alpha_sign says."
             for stated in fit.alphas
             if stated.sign and stated.source != "complete"
         ]
