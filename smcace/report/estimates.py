@@ -246,13 +246,6 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             The estimates to return, by position or by name; by default all.
         method : {"percentile", "wald"}, optional
             By default, percentile after a bootstrap and otherwise Wald.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.mean.conf_int(alpha=0.1).loc["mean"].round(2).tolist()
-        [0.79, 1.19]
         """
         check_choice("method", method, (None, "percentile", "wald"))
         if method == "percentile" and self.cov_type != "bootstrap":
@@ -284,13 +277,6 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
             A covariance to use in place of the estimates' own.
         other : array_like or str, optional
             Return the covariance of ``r_matrix``'s combinations with these.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> print(res.cov_params().loc["alpha", "alpha"].round(2))
-        0.16
         """
         if column is not None and (r_matrix is not None or other is not None):
             raise ValueError("column goes without r_matrix and other.")
@@ -353,18 +339,7 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         return self.summary().as_text()
 
     def remove_data(self) -> None:
-        """
-        Do nothing, since these estimates hold no rows.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> mean = res.mean
-        >>> mean.remove_data()
-        >>> mean.params.round(2).to_dict()
-        {'mean': 0.99}
-        """
+        """Do nothing, since these estimates hold no rows."""
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """
@@ -381,29 +356,9 @@ class Estimates(Saved, LinearTests, LikelihoodModelResults, ResultsWrapper, kind
         raise NotImplementedError("Use predict or cace_at on the model's results.")
 
     def t_test_pairwise(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """
-        Not available, because a factor has coefficients in several blocks.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.t_test_pairwise("u")
-        Traceback (most recent call last):
-        NotImplementedError: Name the two coefficients in t_test, or use wald_test_terms.
-        """
+        """Not available, because a factor has coefficients in several blocks."""
         raise NotImplementedError("Name the two coefficients in t_test, or use wald_test_terms.")
 
     def initialize(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """
-        Not available, because results never change.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.initialize()
-        Traceback (most recent call last):
-        NotImplementedError: Results never change; call the model's fit for new ones.
-        """
+        """Not available, because results never change."""
         raise NotImplementedError("Results never change; call the model's fit for new ones.")

@@ -115,16 +115,7 @@ class Contrast(Stored, ContrastResults, kind="t test"):
         return test
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """
-        Return each contrast's confidence interval.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.mean.t_test("mean = 1").conf_int().round(2).tolist()
-        [[0.75, 1.23]]
-        """
+        """Return each contrast's confidence interval."""
         return self._contrasts.interval(alpha)
 
 

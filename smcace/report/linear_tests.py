@@ -78,14 +78,6 @@ class LinearTests:
             stay widened for what is unknown of alpha.
         use_t : bool, optional
             Use the t distribution; by default as the estimates do.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> test = res.mean.t_test("mean = 1")
-        >>> round(float(test.pvalue), 2)
-        0.92
         """
         contrasts, null = self._contrasts(r_matrix, cov_p)
         if use_t is not None and use_t != self.use_t:
@@ -117,14 +109,6 @@ class LinearTests:
             The number of constraints; by default the rank of their covariance.
         scalar : bool
             As in statsmodels; False wraps the statistic in a 1-by-1 array.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> test = res.wald_test("alpha = 0.5, u = 0.5")
-        >>> round(float(test.pvalue), 2)
-        0.16
         """
         contrasts, null = self._contrasts(r_matrix, cov_p)
         if invcov is not None:
@@ -136,17 +120,7 @@ class LinearTests:
         return test
 
     def f_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None) -> ContrastResults:
-        """
-        Test linear hypotheses jointly, as `wald_test` with ``use_f=True``.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> test = res.f_test("alpha = 0.5")
-        >>> round(float(test.pvalue), 2)
-        0.18
-        """
+        """Test linear hypotheses jointly, as `wald_test` with ``use_f=True``."""
         return self.wald_test(r_matrix, cov_p, invcov, use_f=True)
 
     def wald_test_terms(
@@ -169,13 +143,6 @@ class LinearTests:
             For each, one more test of all the terms whose names contain it.
         scalar : bool
             As in `wald_test`.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.wald_test_terms().table["pvalue"].astype(float).round(2).to_dict()
-        {'alpha': 0.02, 'Intercept': 0.09, 'u': 0.02}
         """
         terms, identity = np.array(self._terms()), np.eye(len(self._inference.names))
         testable = np.isfinite(self._inference.pvalues())

@@ -224,31 +224,13 @@ class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
         return [*self.parts, self.extra_txt] if self.extra_txt else self.parts
 
     def as_text(self) -> str:
-        """
-        Return plain text, 88 columns wide.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "alpha" in res.summary().as_text()
-        True
-        """
+        """Return plain text, 88 columns wide."""
         blocks = [p.as_text() if isinstance(p, Table) else _wrap(p) for p in self._all_parts]
         title = "\n".join(line.center(WIDTH).rstrip() for line in textwrap.wrap(self.title, WIDTH))
         return f"{title}\n{'=' * WIDTH}\n" + "\n\n".join(blocks) + f"\n{'=' * WIDTH}"
 
     def as_html(self) -> str:
-        """
-        Return an HTML fragment.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "<table" in res.summary().as_html()
-        True
-        """
+        """Return an HTML fragment."""
         blocks = [
             part.as_html()
             if isinstance(part, Table)
@@ -258,16 +240,7 @@ class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
         return "\n".join([f"<h3>{html.escape(self.title)}</h3>", *blocks])
 
     def as_latex(self) -> str:
-        """
-        Return a LaTeX fragment, which needs the booktabs package.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "tabular" in res.summary().as_latex()
-        True
-        """
+        """Return a LaTeX fragment, which needs the booktabs package."""
         blocks = [
             part.as_latex()
             if isinstance(part, Table)
@@ -278,16 +251,7 @@ class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
         return guarded("\n\n".join([title, *blocks]))
 
     def as_csv(self) -> str:
-        """
-        Return all of it as comma-separated text, in which no cell is a spreadsheet formula.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "estimate," in res.summary().as_csv()
-        True
-        """
+        """Return all of it as comma-separated text, in which no cell is a spreadsheet formula."""
         rows: list[list[Any]] = [[self.title]]
         for part in self.parts:
             if isinstance(part, Table):

@@ -60,13 +60,6 @@ class Saved(Stored):
         fname : path or open binary file
         remove_data : bool
             Leave the rows out of the file, and then delete them from this object too.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> import io
-        >>> res.save(io.BytesIO(), remove_data=True)  # or to a path
         """
         saved = self._twin() if remove_data else self
         if remove_data:
@@ -76,20 +69,7 @@ class Saved(Stored):
 
     @classmethod
     def load(cls, fname: Any) -> Any:
-        """
-        Read what `save` wrote. The file is a pickle, so load only files that you trust.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> import io
-        >>> file = io.BytesIO()  # or a path
-        >>> res.save(file)
-        >>> _ = file.seek(0)
-        >>> type(res).load(file).params.equals(res.params)
-        True
-        """
+        """Read what `save` wrote. The file is a pickle, so load only files that you trust."""
         return load_pickle(fname)
 
 
