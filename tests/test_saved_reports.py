@@ -10,6 +10,7 @@ import pytest
 import smcace
 from tests.saved import verdicts
 from tests.saved.reports import fixture
+from tests.test_saved_records import reloaded
 
 STORED = {
     f"{name}, version {version}": entry
@@ -31,14 +32,22 @@ def test_a_pickled_table_keeps_every_word_and_figure(name):
 
 
 def words(text):
-    found = (word for word in text.split() if word.strip("-="))
-    return [f"{float(own):.4f}" if re.fullmatch(r"-?\d+\.\d+", own) else own for own in found]
+    tokens = (word for word in text.split() if word.strip("-="))
+    return [
+        f"{float(token):.4f}" if re.fullmatch(r"-?\d+\.\d+", token) else token for token in tokens
+    ]
 
 
 @pytest.mark.parametrize("name", [name for name in STORED if name not in (*RELAID, REWORDED)])
 def test_a_pickled_report_reads_as_it_did(name):
     content, text = STORED[name]
     assert str(pickle.loads(content)) == text
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_pickled_report_is_saved_again_as_a_record(name):
+    report = pickle.loads(STORED[name][0])
+    assert str(reloaded(report)) == str(report)
 
 
 VERDICTS = pickle.loads(lzma.decompress(verdicts.fixture(2).read_bytes()))
@@ -65,14 +74,16 @@ def test_a_fit_that_was_saved_without_an_allowance_gives_no_estimate_without_one
 def test_a_saved_verdict_keeps_its_figures(name, saved_again):
     content, text, frames = VERDICTS[name]
     stored = pickle.loads(content)
-    stored = pickle.loads(pickle.dumps(stored)) if saved_again else stored
+    stored = reloaded(stored) if saved_again else stored
     np.testing.assert_equal(verdicts.frames(stored), frames)
     assert figures(text) - figures(str(stored.summary())) == set()
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "robustness" in name])
 def test_a_saved_robustness_analysis_still_plots(name):
-    assert pickle.loads(VERDICTS[name][0]).plot().get_legend()
+    stored = pickle.loads(VERDICTS[name][0])
+    assert stored.plot().get_legend()
+    assert reloaded(stored).plot().get_legend()
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "report" in name])

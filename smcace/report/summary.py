@@ -1,22 +1,27 @@
-"""Summaries made of tables and sentences, as text, HTML and LaTeX."""
+"""Summaries made of tables and sentences, as text, HTML, LaTeX and CSV."""
 
+import csv
 import html
+import io
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from statsmodels.iolib import summary as statsmodels_summary
 from statsmodels.iolib.table import SimpleTable
 
-from smcace.report import spreadsheet
 from smcace.report.latex import guarded, latex
+from smcace.storage import Stored
+from smcace.storage.fields import StoredFields, packed, unpacked
 
 WIDTH = 88
 # This many characters fit the text block of LaTeX's article class.
 _LATEX_WIDTH = 78
+_NEGATIVE_NUMBER = re.compile(r"-(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?%?", re.ASCII)
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -68,7 +73,7 @@ def _cell(value: Any, like: float | None = None) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(StoredFields, kind="table"):
     """A titled table, whose text aligns left and whose figures take their "std err"'s decimals."""
 
     title: str
@@ -95,8 +100,8 @@ class Table:
 
     def simple(self, escape: Callable[[str], str] = str, rows: Any = None) -> SimpleTable:
         """Return the statsmodels table that renders these cells."""
-        own, aligns = self.cells()
-        rows = [[escape(cell) for cell in row] for row in rows or own]
+        cells, aligns = self.cells()
+        rows = [[escape(cell) for cell in row] for row in rows or cells]
         headers, body = (rows[0], rows[1:]) if self.header else (None, rows)
         return SimpleTable(body, headers, data_aligns=aligns, header_align="r")
 
@@ -152,7 +157,7 @@ def _widths(rows: list[list[str]], aligns: str) -> tuple[list[int], int]:
     return widths, len(widths) - 1 if aligns[-1] == "l" else 0
 
 
-class _Escaping(SimpleTable):
+class _Escaping(Stored, SimpleTable, kind="summary table"):
     """The table of ``Summary.tables``, whose own exports keep users' text as text."""
 
     def __init__(self, table: Table) -> None:
@@ -160,6 +165,13 @@ class _Escaping(SimpleTable):
         headers, body = (rows[0], rows[1:]) if table.header else (None, rows)
         super().__init__(body, headers, data_aligns=aligns, header_align="r")
         self._table = table
+
+    def _record(self) -> dict[str, Any]:
+        return {"table": packed(self._table)}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(unpacked(record["table"]))
 
     def as_html(self, **options: Any) -> str:
         return self._table.simple(html.escape).as_html(**options)
@@ -169,10 +181,10 @@ class _Escaping(SimpleTable):
         return guarded(plain.as_latex_tabular(center, **{"replacements": {}} | options))
 
     def as_csv(self, **options: Any) -> str:
-        return spreadsheet.as_csv(self._table.cells()[0])
+        return _csv(self._table.cells()[0])
 
 
-class Summary(statsmodels_summary.Summary):
+class Summary(Stored, statsmodels_summary.Summary, kind="summary"):
     """
     A report in reading order, which prints as text and exports to HTML, LaTeX and CSV.
 
@@ -197,37 +209,28 @@ class Summary(statsmodels_summary.Summary):
         self.title, self.parts = title, [part for part in parts if part]
         self.tables = [_Escaping(part) for part in self.parts if isinstance(part, Table)]
 
+    def _record(self) -> dict[str, Any]:
+        return {"title": self.title, "parts": packed(self.parts), "extra_text": self.extra_txt}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        summary = cls(record["title"], unpacked(record["parts"]))
+        summary.extra_txt = record["extra_text"]
+        return summary
+
     @property
     def _all_parts(self) -> list[Table | str]:
         """The parts, and then the text from ``add_extra_txt``."""
         return [*self.parts, self.extra_txt] if self.extra_txt else self.parts
 
     def as_text(self) -> str:
-        """
-        Return plain text, 88 columns wide.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "alpha" in res.summary().as_text()
-        True
-        """
+        """Return plain text, 88 columns wide."""
         blocks = [p.as_text() if isinstance(p, Table) else _wrap(p) for p in self._all_parts]
         title = "\n".join(line.center(WIDTH).rstrip() for line in textwrap.wrap(self.title, WIDTH))
         return f"{title}\n{'=' * WIDTH}\n" + "\n\n".join(blocks) + f"\n{'=' * WIDTH}"
 
     def as_html(self) -> str:
-        """
-        Return an HTML fragment.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "<table" in res.summary().as_html()
-        True
-        """
+        """Return an HTML fragment."""
         blocks = [
             part.as_html()
             if isinstance(part, Table)
@@ -237,16 +240,7 @@ class Summary(statsmodels_summary.Summary):
         return "\n".join([f"<h3>{html.escape(self.title)}</h3>", *blocks])
 
     def as_latex(self) -> str:
-        """
-        Return a LaTeX fragment, which needs the booktabs package.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "tabular" in res.summary().as_latex()
-        True
-        """
+        """Return a LaTeX fragment, which needs the booktabs package."""
         blocks = [
             part.as_latex()
             if isinstance(part, Table)
@@ -257,16 +251,7 @@ class Summary(statsmodels_summary.Summary):
         return guarded("\n\n".join([title, *blocks]))
 
     def as_csv(self) -> str:
-        """
-        Return all of it as comma-separated text, in which no cell is a spreadsheet formula.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> "estimate," in res.summary().as_csv()
-        True
-        """
+        """Return all of it as comma-separated text, in which no cell is a spreadsheet formula."""
         rows: list[list[Any]] = [[self.title]]
         for part in self.parts:
             if isinstance(part, Table):
@@ -275,7 +260,7 @@ class Summary(statsmodels_summary.Summary):
                 rows += [[], *([line.removeprefix("- ")] for line in part.splitlines())]
         if self.extra_txt:
             rows += [[], *([line] for line in self.extra_txt.splitlines())]
-        return spreadsheet.as_csv(rows)
+        return _csv(rows)
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -294,3 +279,28 @@ def bullets(title: str, sentences: Iterable[str]) -> str:
     """Return a titled list, or nothing if it is empty."""
     lines = [f"- {sentence}" for sentence in sentences if sentence]
     return "\n".join([title, *lines]) if lines else ""
+
+
+def _inert(value: Any) -> Any:
+    """Return a cell, behind an apostrophe if a spreadsheet would take it for a formula."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, int | float):
+        return value
+    text = str(value).rstrip(" ")
+    if text == "-":
+        return ""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    if is_formula and not _NEGATIVE_NUMBER.fullmatch(text):
+        text = "'" + text
+    # Not every Python quotes a carriage return, which would then start a new row.
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _csv(rows: Sequence[Sequence[Any]]) -> str:
+    """Return the rows, padded to one length, as text that a spreadsheet will not run."""
+    width, text = max(map(len, rows)), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([*map(_inert, row), *[""] * (width - len(row))])
+    return text.getvalue()

@@ -7,6 +7,7 @@ import numpy as np
 from smcace.analyses.grid import Stop
 from smcace.findings import Finding
 from smcace.report.summary import number
+from smcace.storage.fields import StoredFinding
 
 
 def starred(label: str, collapsed: bool) -> str:
@@ -14,7 +15,7 @@ def starred(label: str, collapsed: bool) -> str:
     return f"{label} *" if collapsed else label
 
 
-class TippingPoint(Finding, tag="tipping point"):
+class TippingPoint(StoredFinding, tag="tipping point"):
     """
     Where on a slice the estimate, or its interval, reaches a threshold.
 
@@ -116,7 +117,7 @@ def stop_notes(stops: Sequence[Stop], transform: str) -> list[str]:
     """Say where a default range of alpha stops short, and how to lengthen it."""
     if not stops:
         return []
-    ranges = " and ".join(f"{own.low:.2g} to {own.high:.2g} ({own.group})" for own in stops)
+    ranges = " and ".join(f"{stop.low:.2g} to {stop.high:.2g} ({stop.group})" for stop in stops)
     note = (
         f"The range of alpha stops at {ranges} per SD. Beyond that the odds have collapsed: a few "
         "respondents would stand in for all who are missing, so nothing is said of it."

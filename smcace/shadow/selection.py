@@ -27,6 +27,7 @@ from smcace.report.wording import FAILURES
 from smcace.shadow.regression_fit import PseudoMaximum
 from smcace.shadow.regression_specification import specify
 from smcace.shadow.validation import validate_outcome, validate_response
+from smcace.storage.fields import StoredFields
 
 _COLUMNS = ["kind", "model", "shadow", "parameters", "strength", "vc", "kappa", "j_bic", "failure"]
 _NOT_FILLED = (
@@ -36,7 +37,7 @@ _NOT_FILLED = (
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
+class Selection(StoredFields, kind="selection"):
     """
     The candidates of `select_shadow_model`, ranked within each kind of model.
 

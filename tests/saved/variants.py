@@ -176,8 +176,8 @@ READERS["cace"] = lambda res: with_intercept(res.cace.summary_frame())
 
 
 def with_intercept(rows):
-    """Format 1 listed CACE.Intercept without terms too; now it is only looked up."""
-    return rows.loc[["CACE", "CACE.Intercept", *rows.index[2:]]].drop(columns="sampling_se")
+    """Without terms, the released fixtures repeat the CACE as the row CACE.Intercept."""
+    return (rows if len(rows) > 1 else rows.iloc[[0, 0]]).drop(columns="sampling_se")
 
 
 def reading(reader, stored):
@@ -186,17 +186,17 @@ def reading(reader, stored):
 
 def readings(stored):
     """Return whatever this kind of object gives, and the cautions that it holds."""
-    found = {}
+    values = {}
     for reader in READERS:
         with suppress(AttributeError, TypeError, ValueError, NotImplementedError):
-            found[reader] = reading(reader, stored)
-    return found, list(getattr(stored, "notes", ()))
+            values[reader] = reading(reader, stored)
+    return values, list(getattr(stored, "notes", ()))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     objects = cace_objects() | other_objects() | field_objects()
-    entries = {name: (own, *readings(own)) for name, own in objects.items()}
+    entries = {name: (saved, *readings(saved)) for name, saved in objects.items()}
     path = Path(__file__).with_name(f"version{storage.FORMAT_VERSION}-variants.pickle.xz")
     with lzma.open(path, "xb") as file:
         pickle.dump(entries, file, protocol=5)

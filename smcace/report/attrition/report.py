@@ -15,6 +15,7 @@ from smcace.report.attrition.flow import Flow
 from smcace.report.attrition.study import Study
 from smcace.report.latex import guarded
 from smcace.report.summary import Summary, Table, bullets
+from smcace.storage.fields import StoredFields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ _METHODS = {
 }
 
 
-class AttritionReport:
+class AttritionReport(StoredFields, kind="attrition report"):
     """
     A study's outcomes under the analyses of attrition that referees ask for.
 
@@ -118,12 +119,14 @@ class AttritionReport:
     ) -> None:
         """With several arms, ``by_arm`` gives the outcome and the arm that each name stands for."""
         self._analyses, self._flow, self._study, self.level = analyses, flow, study, level
-        robustness = {name: own.robustness for name, own in analyses.items() if own.robustness}
-        points = {name: own.breakdown for name, own in robustness.items()}
+        robustness = {
+            name: analysis.robustness for name, analysis in analyses.items() if analysis.robustness
+        }
+        points = {name: result.breakdown for name, result in robustness.items()}
         breakdown = pd.concat(points, names=["outcome"]) if points else pd.DataFrame()
         self.frame, self.tests, self.visits, self.breakdown = (
-            tables.with_arms(own, by_arm)
-            for own in (
+            tables.with_arms(frame, by_arm)
+            for frame in (
                 tables.effects(analyses),
                 tables.tests(analyses),
                 tables.visits(analyses),
@@ -132,18 +135,20 @@ class AttritionReport:
         )
         self.flow = flow.counts
         self.failures = {
-            by_arm.get(k, k): own.failure for k, own in analyses.items() if own.failure
+            by_arm.get(k, k): analysis.failure
+            for k, analysis in analyses.items()
+            if analysis.failure
         }
-        self.robustness = {by_arm.get(name, name): own for name, own in robustness.items()}
+        self.robustness = {by_arm.get(name, name): result for name, result in robustness.items()}
         self.frame.attrs["cautions"] = self._warnings
 
     @property
-    def _title(self) -> str:
-        return self._study.title
-
-    @property
     def _warnings(self) -> list[str]:
-        failed = ((name, own.failure) for name, own in self._analyses.items() if own.failure)
+        failed = (
+            (name, analysis.failure)
+            for name, analysis in self._analyses.items()
+            if analysis.failure
+        )
         lines = [f"{name} could not be fitted. {why}" for name, why in failed]
         return lines + self._shared("warnings")
 
@@ -153,15 +158,15 @@ class AttritionReport:
 
     def _shared(self, key: str) -> list[str]:
         """Return each outcome's sentences once, with the outcomes that they concern."""
-        found: dict[str, list[str]] = {}
-        for name, own in self._analyses.items():
-            for sentence in getattr(own, key):
-                found.setdefault(sentence, []).append(name)
-        return [f"{self._joined(names)}: {sentence}" for sentence, names in found.items()]
-
-    @staticmethod
-    def _joined(names: list[str]) -> str:
-        return ("; " if any("," in name for name in names) else ", ").join(names)
+        outcomes: dict[str, list[str]] = {}
+        for name, analysis in self._analyses.items():
+            for sentence in getattr(analysis, key):
+                outcomes.setdefault(sentence, []).append(name)
+        lines = []
+        for sentence, names in outcomes.items():
+            separator = "; " if any("," in name for name in names) else ", "
+            lines.append(f"{separator.join(names)}: {sentence}")
+        return lines
 
     @property
     def _table(self) -> pd.DataFrame:
@@ -175,26 +180,29 @@ class AttritionReport:
         """Explain each method, row and test that the tables hold."""
         analyses = tables.fitted(self._analyses).values()
         methods = self.frame.dropna(subset=["estimate", "low"], how="all").index.unique("method")
-        found = [_ALLOWANCE for own in analyses if own.is_allowed_for]
-        found += [_SELECTION for own in analyses if own.is_selective]
-        found += [text for method, text in _METHODS.items() if method in methods]
+        texts = [_ALLOWANCE for analysis in analyses if analysis.is_allowed_for]
+        texts += [_SELECTION for analysis in analyses if analysis.is_selective]
+        texts += [text for method, text in _METHODS.items() if method in methods]
         if "jump to reference" in methods:
-            found.append(f"The reference arm, or controls, is {next(iter(analyses)).reference}.")
-        found += [text for own in self.robustness.values() for text in own._definitions]
+            texts.append(f"The reference arm, or controls, is {next(iter(analyses)).reference}.")
+        texts += [text for result in self.robustness.values() for text in result._definitions]
         tests = tables.tests_table(self._analyses)
-        found += [text for column, text in _TESTS.items() if column in tests]
-        return list(dict.fromkeys(found))
+        texts += [text for column, text in _TESTS.items() if column in tests]
+        return list(dict.fromkeys(texts))
 
     def _verdicts(self) -> list[str]:
         """Return a paragraph for each outcome that has missing values."""
         paragraphs = []
-        for name, own in tables.fitted(self._analyses).items():
+        for name, analysis in tables.fitted(self._analyses).items():
             sentences = []
-            if own.is_selective:
-                sentences.append(f"The selection model for {name}: {own.assumption}")
-            elif own.has_follow_up:
-                sentences.append(f"For {name}: {own.assumption}")
-            sentences += [own.robustness.paragraph if own.robustness else "", own.class_model]
+            if analysis.is_selective:
+                sentences.append(f"The selection model for {name}: {analysis.assumption}")
+            elif analysis.has_follow_up:
+                sentences.append(f"For {name}: {analysis.assumption}")
+            sentences += [
+                analysis.robustness.paragraph if analysis.robustness else "",
+                analysis.class_model,
+            ]
             paragraphs.append(" ".join(filter(None, sentences)))
         return list(filter(None, paragraphs))
 
@@ -204,7 +212,7 @@ class AttritionReport:
 
     @property
     def _shares_key(self) -> str:
-        is_followed_up = any(own.has_follow_up for own in self._analyses.values())
+        is_followed_up = any(analysis.has_follow_up for analysis in self._analyses.values())
         return f"{_TRACKING} {_SHARES_KEY}" if is_followed_up else _SHARES_KEY
 
     def _shares(self) -> list[Table | str]:
@@ -215,9 +223,9 @@ class AttritionReport:
 
     def _by_visit(self) -> list[Table]:
         return [
-            Table(f"{name}: {_BY_VISIT}", tables.visits_table(own, self.level))
-            for name, own in tables.fitted(self._analyses).items()
-            if len(own.visits)
+            Table(f"{name}: {_BY_VISIT}", tables.visits_table(analysis, self.level))
+            for name, analysis in tables.fitted(self._analyses).items()
+            if len(analysis.visits)
         ]
 
     def summary(self) -> Summary:
@@ -231,7 +239,11 @@ class AttritionReport:
         >>> print(report.summary().title)
         Attrition report
         """
-        parts = [*self._opening(), *(Table(self._title, panel) for panel in self._panels()), _KEY]
+        parts = [
+            *self._opening(),
+            *(Table(self._study.title, panel) for panel in self._panels()),
+            _KEY,
+        ]
         parts.append(Table("From assignment to analysis", self._flow.table()))
         parts += [self._flow.note and f"{self._flow.note}.", *self._shares(), *self._by_visit()]
         ending = bullets("Notes", self._notes), bullets("Definitions", self._definitions())
@@ -267,12 +279,15 @@ class AttritionReport:
         """
         analyses, design = tables.fitted(self._analyses), self._study.design()
         note, further = [_KEY], [*self._warnings, *self._verdicts()]
-        if found := [
-            c for own in analyses.values() if own.comparison for c in own.comparison.cautions
+        if raised := [
+            c
+            for analysis in analyses.values()
+            if analysis.comparison
+            for c in analysis.comparison.cautions
         ]:
-            note.append(f"Caution: {cautions.labels(found)}; see the further notes.")
+            note.append(f"Caution: {cautions.labels(raised)}; see the further notes.")
         (note if len(" ".join([*note, design]).split()) < _NOTE else further).append(design)
-        title = caption or self._title
+        title = caption or self._study.title
         blocks = [documents.floats(self._panels(), title, label, note, tables.begins_section)]
         if len(shares := tables.tests_table(self._analyses)):
             blocks.append(documents.floats([shares], _SHARES, f"{label}-tests", [self._shares_key]))
@@ -301,20 +316,22 @@ class AttritionReport:
         """
         page = documents.Page("Attrition report")
         page.add(*self._opening())
-        page.section(self._title)
+        page.section(self._study.title)
         page.add(Table("", self._table))
         page.small(_KEY)
         page.section("From assignment to analysis")
         page.figure(self.plot_flow, "The flow of people by arm", self._flow.table())
         page.add(*self._shares(), *self._by_visit())
-        for name, own in tables.fitted(self._analyses).items():
-            assert own.comparison is not None
+        for name, analysis in tables.fitted(self._analyses).items():
+            assert analysis.comparison is not None
             page.section(name)
-            threshold = own.robustness.threshold if own.robustness else 0.0
-            forest = partial(own.comparison.plot, threshold=threshold)
+            threshold = analysis.robustness.threshold if analysis.robustness else 0.0
+            forest = partial(analysis.comparison.plot, threshold=threshold)
             page.figure(forest, f"The effect on {name} under each assumption")
-            if own.robustness and own.robustness._can_vary():
-                page.figure(own.robustness.plot, f"The effect on {name} if dropout is selective")
+            if analysis.robustness and analysis.robustness._can_vary():
+                page.figure(
+                    analysis.robustness.plot, f"The effect on {name} if dropout is selective"
+                )
         for title, sentences in ("Notes", self._notes), ("Definitions", self._definitions()):
             if sentences:
                 page.section(title)
