@@ -319,7 +319,7 @@ def _sace_lead(shape: float, monotone: bool, fits: int, seed: int) -> list[float
         res = model.fit(chains=2, warmup=20, draws=50, rng=rng)
     # These chains are too short to count as converged, so the rule is applied to their draws.
     lower, median, upper = np.quantile(res.draws["sace"], [0.025, 0.5, 0.975], method="weibull")
-    cautioned = bool(contradictions(model._spec, median, res._bounds, res._findings))
+    cautioned = bool(contradictions(model._study.spec, median, res._bounds, res._findings))
     covers = low < truth < high, lower < truth < upper
     return [covers[0], cautioned, covers[1], covers[monotone and not cautioned]]
 

@@ -46,7 +46,7 @@ def _selection(frame, left, right, **options):
 def _late(frame, left, right, **options):
     roles = {"assignment": "z", "treatment": "d", "alpha": 0}
     model = smcace.BayesianLATE.from_formula(f"({left}) > 0.5 ~ 1", frame, **roles, **options)
-    return model._spec.counts.ravel()
+    return model._study.spec.counts.ravel()
 
 
 def _sace(frame, left, right, **options):

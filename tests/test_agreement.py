@@ -84,7 +84,8 @@ def test_without_terms_the_intercept_is_the_cace(estimator, formula):
     grids = (res.sensitivity([0.1], [0.2], target=name) for name in ("CACE.Intercept", "CACE"))
     close(*(grid.frame[["cace", "se"]] for grid in grids))
     # The default does not estimate the intercept apart, so here it is made to.
-    model._default = CompletedOutcomes(model._default.completion, model._ESTIMANDS)
+    study = model._study
+    study.default = CompletedOutcomes(study.default.completion, study.ESTIMANDS)
     both = model.fit(estimator=estimator)._fit.effects.take(["CACE", "CACE.Intercept"])
     close(both.values, res.cace.params.item())
     close(both.cov, res.cace.bse.item() ** 2)

@@ -94,7 +94,7 @@ def test_an_interpolated_root_is_brents(function):
 def test_odds_that_start_from_their_neighbours_are_those_that_do_not(monkeypatch, options):
     monkeypatch.setattr("smcace.core.batches._MOST_PRODUCTS", 0)
     model = cace(Design().sample(0), **SHADOW, **options)
-    group = model._default.completion.groups[0]
+    group = model._study.default.completion.groups[0]
     group = group if options else group.parts[0]
     grid = group.search_grid(0)
     assert len(grid) > 10

@@ -22,7 +22,9 @@ def test_a_replicate_is_a_converged_fit_under_other_weights(estimator):
     model = cace(trial, shadow="x2", weights="w")
     res = model.fit(estimator=estimator, cov_type="bootstrap", n_boot=3, rng=5)
     for b in range(3):
-        factors = model._sample.resampler()(np.random.default_rng([res._fit.settings.seed, b]))
+        factors = model._study.sample.resampler()(
+            np.random.default_rng([res._fit.settings.seed, b])
+        )
         frame = trial.assign(w=trial.w * factors)[factors > 0]
         again = cace(frame, shadow="x2", weights="w").fit(estimator=estimator, cov_type="sandwich")
         close(res.cace.draws.iloc[b], again.cace.params, 2e-4)

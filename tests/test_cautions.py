@@ -117,7 +117,7 @@ def test_a_weak_first_stages_set_has_the_allowance():
     res = cace(frame.assign(y=np.sin(frame.index.to_series()).mask(gone)), "y ~ 1").fit()
     assert not res.identified
     assert all(says(res, "WEAK FIRST STAGE"))
-    plain = cace(res.model._sample.frame, "y ~ 1", fixed_alpha=0).fit().anderson_rubin
+    plain = cace(res.model._study.sample.frame, "y ~ 1", fixed_alpha=0).fit().anderson_rubin
     assert np.ptp(res.cautions[0].anderson_rubin.intervals) > np.ptp(plain.intervals)
 
 

@@ -60,7 +60,7 @@ def test_the_sandwich_and_the_bootstrap_count_the_units_outside(cluster):
 
 def test_a_replicate_draws_from_every_unit_of_a_stratum():
     model = cace(S, "y ~ 1", subset=S.inside, **DESIGN)
-    draw, rng = model._sample.resampler(), np.random.default_rng(0)
+    draw, rng = model._study.sample.resampler(), np.random.default_rng(0)
     factors = np.array([draw(rng) for _ in range(4000)])
     # Four draws from five units, each worth 5/4, have mean 1 and variance 1.
     close(factors.mean(axis=0), 1, 0.08)

@@ -7,8 +7,10 @@ import pytest
 
 import smcace
 from benchmarks.designs import Design
+from smcace.cace.study import CACEStudy
 from smcace.estimands.estimand import Estimand
 from smcace.estimands.regression import Mean
+from smcace.shadow.mean_study import MeanStudy
 from tests.helpers import cace, close, text
 from tests.shadow.checks import mean_model
 
@@ -76,8 +78,8 @@ MODELS = {
 @pytest.fixture(params=MODELS)
 def extended(request, monkeypatch):
     """Return a builder of models that have one more estimand."""
-    kind = getattr(smcace, request.param)
-    monkeypatch.setattr(kind, "_ESTIMANDS", (*kind._ESTIMANDS, TwiceTheMean))
+    kind = getattr(smcace, request.param)._STUDY
+    monkeypatch.setattr(kind, "ESTIMANDS", (*kind.ESTIMANDS, TwiceTheMean))
     return MODELS[request.param]
 
 
@@ -110,14 +112,14 @@ def test_a_new_estimand_gets_a_line_in_the_summary(extended):
 
 
 def test_a_new_estimand_follows_the_outcome(monkeypatch):
-    monkeypatch.setattr(smcace.ShadowMean, "_ESTIMANDS", (Mean, TwiceTheMean))
+    monkeypatch.setattr(MeanStudy, "ESTIMANDS", (Mean, TwiceTheMean))
     both = mean_model(SURVEY).fit()._fit.effects.take(["mean", "twice"])
     close([both.values[1], both.bse[1]], [2 * both.values[0], 2 * both.bse[0]])
 
 
 def add_to_the_cace(monkeypatch, estimand):
-    kinds = *smcace.NonignorableCACE._ESTIMANDS, estimand
-    monkeypatch.setattr(smcace.NonignorableCACE, "_ESTIMANDS", kinds)
+    kinds = *CACEStudy.ESTIMANDS, estimand
+    monkeypatch.setattr(CACEStudy, "ESTIMANDS", kinds)
 
 
 def test_an_undefined_estimand_leaves_the_others_alone(monkeypatch):

@@ -86,7 +86,7 @@ def test_crowded_errors_agree_with_the_bootstrap(options):
     frame["y"] = y.where(g.random(500) < expit(1 + 0.4 * y))
     controls = [f"x{j}" for j in range(1, 13)]
     model = cace(frame, "y ~ 1", controls=controls, **options)
-    assert model._spec.is_crowded
+    assert model._study.spec.is_crowded
     # The tolerance is over three Monte Carlo errors of 1 / sqrt(2 n_boot).
     close(model.fit(n_boot=80, rng=0).cace.bse, model.fit().cace.bse, 0, 0.25)
 

@@ -148,7 +148,7 @@ def test_options_that_do_not_go_together():
         cace(TRIAL, response_by="arm")
     with pytest.raises(ValueError, match='goes with response_by="treatment"'):
         cace(TRIAL, shadow="z", response_by="cell")
-    with pytest.raises(ValueError, match='does not take a response_by other than "treatment"'):
+    with pytest.raises(ValueError, match="does not take response_by="):
         cace(TRIAL, shadow="x2", response_by="class").fit(estimator="ml")
     with pytest.raises(ValueError, match='needs odds="logit"'):
         cace(TRIAL, shadow="x2", response_by="class").fit(odds="kernel")

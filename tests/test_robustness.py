@@ -62,7 +62,7 @@ def test_that_multiple_of_the_allowance_brings_the_interval_to_the_threshold(nam
     multiple = res.robustness(threshold).multiple
     assert multiple > 1
     wider = model._of(
-        model._sample, replace(model._spec, allowance=(0.3 * multiple, 0.15 * multiple))
+        model._study.sample, replace(model._study.spec, allowance=(0.3 * multiple, 0.15 * multiple))
     )
     close(wider.fit(**fit).cace.conf_int().iloc[0, 0], threshold, 1e-6)
 

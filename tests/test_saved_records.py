@@ -118,7 +118,7 @@ def assert_same(again, original):
     if hasattr(original, "breakdown"):
         pd.testing.assert_frame_equal(again.breakdown, original.breakdown)
     else:
-        if hasattr(type(original), "cace") and original.model._spec.unsuited:
+        if hasattr(type(original), "cace") and original.model._study.spec.unsuited:
             again, original = again.cace, original.cace
         frames = (x.frame if hasattr(x, "frame") else x.summary_frame() for x in (again, original))
         pd.testing.assert_frame_equal(*frames, rtol=1e-10, atol=1e-12)

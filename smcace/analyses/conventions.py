@@ -39,12 +39,12 @@ def response_chances(data: ScaledSample, complete: Mask) -> Variable:
     return chances
 
 
-def kling_liebman(completion: Completion, k: float) -> Variable:
+def kling_liebman(completion: Completion, sides: Array, k: float) -> Variable:
     """Fill in each arm's respondents' mean: k of their SDs above if assigned, and below if not."""
     data = completion.data
     y, filled = Variable(data.y), Variable(data.y + data.centre)
     # A coefficient other than the arms' has two sides that cut across them.
-    sides, arms = data.labels["assignment"], _arms(data)
+    arms = _arms(data)
     if any(np.ptp(sides[rows]) for rows in arms):
         arms = [sides == 0, sides == 1]
     for rows in arms:

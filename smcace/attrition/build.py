@@ -9,7 +9,7 @@ from pandas.api.types import is_list_like
 
 from smcace.analyses.shifts import check_threshold
 from smcace.attrition import contrasts
-from smcace.attrition.outcome import Given, Model, analysed
+from smcace.attrition.outcome import Given, Model, analysed, effect_study
 from smcace.cace.model import NonignorableCACE
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
@@ -121,21 +121,21 @@ def attrition_report(
     )
     roles = {"reference": reference} if terms else {"treatment": treatment}
     given: dict[Key, Given] = {}
-    for name, own in by_outcome.items():
-        before, margin = own.pop("baseline", None), own.pop("threshold", 0.0)
+    for name, stated in by_outcome.items():
+        before, margin = stated.pop("baseline", None), stated.pop("threshold", 0.0)
         check_threshold(margin)
-        own |= roles | {"assignment": assignment, "eval_env": scope}
+        stated |= roles | {"assignment": assignment, "eval_env": scope}
         build = partial(_model, frame=frame, terms=terms, baseline=before)
-        rows = subset_mask(frame, own.get("subset"))
+        rows = subset_mask(frame, stated.get("subset"))
         if terms is None:
             found = contrasts.by_assignment(frame, assignment, reference, rows)
         else:
-            whole = cast(NonignorableIV | str, build(name, options=own))
+            whole = cast(NonignorableIV | str, build(name, options=stated))
             found = [contrasts.by_target(whole, target, rows)]
         for narrowed, arm in found:
-            model, visits = _with_visits(build, name, own | narrowed)
+            model, visits = _with_visits(build, name, stated | narrowed)
             if isinstance(model, NonignorableIV):
-                contrasts.require_reference(model, model._effect(target))
+                contrasts.require_reference(model, target)
             given[name, arm] = Given(model, before, visits, margin)
     analyse = partial(analysed, level, target)
     results = run_tasks(
@@ -152,25 +152,26 @@ def _report(
     target: str | None,
     level: float,
 ) -> AttritionReport:
-    models = {
-        key: model
+    studies = {
+        key: effect_study(model)
         for key, (model, *_) in given.items()
         if not (isinstance(model, str) or analyses[key].failure)
     }
     titles = {key: ", ".join(filter(None, key)) for key in given}
-    if not models:
-        key, own = next(iter(analyses.items()))
-        raise DataError(f"No outcome can be fitted. {titles[key]!r}: {own.failure}")
+    if not studies:
+        key, analysis = next(iter(analyses.items()))
+        raise DataError(f"No outcome can be fitted. {titles[key]!r}: {analysis.failure}")
     flows = []
-    for arm in dict.fromkeys(arm for _, arm in models):
-        keys = [key for key in models if key[1] == arm]
-        samples = [models[key]._sample for key in keys]
+    for arm in dict.fromkeys(arm for _, arm in studies):
+        keys = [key for key in studies if key[1] == arm]
+        samples = [studies[key].sample for key in keys]
         flows.append(Flow.of(samples, {key[0]: analyses[key] for key in keys}, reasons))
-    designs = {titles[key]: (model._sample, model._spec) for key, model in models.items()}
-    study = Study.of(designs, next(iter(models.values()))._effect(target))
+    designs = {titles[key]: (study.sample, study.spec) for key, study in studies.items()}
+    first = next(iter(studies.values()))
+    described = Study.of(designs, first.effect_name(target or first.lead))
     by_arm = {titles[name, arm]: (name, arm) for name, arm in given if arm}
-    named = {titles[key]: own for key, own in analyses.items()}
-    return AttritionReport(named, Flow.joined(flows), study, level, by_arm)
+    named = {titles[key]: analysis for key, analysis in analyses.items()}
+    return AttritionReport(named, Flow.joined(flows), described, level, by_arm)
 
 
 def _with_visits(
@@ -178,17 +179,19 @@ def _with_visits(
 ) -> tuple[Model | str, list[Model | str]]:
     """Return an outcome's model, and one for each earlier visit, for which no alpha is needed."""
     model = build(outcome, options=options)
-    visits = () if isinstance(model, str) else model._sample.history
+    visits = () if isinstance(model, str) else effect_study(model).sample.history
     options = {key: value for key, value in options.items() if key not in _OF_ALPHA}
     return model, [
-        build(own, options=options | {"history": visits[:k]}) for k, own in enumerate(visits)
+        build(visit, options=options | {"history": visits[:k]}) for k, visit in enumerate(visits)
     ]
 
 
 def _baselines(baseline: Any, names: Sequence[str]) -> dict[str, str]:
     """Return each outcome's baseline, from one for all, a list in their order, or a dict."""
     if isinstance(baseline, Mapping):
-        return {text_name(k): text_name(own) for k, own in baseline.items() if own is not None}
+        return {
+            text_name(k): text_name(column) for k, column in baseline.items() if column is not None
+        }
     listed = list(baseline) if is_list_like(baseline) else [baseline] * len(names)
     if len(listed) != len(names):
         raise ValueError(
@@ -204,13 +207,13 @@ def _by_outcome(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, d
     for key, value in options.items():
         values = dict.fromkeys(names, value)
         if isinstance(value, Mapping):
-            values = {text_name(name): own for name, own in value.items()}
+            values = {text_name(name): item for name, item in value.items()}
         if strays := [name for name in values if name not in found]:
             raise ValueError(
                 f"{key} names {frames.listing(strays)}, which is not among the outcomes."
             )
-        for name, own in values.items():
-            found[name][key] = own
+        for name, item in values.items():
+            found[name][key] = item
     return found
 
 
@@ -235,8 +238,8 @@ def _model(
                 f"{left} ~ 1", frame, controls=controls or None, **options
             )
         # The terms stay first, since by default a regression's first term leads it.
-        own, *absorbed = split_outside_brackets(terms, "|")
-        formula = "|".join([" + ".join([f"{left} ~ {own}", *controls]), *absorbed])
+        right, *absorbed = split_outside_brackets(terms, "|")
+        formula = "|".join([" + ".join([f"{left} ~ {right}", *controls]), *absorbed])
         return NonignorableIV.from_formula(formula, frame, **options)
     except (DataError, IdentificationError) as error:
         return str(error)

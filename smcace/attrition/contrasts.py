@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from smcace.base.model import study_of
 from smcace.core.linalg import Mask
 from smcace.inputs import arms, frames
 from smcace.inputs.design import sources
@@ -26,13 +27,13 @@ def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) ->
     if isinstance(name, list | tuple) or frames.text_name(name) not in frame:
         return [Contrast({})]
     values = frames.column(frame, name, "assignment")
-    labels = arms.arms_of(own := frames.kept(values, rows))
+    labels = arms.arms_of(used := frames.kept(values, rows))
     # The model itself reads two arms, however they are spelt, and refuses gaps.
     if len({str(label).strip().casefold() for label in labels}) <= 2 or meanings(labels):
         return [Contrast({"reference": reference})]
-    frames.refuse_near_duplicates(own)
+    frames.refuse_near_duplicates(used)
     if reference is not None:
-        reference = arms.stated_reference(own, reference)
+        reference = arms.stated_reference(used, reference)
     elif (reference := arms.plain_reference(labels)) is None:
         raise arms.no_reference(name, labels)
     return [
@@ -49,9 +50,10 @@ def by_target(model: NonignorableIV | str, target: str | None, rows: Mask) -> Co
     """Return the contrast of the two arms that a regression's coefficient compares, if it does."""
     if isinstance(model, str):
         return Contrast({})
-    sample, name = model._sample, model._effect(target)
+    study = study_of(model)
+    sample, name = study.sample, study.effect_name(target or study.lead)
     column = next((c for c in sample.designs["formula"].columns if c.name == name), None)
-    if model._treatments or column is None or len(column.sources) != 1:
+    if study.treatments or column is None or len(column.sources) != 1:
         return Contrast({})
     (source,), design = column.sources, sample.designs["formula"]
     dummies = design.values[:, [c.term == column.term for c in design.columns]]
@@ -77,10 +79,12 @@ def by_target(model: NonignorableIV | str, target: str | None, rows: Mask) -> Co
     return Contrast(options)
 
 
-def require_reference(model: NonignorableIV, target: str) -> None:
+def require_reference(model: NonignorableIV, target: str | None) -> None:
     """Refuse a contrast of arms whose controls would be a guess."""
-    sample, name = model._sample, model._sample.names["group"]
-    is_contrast = not model._treatments and model._has_arms and model._sides_of(target).of_groups
+    study = study_of(model)
+    sample, target = study.sample, study.effect_name(target or study.lead)
+    name = sample.names["group"]
+    is_contrast = not study.treatments and study.has_arms and study.sides(target).of_groups
     if is_contrast and name in sample.frame and reference_group(sample) is None:
         values = frames.column(sample.frame, name, "assignment").iloc[sample.rows]
         if target != name:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from smcace.analyses.baseline import Baseline
+from smcace.base.effect_study import EffectStudy
+from smcace.base.model import SelectionModel, study_of
 from smcace.cace.model import NonignorableCACE
 from smcace.core.threads import one_thread
 from smcace.errors import DataError, IdentificationError
 from smcace.iv.model import NonignorableIV
 from smcace.report import assumptions, verdict
 from smcace.report.attrition.analysis import OutcomeAnalysis, by_visit
-from smcace.report.rivals import Question
 
 Model = NonignorableCACE | NonignorableIV
 # These do not estimate the effect in question, or repeat what other rows and the breakdown say.
@@ -29,48 +30,57 @@ class Given(NamedTuple):
     threshold: float
 
 
+def effect_study(model: Model) -> EffectStudy:
+    return study_of(cast(SelectionModel[EffectStudy], model))
+
+
 def analysed(level: float, target: str | None, given: Given) -> OutcomeAnalysis:
     """Analyse one outcome, or say why that cannot be done."""
-    if isinstance(model := given.model, str):
-        return OutcomeAnalysis(model)
+    if isinstance(given.model, str):
+        return OutcomeAnalysis(given.model)
+    study = effect_study(given.model)
     try:
         # A sample without compliers has no CACE, and must not pass off another effect as one.
-        target = model._effect(target or ("CACE" if isinstance(model, NonignorableCACE) else None))
-        found = _analysed(model, given, target, level)
+        target = study.effect_name(target or study.usual_target)
+        analysis = _analysed(study, given, target, level)
     except (DataError, IdentificationError) as error:
         return OutcomeAnalysis(str(error))
     if not given.visits:
-        return found
-    effects = [_at_random(own, target, level) for own in (*given.visits, model)]
-    return replace(found, visits=by_visit(model._sample, effects))
+        return analysis
+    effects = [_at_random(model, target, level) for model in (*given.visits, given.model)]
+    return replace(analysis, visits=by_visit(study.sample, effects))
 
 
 def _at_random(model: Model | str, target: str, level: float) -> list[float]:
     """Return an effect under missing at random, with its error and interval; NaN if it has none."""
     if isinstance(model, str):
         return [np.nan] * 4
-    default = model._at_random(None)
+    default = effect_study(model).at_random(None)
     with one_thread():
-        own = default.inference(
-            default.effects([0.0] * len(default.completion.groups)).take(target)
-        )
-    return [own.values.item(), own.bse.item(), *own.interval(1 - level)[0]]
+        effects = default.effects([0.0] * len(default.completion.groups))
+        effect = default.inference(effects.take(target))
+    return [effect.values.item(), effect.bse.item(), *effect.interval(1 - level)[0]]
 
 
-def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeAnalysis:
-    res, sample, spec, baseline = model.fit(), model._sample, model._spec, given.baseline
-    fit, question = res._fit, Question(target, "assignment", None, None, level, without=_LEFT_OUT)
-    comparison = model._compare(fit, question)
+def _analysed(study: EffectStudy, given: Given, target: str, level: float) -> OutcomeAnalysis:
+    sample, spec, baseline = study.sample, study.spec, given.baseline
+    fit, sides, completion = (
+        study.default_fit(),
+        study.groupings(target)[0],
+        study.default.completion,
+    )
+    comparison = study.comparison(target, sides, fit, level, without=_LEFT_OUT)
     if not (fit.is_selective or fit.allowance):
         # The row for missing at random stands in its place.
         comparison.frame = comparison.frame.drop(index="this estimate", errors="ignore")
-    by = next(iter(model._groupings(target).values()))
-    sides, selective = model._sides(by), (np.nan, np.nan)
+    robustness, selective = None, (np.nan, np.nan)
+    if spec.incomplete:
+        benchmarks = [baseline] if baseline else []
+        robustness = study.robustness(target, fit, level, given.threshold, benchmarks)
     if baseline and spec.missing:
-        selective = Baseline(baseline, sample, model._default.completion).selective_attrition(sides)
-    controls, (arms, labels) = sample.seen & model._controls(target), sample.arms
-    mass = sample.weights * model._default.completion.sampling_factors
-    options: dict[str, Any] = {"benchmark": baseline or [], "target": target, "level": level}
+        selective = Baseline(baseline, sample, completion).selective_attrition(sides.codes)
+    controls, (arms, labels) = sample.seen & study.controls(target), sample.arms
+    mass = sample.weights * completion.sampling_factors
     is_allowed_for = bool(fit.allowance) and not fit.is_selective
     # The robustness paragraph describes the allowance.
     assumption = assumptions.follow_up(sample, spec)
@@ -78,19 +88,19 @@ def _analysed(model: Model, given: Given, target: str, level: float) -> OutcomeA
         assumption = assumptions.assumption(sample, spec, fit, "The interval")
     return OutcomeAnalysis(
         comparison=comparison,
-        robustness=res.robustness(given.threshold, **options) if spec.incomplete else None,
-        attrition=model._attrition(target) if spec.missing else None,
+        robustness=robustness,
+        attrition=study.attrition(target) if spec.missing else None,
         selective=selective,
         control_mean=float(np.average(sample.y[controls], weights=mass[controls])),
-        first_stage=res._first_stage_figures(),
+        first_stage=study.first_stage_figures(fit),
         counts=np.bincount(2 * arms + ~sample.seen, minlength=2 * len(labels)).reshape(-1, 2),
         missing_rows=tuple(sample.rows[~sample.seen & (arms == k)] for k in range(len(labels))),
-        sides=tuple(model._titles(by)),
+        sides=tuple(sides.labels),
         assumption=assumption,
         is_allowed_for=is_allowed_for,
         class_model=verdict.class_model(fit, quotes_effect=False),
         reference=labels[arms[controls].min()],
         has_follow_up=spec.pursued is not None,
-        failed_checks=res._failed_checks(),
-        notes=res._effect_notes,
+        failed_checks=study.failed_checks(fit),
+        notes=study.notes(fit),
     )

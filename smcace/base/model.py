@@ -1,104 +1,68 @@
-"""A model as a checked sample and a specification, from which everything else is derived."""
+"""What every model shares: it holds a study, names its parameters, and is saved as a record."""
 
-from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
-from smcace.inputs.sample import Sample
-from smcace.report.alarms import warn_of
-from smcace.report.cautions import dominant_cluster
+from smcace.base.selection_study import SelectionStudy
+from smcace.base.study import Study
+from smcace.missing.specification import Specification
 from smcace.storage import Stored
-from smcace.storage.records import sample_from, sample_record
+from smcace.storage.records import (
+    sample_from,
+    sample_record,
+    specification_from,
+    specification_record,
+)
 
-Spec = TypeVar("Spec")
+AnyStudy = TypeVar("AnyStudy", bound=Study[Any])
+AnySelection = TypeVar("AnySelection", bound=SelectionStudy)
 
 
-class Model(Stored, Generic[Spec]):
-    """
-    The base of every model. A subclass makes its specification, and records it for files.
+class Model(Stored, Generic[AnyStudy]):
+    """The base of every model. A subclass reads the user's data and options into a study."""
 
-    The specification is a frozen dataclass of the user's options and of names; it holds no rows.
-    Scaled arrays and the like are cached properties, which start from ``require_data()``.
-    """
-
+    _STUDY: ClassVar[type[Study[Any]]] = Study
     # These are the keys under which files hold a plain specification's fields, in their order.
     _OPTIONS: ClassVar[tuple[str, ...]]
-    _SPECIFICATION: ClassVar[Any]
-    # A level without respondents can borrow from the rest only if it has no coefficient to report.
-    _FORMULA_MAY_BORROW: ClassVar[bool] = False
+    _SPECIFICATION: ClassVar[type]
     # Results may put their cautions here, beside the outcome's name, for the table packages.
     _heading = ""
-    _sample: Sample
-    _spec: Spec
+    _study: AnyStudy
     data: Any
 
-    def _specify(self, sample: Sample, *options: Any) -> Spec:
-        raise NotImplementedError
+    def _setup(self, study: AnyStudy) -> None:
+        self._study, self.nobs, self.formula = study, study.sample.nobs, study.sample.formula
+        self.data = SimpleNamespace(ynames=study.sample.outcome, xnames=[], param_names=[])
+
+    @classmethod
+    def _of(cls, study: AnyStudy) -> Self:
+        model = cls.__new__(cls)
+        model._setup(study)
+        return model
+
+    def _on(self, study: AnyStudy) -> Self:
+        """Return the model of a study that was derived from its own, or is the same."""
+        return self if study is self._study else self._of(study)
 
     def _options(self) -> dict[str, Any]:
-        return {key: getattr(self._spec, key) for key in self._OPTIONS}
+        return {key: getattr(self._study.spec, key) for key in self._OPTIONS}
 
     @classmethod
-    def _from_options(cls, options: dict[str, Any]) -> Spec:
+    def _from_options(cls, options: dict[str, Any]) -> Any:
         return cls._SPECIFICATION(*(options[key] for key in cls._OPTIONS))
 
-    def _start(self, sample: Sample, *options: Any) -> None:
-        """Finish a constructor, with a sample that has just been read."""
-        if not self._FORMULA_MAY_BORROW:
-            sample.require_respondents()
-        warn_of(sample.findings)
-        sample = replace(sample, findings=(*sample.findings, *dominant_cluster(sample)))
-        self._setup(sample, self._specify(sample, *options))
-
-    @classmethod
-    def _started(cls, sample: Sample, *options: Any, **keywords: Any) -> Self:
-        model = cls.__new__(cls)
-        model._start(sample, *options, **keywords)
-        return model
-
-    def _setup(self, sample: Sample, spec: Spec) -> None:
-        self._sample, self._spec = sample, spec
-        self.nobs, self.formula = sample.nobs, sample.formula
-        self.data = SimpleNamespace(ynames=sample.outcome, xnames=[], param_names=[])
-
-    @classmethod
-    def _of(cls, sample: Sample, spec: Spec) -> Self:
-        model = cls.__new__(cls)
-        model._setup(sample, spec)
-        return model
-
     def _record(self) -> dict[str, Any]:
-        return {"sample": sample_record(self._sample), "options": self._options()}
+        return {"sample": sample_record(self._study.sample), "options": self._options()}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls._of(sample_from(record["sample"]), cls._from_options(record["options"]))
-
-    def _for_covariance(self, cov_type: str | None) -> Self:
-        """Return the model whose errors allow for leverage, as all but "HC0" do, or do not."""
-        sampling, is_corrected = self._sample.sampling, cov_type != "HC0"
-        if sampling.is_corrected == is_corrected:
-            return self
-        sampling = replace(sampling, is_corrected=is_corrected)
-        return self._of(replace(self._sample, sampling=sampling), self._spec)
-
-    def _without_data(self) -> Self:
-        return self._of(self._sample.without_data(), self._spec)._labelled(self.exog_names)
-
-    def _labelled(self, names: list[str]) -> Self:
-        """Return a model whose parameter names are a fit's, as statsmodels' tables expect."""
-        if names == self.exog_names:
-            return self
-        twin = self._twin()
-        twin.data = SimpleNamespace(
-            ynames=self._sample.outcome, xnames=[*names], param_names=[*names]
-        )
-        return twin
+        study = cls._STUDY(sample_from(record["sample"]), cls._from_options(record["options"]))
+        return cls._of(cast(AnyStudy, study))
 
     @property
     def endog_names(self) -> str:
         """The outcome's name."""
-        return self._heading or self._sample.outcome
+        return self._heading or self._study.sample.outcome
 
     @property
     def exog_names(self) -> list[str]:
@@ -107,3 +71,39 @@ class Model(Stored, Generic[Spec]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.formula or self.endog_names}, {self.nobs:,} rows>"
+
+
+class SelectionModel(Model[AnySelection]):
+    """A model in which response depends on the outcome, through an alpha for each group."""
+
+    def _options(self) -> dict[str, Any]:
+        return specification_record(self._study.spec)
+
+    @classmethod
+    def _from_options(cls, options: dict[str, Any]) -> Specification:
+        return specification_from(options)
+
+
+AnyModel = TypeVar("AnyModel", bound=Model[Any])
+
+
+def study_of(model: Model[AnyStudy]) -> AnyStudy:
+    """Return a model's study, which is all that results and analyses need to know of it."""
+    return model._study
+
+
+def labelled(model: AnyModel, names: list[str], heading: str = "") -> AnyModel:
+    """Return the model with a fit's names for the parameters, as statsmodels' tables expect."""
+    if names == model.exog_names and heading == model._heading:
+        return model
+    twin = model._twin()
+    twin._heading = heading
+    if names != model.exog_names:
+        outcome = study_of(model).sample.outcome
+        twin.data = SimpleNamespace(ynames=outcome, xnames=[*names], param_names=[*names])
+    return twin
+
+
+def without_data(model: AnyModel) -> AnyModel:
+    """Return the model without its rows."""
+    return labelled(model._of(study_of(model).without_data()), model.exog_names)

@@ -1,44 +1,30 @@
-"""The one table of the features that do not go together."""
+"""The options that the models with an alpha share."""
 
-from smcace.missing.specification import Specification
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
-_CLASS, _SHADOW = 'response_by="class"', "assignment as a shadow variable"
-_LOGIT, _LEAVE_OUT = 'Use odds="logit".', "Leave response_by out."
-_BY_ARM = "Response then goes by assignment, so leave response_by out."
-_FEW_LEVELS = "If the levels are few, enter the factor as a control, with C()."
-_CONFLICTS = {
-    ("augment", "kernel odds"): "These leave no baseline to get wrong, so use one or the other.",
-    (_CLASS, "kernel odds"): 'It shares slopes, so it needs odds="logit".',
-    ("absorb", "kernel odds"): _LOGIT,
-    ("absorb", _CLASS): _FEW_LEVELS,
-    ("absorb", _SHADOW): _FEW_LEVELS,
-    ("absorb", "history"): _FEW_LEVELS,
-    ("absorb", "follow_up"): _FEW_LEVELS,
-    ("a missing treatment", "kernel odds"): _LOGIT,
-    ("a missing treatment", _SHADOW): "Use another shadow variable.",
-    ("a missing treatment", 'response_by="cell"'): _BY_ARM,
-    ("a missing treatment", 'response_by="treatment"'): _BY_ARM,
-    ("a missing treatment", _CLASS): _BY_ARM,
-    ("a missing treatment", "follow_up"): "Estimate the effect of assignment instead.",
-    ("history", "kernel odds"): _LOGIT,
-    ("history", _CLASS): _LEAVE_OUT,
-    ("history", _SHADOW): "Use another shadow variable.",
-    ("follow_up", "kernel odds"): _LOGIT,
-    ("follow_up", _CLASS): _LEAVE_OUT,
-    ("follow_up", "response_instrument"): "The instrument decided who needed pursuit, so it is "
-    "related to the outcomes of those who were pursued. Use the follow-up alone.",
-    ("response_instrument", _CLASS): _LEAVE_OUT,
-}
+from smcace.core.linalg import Array
+from smcace.inputs.sample import transform_name
+from smcace.missing.specification import USUAL_ALLOWANCE
+
+Sign = Literal["positive", "negative"] | None
+Transform = Callable[[Array], Any]
 
 
-def check_together(spec: Specification, has_kernel: bool = False) -> None:
-    """Refuse a pair of features that is not supported, and say what to use."""
-    flags = {
-        "augment": spec.has("augment"),
-        "kernel odds": has_kernel,
-        _SHADOW: spec.cell_is_shadow,
-    }
-    used = {*spec.extensions, f'response_by="{spec.response_by}"', *filter(flags.get, flags)}
-    for (one, other), remedy in _CONFLICTS.items():
-        if one in used and other in used:
-            raise ValueError(f"A model with {one} does not take {other}. {remedy}")
+@dataclass(frozen=True)
+class Options:
+    """What the user stated of the outcome and of response, as `from_formula` describes it."""
+
+    family: str | None
+    fixed_alpha: float | Sequence[float | None] | None = None
+    alpha_sign: Sign | Sequence[Sign] = None
+    transform: Transform | None = None
+    allowance: tuple[float, float] = USUAL_ALLOWANCE
+    response_by: str | None = None
+    link: str = "logit"
+
+    @property
+    def transform_name(self) -> str | None:
+        """A specification knows the transform by its name alone."""
+        return transform_name(self.transform)

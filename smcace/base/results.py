@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
-import pandas as pd
-
-from smcace.core.linalg import Array
-from smcace.errors import IdentificationError, NotAvailableError
+from smcace.base.model import Model, labelled, study_of, without_data
+from smcace.base.study import Study
+from smcace.errors import IdentificationError
 from smcace.estimators.fit import Fit, Parameters
 from smcace.inference.estimates import Inference
-from smcace.missing.completion import Completion
-from smcace.report import fits, titles, wording
+from smcace.report import fits
 from smcace.report.cautions import (
     AtRandom,
     Caution,
@@ -40,19 +38,20 @@ class Results(Estimates):
     """
 
     _TITLE: ClassVar[str]
+    model: Model[Any]
+    _study: Study[Any]
+    _fit: Fit
 
-    def __init__(self, model: Any, fit: Fit) -> None:
-        self._fit, self._outcome = fit, model._sample.outcome
+    def __init__(self, model: Model[Any], fit: Fit) -> None:
+        self._fit, self._outcome = fit, study_of(model).sample.outcome
         self.nobs, self.cov_type = model.nobs, str(fit.settings.cov_type)
         self._take_model(model)
 
-    def _take_model(self, model: Any) -> None:
+    def _take_model(self, model: Model[Any]) -> None:
         """Keep a model that names the fit's parameters, and heads them with what they assume."""
-        self.model = model._labelled(self._parameter_names(model))
+        self._study = study_of(model)
         # The outcome's name is the only text that stargazer and maketables take from results.
-        if (title := self._heading()) != self.model._heading:
-            self.model = self.model._twin()
-            self.model._heading = title
+        self.model = labelled(model, self._parameter_names(model.exog_names), self._heading())
 
     def _heading(self) -> str:
         assumed = at_random(self._fit)
@@ -63,15 +62,15 @@ class Results(Estimates):
         """The count of missing outcomes for the head of a table, or 0 to give none."""
         return 0
 
-    def _parameter_names(self, model: Any) -> list[str]:
-        params = self._fit.params
-        return list(params.names) if params else model.exog_names
+    def _parameter_names(self, free: list[str]) -> list[str]:
+        """Return the names of ``params``, given those of the model's free parameters."""
+        return list(self._fit.params.names) if self._fit.params else free
 
     def _record(self) -> dict[str, Any]:
         return {"model": record_of(self.model), **fit_record(self._stored_fit())}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+    def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
         return cls(from_record(record["model"]), fit_from(record))
 
     def _whole_fit(self) -> Fit:
@@ -95,9 +94,7 @@ class Results(Estimates):
     @property
     def _advice(self) -> str:
         """Why there is no estimate, if there is none."""
-        if self._fit.has_answer:
-            return ""
-        return wording.no_estimate(self.model._headline, self._fit.alphas, self.model._spec)
+        return ""
 
     @property
     def _effects(self) -> Inference:
@@ -134,29 +131,28 @@ class Results(Estimates):
         return self._notes_with(None if is_apart else self._fit.parameters)
 
     def _notes_with(self, parameters: Parameters | None) -> tuple[str, ...]:
-        notes = fits.fit_notes(self.model._sample, self._fit, self._own_notes())
-        if self._fit.allowance:
-            notes += wording.idle_options(self._fit.alphas, self.model._spec)
-        if parameters:
-            notes += fits.parameter_notes(parameters)
+        notes = [*self._fit_notes(), *(fits.parameter_notes(parameters) if parameters else ())]
         # A file of format 1 holds its notes as sentences, some of which are derived again.
         return tuple(dict.fromkeys(filter(None, notes)))
 
-    def _own_notes(self) -> list[str]:
+    def _fit_notes(self) -> Sequence[str]:
+        return fits.fit_notes(self._study.sample, self._fit, self._model_notes())
+
+    def _model_notes(self) -> list[str]:
         return []
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers; they follow from the stored estimates."""
-        return (*self._failure, *self._own_cautions())
+        return (*self._failure, *self._model_cautions())
 
     @property
     def _failure(self) -> list[Caution]:
         return [NotConverged(self._fit.failure)] if self._fit.failure else []
 
-    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
+    def _model_cautions(self, level: float = 0.95) -> list[Caution]:
         """Return the model's own cautions; ``level`` is the coverage of any set that they quote."""
-        return of_design(self.model._sample) + unreliable(self._fit) + at_random(self._fit)
+        return of_design(self._study.sample) + unreliable(self._fit) + at_random(self._fit)
 
     def _labels_with(self, cautions: Sequence[Caution]) -> dict[str, Any]:
         """Return what derived estimates take from the fit. A failure concerns them all."""
@@ -175,69 +171,13 @@ class Results(Estimates):
         title: str,
         notes: Sequence[str] = (),
         cautions: Sequence[Caution] = (),
-        **more: Any,
     ) -> Estimates:
-        return Estimates(inference, title, notes=notes, **self._labels_with(cautions), **more)
-
-    @property
-    def alpha(self) -> Estimates:
-        """Each alpha, if outcomes are missing; one that was not estimated has no error."""
-        if not self._fit.alphas:
-            raise NotAvailableError("This model has no alpha.")
-        alphas = [alpha for alpha in self._fit.alphas if alpha.source != "complete"]
-        notes = [f"{alpha.name}: {wording.origin(alpha)}." for alpha in alphas]
-        own = self._effects.take([alpha.name for alpha in alphas])
-        return self._estimates(own, titles.ALPHA, notes)
-
-    @property
-    def _completion(self) -> Completion:
-        return self.model._completion_of(self._fit)
-
-    @property
-    def response_weights(self) -> pd.Series:
-        """
-        1 / P(response) for the respondents and 0 for the others, under the fitted alphas.
-
-        Times any sampling weights, they let the respondents stand for all rows in an estimating
-        equation of your own. Its standard errors will not allow for their estimation. They make up
-        for missing outcomes alone: a respondent who lacks the treatment counts once, and must stay.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> round(res.response_weights.sum()) == len(survey)
-        True
-        """
-        if not self._fit.alphas:
-            raise NotAvailableError("This model has no model of response.")
-        if self.model._spec.absorbs and self.model._spec.missing:
-            raise NotAvailableError(
-                "With absorbed effects no chance of response is fitted, since a level may have no "
-                "respondent. If the levels are large, enter the factor as a term, with C()."
-            )
-        if self._advice or self._failure:
-            raise IdentificationError(self._advice or str(self._failure[0]))
-        sample = self.model._sample.require_data()
-        return pd.Series(self._response_weights(), sample.index(), name="response weight")
-
-    def _response_weights(self) -> Array:
-        return self._completion.response_weights([alpha.value for alpha in self._fit.alphas])
+        return Estimates(inference, title, notes=notes, **self._labels_with(cautions))
 
     def remove_data(self) -> None:
-        """
-        Delete the rows from these results; summaries and prediction on new rows still work.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.remove_data()
-        >>> res.mean.params.round(2).to_dict()
-        {'mean': 0.99}
-        """
+        """Delete the rows from these results; summaries and prediction on new rows still work."""
         self._fit = replace(self._stored_fit(), alpha_influence=None, leading=None)
-        self._take_model(self.model._without_data())
+        self._take_model(without_data(self.model))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """
@@ -260,7 +200,7 @@ class Results(Estimates):
 
     def _warnings(self, level: float) -> list[str]:
         """Return the cautions that head a summary, whose own paragraph states the assumption."""
-        cautions = self._failure + self._own_cautions(level)
+        cautions = self._failure + self._model_cautions(level)
         return [str(caution) for caution in cautions if not isinstance(caution, AtRandom)]
 
     def _report(self, alpha: float) -> fits.Parts:

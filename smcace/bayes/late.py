@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from smcace.base.model import Model
+from smcace.base.study import Study, announced
 from smcace.bayes.chains import Run
 from smcace.bayes.late_groups import average, complier_weights, split
 from smcace.bayes.late_report import one_armed
@@ -28,7 +29,7 @@ from smcace.inputs.syntax import caller_scope
 from smcace.report.alarms import warn_if_complete
 
 
-class BayesianLATE(Model[LATESpecification], kind="LATE model"):
+class BayesianLATE(Model[Study[LATESpecification]], kind="LATE model"):
     """
     The posterior of the effect of treatment on a binary outcome among compliers.
 
@@ -70,7 +71,7 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         sample = read_arrays(
             endog, np.ones(np.shape(endog)[:1]), indicators=indicators, must_vary=False
         )
-        self._start(sample, groups, model, prior, exclusion, alpha)
+        self._setup(_study_of(sample, groups, model, prior, exclusion, alpha))
 
     @classmethod
     def from_formula(
@@ -153,7 +154,7 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
                 f"formula: BayesianLATE takes no covariates; got {formula!r}. Write "
                 f"'{sample.outcome} ~ 1' and pass subgroups as groups=, or use NonignorableCACE."
             )
-        return cls._started(sample, groups, model, prior, exclusion, alpha)
+        return cls._of(_study_of(sample, groups, model, prior, exclusion, alpha))
 
     @classmethod
     @keeping_warning_filters
@@ -206,18 +207,9 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         coded = {k: coding.indicator(frames.column(frame, v, k), k) for k, v in names.items()}
         nobs, rows = int(people.sum()), np.arange(len(frame))
         sample = Sample(outcome, y, {}, coded, people, Sampling(nobs), names, nobs, rows)
-        return cls._started(replace(sample, frame=frame), groups, model, prior, exclusion, alpha)
-
-    def _specify(self, sample: Sample, *options: Any) -> LATESpecification:
-        spec, alpha = specify(sample, *options), options[-1]
-        if alpha is not None:
-            warn_if_complete(sample, "alpha=")
-        if alarm := one_armed(spec):
-            warn(alarm)
-        return spec
-
-    def _setup(self, sample: Sample, spec: LATESpecification) -> None:
-        super()._setup(sample.without_data(), spec)
+        return cls._of(
+            _study_of(replace(sample, frame=frame), groups, model, prior, exclusion, alpha)
+        )
 
     def fit(
         self,
@@ -256,7 +248,7 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
         >>> round(float(model.fit(rng=0).draws["late"].median()), 3)
         0.003
         """
-        spec, run = self._spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
+        spec, run = self._study.spec, Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
         alone, pooled = split(spec)
         tables = [spec.balanced(pooled)] if pooled.any() else []
         samplers = [SAMPLERS[spec.model](spec, table) for table in (*tables, *spec.counts)]
@@ -277,3 +269,16 @@ class BayesianLATE(Model[LATESpecification], kind="LATE model"):
             columns |= {f"{name}[{label}]": values for name, values in reported.items()}
         pooling = Pooling(int(spec.comparable.sum()), int(pooled.sum()))
         return LATEResults._checked(self, run.frame(columns), pooling)
+
+
+def _study_of(
+    sample: Sample, groups: Any, model: str, prior: Any, exclusion: Any, alpha: Any
+) -> Study[LATESpecification]:
+    sample = announced(sample)
+    spec = specify(sample, groups, model, prior, exclusion, alpha)
+    if alpha is not None:
+        warn_if_complete(sample, "alpha=")
+    if alarm := one_armed(spec):
+        warn(alarm)
+    # The specification's counts are all that the samplers need.
+    return Study(sample.without_data(), spec)

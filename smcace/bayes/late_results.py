@@ -5,7 +5,10 @@ from typing import Any, Self
 
 import pandas as pd
 
+from smcace.base.model import study_of
+from smcace.base.study import Study
 from smcace.bayes.late_report import impossible_medians, summary, weak_first_stages
+from smcace.bayes.late_specification import LATESpecification
 from smcace.bayes.posterior import Posterior
 from smcace.bayes.posterior_report import PosteriorTables
 from smcace.core.linalg import Array
@@ -38,6 +41,10 @@ class LATEResults(Posterior, kind="LATE results"):
     # None without groups, and in a file of format 1, whose overall draws are from the raw counts.
     _pooling: Pooling | None = None
 
+    @property
+    def _study(self) -> Study[LATESpecification]:
+        return study_of(self.model)
+
     def _record(self) -> dict[str, Any]:
         return super()._record() | {"pooling": findings_record(self._pooling)}
 
@@ -47,12 +54,12 @@ class LATEResults(Posterior, kind="LATE results"):
 
     def _without_moments(self) -> list[str]:
         ratios = [name for name in self._draws if name.partition("[")[0] == "late"]
-        return ratios if self.model._spec.model == "wald" else []
+        return ratios if self._study.spec.model == "wald" else []
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """What to know before quoting the numbers; they follow from the counts and the draws."""
-        cautions = [*super().cautions, *weak_first_stages(self.model._spec)]
+        cautions = [*super().cautions, *weak_first_stages(self._study.spec)]
         # Only the Wald model's ratios can leave their range.
         if self.converged and (ratios := self._without_moments()):
             cautions += impossible_medians(self._draws[ratios])
@@ -81,7 +88,7 @@ class LATEResults(Posterior, kind="LATE results"):
         >>> len(model.fit(draws=500, rng=0).group_frame())
         2
         """
-        spec = self.model._spec
+        spec = self._study.spec
         if not spec.labels:
             raise NotAvailableError("This needs groups= where the model is built.")
         self._require_convergence()
@@ -104,6 +111,6 @@ class LATEResults(Posterior, kind="LATE results"):
         return attach(groups, self.cautions)
 
     def _report(self, tables: PosteriorTables) -> Summary:
-        spec = self.model._spec
+        spec = self._study.spec
         groups = self.group_frame(tables.alpha) if spec.labels and self.converged else None
-        return summary(self.model._sample, spec, tables, groups, self._pooling)
+        return summary(self._study.sample, spec, tables, groups, self._pooling)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from smcace.base.model import Model, without_data
 from smcace.bayes.chains import by_chain, diagnose, extra, failure
 from smcace.bayes.posterior_report import PosteriorTables, not_converged, unmixed
 from smcace.core.threads import WARNING_FILTERS
@@ -46,7 +47,7 @@ class Posterior(Saved):
     (2000,)
     """
 
-    model: Any
+    model: Model[Any]
     _draws: pd.DataFrame
     _diagnostics: pd.DataFrame
 
@@ -54,7 +55,7 @@ class Posterior(Saved):
         self.nobs, self._failure = self.model.nobs, failure(self._diagnostics)
 
     @classmethod
-    def _checked(cls, model: Any, draws: pd.DataFrame, *more: Any) -> Self:
+    def _checked(cls, model: Model[Any], draws: pd.DataFrame, *more: Any) -> Self:
         with WARNING_FILTERS:
             results = cls(model, draws, diagnose(draws), *more)
         if results._failure:
@@ -263,19 +264,8 @@ class Posterior(Saved):
         return xarray.DataTree.from_dict({"posterior": posterior})
 
     def remove_data(self) -> None:
-        """
-        Delete the rows from these results; the draws and the summary stay.
-
-        Examples
-        --------
-        >>> table = smcace.datasets.load_vitamin_a()
-        >>> model = smcace.BayesianLATE.from_counts(table, outcome="survived", model="wald")
-        >>> res = model.fit(draws=500, rng=0)
-        >>> res.remove_data()
-        >>> len(res.draws)
-        2000
-        """
-        self.model = self.model._without_data()
+        """Delete the rows from these results; the draws and the summary stay."""
+        self.model = without_data(self.model)
 
 
 def _levels(alpha: float) -> list[float]:

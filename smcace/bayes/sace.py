@@ -9,6 +9,7 @@ import pandas as pd
 
 from smcace.analyses.trimming import OWN, Trimming
 from smcace.base.model import Model
+from smcace.base.study import Study, announced
 from smcace.bayes.chains import Run
 from smcace.bayes.sace_mixture import Mixture, shape_findings
 from smcace.bayes.sace_results import SACEResults
@@ -37,7 +38,7 @@ _GAPS = (
 )
 
 
-class BayesianSACE(Model[SACESpecification], kind="SACE model"):
+class BayesianSACE(Model[Study[SACESpecification]], kind="SACE model"):
     """
     The posterior of the effect among those who would survive in either arm.
 
@@ -89,7 +90,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
             matrices={"strata": exog_strata, "selection": exog_selection, "propensity": propensity},
             indicators={"treatment": treatment, "survived": survived},
         )
-        self._start(sample, monotone, missingness, fixed_alpha, prior)
+        self._setup(_study_of(sample, monotone, missingness, fixed_alpha, prior))
 
     @classmethod
     def from_formula(
@@ -182,14 +183,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         )
         if missing == "raise":
             refuse_gaps(sample, _GAPS)
-        return cls._started(sample, monotone, missingness, fixed_alpha, prior)
-
-    def _specify(self, sample: Sample, *options: Any) -> SACESpecification:
-        spec, (_, missingness, fixed_alpha, _) = specify(sample, *options), options
-        has_alpha = pair(fixed_alpha, "fixed_alpha") != (None, None)
-        if missingness or has_alpha or "selection" in sample.designs:
-            warn_if_survivors_complete(sample, spec.counts)
-        return spec
+        return cls._of(_study_of(sample, monotone, missingness, fixed_alpha, prior))
 
     def fit(
         self,
@@ -226,7 +220,7 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
         (1000,)
         """
         run = Run(draws, warmup, chains, draw_seed(rng), n_jobs, progress)
-        sample, spec, data = self._sample, self._spec, scaled(self._sample)
+        sample, spec, data = self._study.sample, self._study.spec, scaled(self._study.sample)
         mixture = Mixture(sample.y, data, spec)
         search, starts = partial(climb, mixture), mixture.starts(2 + chains, run.generator())
         modes = rivals(run_tasks(search, starts, label="modes", n_jobs=n_jobs, progress=progress))
@@ -249,16 +243,27 @@ class BayesianSACE(Model[SACESpecification], kind="SACE model"):
 
     def _bounds(self, data: ScaledSample) -> Inference | None:
         """Return the trimming bounds under the model's monotonicity, or None if there are none."""
-        sample, terms = self._sample, data.designs["selection"]
+        sample, terms = self._study.sample, data.designs["selection"]
         (treated, alive), stand_ins = treated_and_alive(sample), np.ones(sample.nobs)
-        for d in np.flatnonzero(self._spec.counts[:, 2]):
+        for d in np.flatnonzero(self._study.spec.counts[:, 2]):
             rows = alive & (treated == d)
             chance = fitted_probabilities(terms[rows], sample.seen[rows], sample.weights[rows])
             stand_ins[rows] = 1 / np.where(sample.seen[rows], chance, 1)
         group = np.zeros(sample.nobs, np.intp)
-        trim = Trimming(sample.y, treated, alive, group, self._spec.monotone, stand_ins)
+        trim = Trimming(sample.y, treated, alive, group, self._study.spec.monotone, stand_ins)
         try:
             bounds = trim(Variable.weights(weights := data.labels["balancing"]))
         except IdentificationError:
             return None
         return trim.inference(NamedEstimates(OWN, bounds.limits), weights, sample.sampling)
+
+
+def _study_of(
+    sample: Sample, monotone: bool, missingness: str | None, fixed_alpha: Any, prior: Any
+) -> Study[SACESpecification]:
+    sample = announced(sample)
+    spec = specify(sample, monotone, missingness, fixed_alpha, prior)
+    has_alpha = pair(fixed_alpha, "fixed_alpha") != (None, None)
+    if missingness or has_alpha or "selection" in sample.designs:
+        warn_if_survivors_complete(sample, spec.counts)
+    return Study(sample, spec)

@@ -7,9 +7,12 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
+from smcace.base.model import study_of
+from smcace.base.study import Study
 from smcace.bayes.posterior import Posterior
 from smcace.bayes.posterior_report import PosteriorTables
 from smcace.bayes.sace_report import Modes, contradictions, summary
+from smcace.bayes.sace_specification import SACESpecification
 from smcace.findings import Finding
 from smcace.inference.estimates import Inference
 from smcace.report.cautions import Caution
@@ -48,6 +51,10 @@ class SACEResults(Posterior, kind="SACE results"):
     _findings: tuple[Finding, ...]
     _membership: pd.DataFrame | None
 
+    @property
+    def _study(self) -> Study[SACESpecification]:
+        return study_of(self.model)
+
     def _record(self) -> dict[str, Any]:
         return super()._record() | {
             "modes": self._modes,
@@ -71,7 +78,7 @@ class SACEResults(Posterior, kind="SACE results"):
     @property
     def _contradictions(self) -> list[Caution]:
         median = float(self._draws["sace"].median()) if self.converged else np.nan
-        return contradictions(self.model._spec, median, self._bounds, self._findings)
+        return contradictions(self._study.spec, median, self._bounds, self._findings)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -95,7 +102,7 @@ class SACEResults(Posterior, kind="SACE results"):
         ['LL', 'LD', 'DD']
         """
         self._require_convergence()
-        self.model._sample.require_data()
+        self._study.sample.require_data()
         return cast(pd.DataFrame, self._membership).copy()
 
     def remove_data(self) -> None:
@@ -116,5 +123,5 @@ class SACEResults(Posterior, kind="SACE results"):
         self._membership = None
 
     def _report(self, tables: PosteriorTables) -> Summary:
-        sample, spec = self.model._sample, self.model._spec
+        sample, spec = self._study.sample, self._study.spec
         return summary(sample, spec, tables, self._modes, self._bounds, bool(self._contradictions))

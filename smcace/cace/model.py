@@ -1,28 +1,20 @@
 """The CACE model as users build and fit it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import pandas as pd
 
-from smcace.analyses import weak_set
-from smcace.analyses.checks.design import poor_overlap
+from smcace.base.analyses import EffectAnalyses
+from smcace.base.likelihood_model import LikelihoodModel
+from smcace.base.options import Options, Sign, Transform
 from smcace.cace.checks.diagnostics import Diagnostics
-from smcace.cace.options import Estimator, pick_estimator
-from smcace.cace.reanalysis import Reanalysed
+from smcace.cace.estimators import check_estimator
 from smcace.cace.results import CACEResults
-from smcace.cace.specification import check_first_stage, no_comparison, specify
-from smcace.core.linalg import Array
-from smcace.core.threads import one_thread
-from smcace.errors import DataError, IdentificationError, check_choice, warn
-from smcace.estimands.compliers import ComplierEffects, EffectModifiers
-from smcace.estimands.instrument import OverlapError
-from smcace.estimators.by_cell import by_class
-from smcace.estimators.completed import Kind
+from smcace.cace.study import CACEStudy
+from smcace.errors import DataError, check_choice
 from smcace.estimators.fit import Settings
-from smcace.findings import WeakShadowSet
 from smcace.inference.bootstrap import Seed
 from smcace.inputs import fieldwork
 from smcace.inputs.absorbing import (
@@ -39,23 +31,14 @@ from smcace.inputs.gaps import FOR_PROPENSITY, Missing
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
-from smcace.likelihood.strata import Strata
-from smcace.missing.completion import Completion
 from smcace.missing.specification import USUAL_ALLOWANCE
-from smcace.report import cace as report
-from smcace.report.comparison import Comparison
-from smcace.report.rivals import Question, why_not
-from smcace.report.robustness import Robustness
-from smcace.report.sensitivity import Sensitivity
-from smcace.storage.recipes import recorded
+from smcace.report.fits import SEARCH
 
-Sign = Literal["positive", "negative"] | None
 ResponseBy = Literal["cell", "treatment", "assignment", "class"] | None
 
 
-class NonignorableCACE(Reanalysed, kind="CACE model"):
+class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE model"):
     """
     The complier average causal effect when response may depend on the outcome itself.
 
@@ -91,8 +74,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
     ['CACE', 'CACE.Intercept', 'CACE.x1', 'CACE.x2']
     """
 
-    _ESTIMANDS = ComplierEffects, EffectModifiers
-    _HEADLINE, _PREDICTOR, _specify = "CACE", ClassPredictor, staticmethod(specify)
+    _STUDY = CACEStudy
+    _study: CACEStudy
 
     def __init__(
         self,
@@ -107,7 +90,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         response_by: ResponseBy = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: Any = None,
         compliance: Any = None,
@@ -142,9 +125,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         factors = factors_of(absorb, endog)
         sample = _with_strata(sample, factors)
         sample = fieldwork.from_arrays(sample, history, follow_up, endog)
-        self._start(
-            sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
-        )
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance, response_by)
+        self._setup(CACEStudy.of(_with_treatment(sample), options))
 
     @classmethod
     def from_formula(
@@ -161,7 +143,7 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         fixed_alpha: float | tuple[float | None, float | None] | None = None,
         response_by: ResponseBy = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         controls: str | list[str] | None = None,
         compliance: str | list[str] | None = None,
@@ -306,56 +288,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             sample = replace(sample, levels=levels)
         sample = _with_strata(replace(sample, formula=formula), factors_in(sample.frame, factors))
         sample = fieldwork.from_frame(sample, history, follow_up)
-        return cls._started(
-            sample, family, fixed_alpha, alpha_sign, response_by, transform, allowance=allowance
-        )
-
-    def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
-        if "treatment" not in sample.indicators:
-            # The effect of assignment is that of a treatment which everyone takes as assigned.
-            roles = {key: getattr(sample, key) for key in ("indicators", "names", "levels")}
-            own = {
-                key: by_role | {"treatment": by_role["assignment"]}
-                for key, by_role in roles.items()
-            }
-            sample = replace(sample, **own)
-        super()._start(sample, *options, allowance=allowance)
-        # A design without a first stage fails here, where it is stated.
-        try:
-            with one_thread():
-                check_first_stage(sample, self._compliers)
-        except OverlapError as error:
-            raise no_comparison(sample, self._spec, error.rows) from None
-
-    def _row_labels(self) -> dict[str, Array]:
-        indicators = self._sample.require_data().indicators
-        if self._spec.unrecorded:
-            return {"group": indicators["assignment"]}
-        return {"group": indicators["treatment"], "cell": indicators["assignment"]}
-
-    def _estimands(self) -> Sequence[Kind]:
-        first, *others = self._ESTIMANDS
-        if not self._spec.has("outcome"):
-            # Without terms, CACE(x) is the CACE.
-            others.remove(EffectModifiers)
-        return first, *others
-
-    def _grouped(self) -> Completion:
-        if self._spec.response_by == "treatment" or self._spec.unrecorded:
-            return self._common
-        if self._spec.response_by != "class":
-            return self._completion_by(self._by())
-        try:
-            return by_class(self._common)
-        except IdentificationError as error:
-            raise IdentificationError(
-                f'response_by="class": {why_not(error)}. Either assignment itself affects '
-                "response, or the compliers are too few to tell. Leave response_by out."
-            ) from None
-
-    @cached_property
-    def _strata(self) -> Strata:
-        return Strata(self._common, PlugInEffects, self._compliers.has_compliers)
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance, response_by)
+        return cls._of(CACEStudy.of(_with_treatment(sample), options))
 
     def fit(
         self,
@@ -417,28 +351,24 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         >>> model.loglike(res.params) == res.llf
         True
         """
-        chosen, bandwidth = pick_estimator(estimator, self._spec, odds), None
-        if odds == "kernel":
-            bandwidth = 1.0
+        study = self._study.for_covariance(cov_type)
+        check_estimator(estimator, study.spec, odds)
         start = None if start_params is None else self._checked(start_params)
-        options = cov_type, n_boot, rng, n_jobs, progress, maxiter, start, bandwidth
-        settings = Settings(estimator, *options).checked(self._sample)
-        with one_thread():
-            results = self._for_covariance(cov_type)._fitted(chosen, settings)
-        for alarm in report.alarms(results._fit, self._spec):
-            warn(alarm)
-        results._announce(disp)
+        settings = Settings(
+            estimator,
+            cov_type,
+            n_boot,
+            rng,
+            n_jobs,
+            progress,
+            maxiter,
+            start,
+            study.bandwidth(odds),
+        )
+        results = CACEResults(self._on(study), study.fit(settings.checked(study.sample)))
+        if disp:
+            print(SEARCH.format(**results.mle_retvals))
         return results
-
-    def _fitted(self, chosen: Estimator, settings: Settings) -> CACEResults:
-        default, name = self._with_odds(settings.bandwidth), settings.estimator
-        strata = self._strata if name == "robust" else self._require_strata(name)
-        fit = self._with_allowance(chosen.fit(strata, default, self._sample, settings))
-        fit = self._with_fills_checked(fit).finding(*poor_overlap(self._compliers, self._spec))
-        if fit.parameters is None and weak_set.is_needed(fit.alphas):
-            intervals = weak_set.weak_set(self._completion_of(fit), self._compliers, fit)
-            fit = fit.finding(WeakShadowSet(intervals))
-        return CACEResults(self, fit)
 
     def predict(self, params: Any, exog: Any = None, *, which: str = "mean") -> Any:
         """
@@ -459,8 +389,8 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         >>> model.predict(model.fit().params, trial.head(2), which="cace").round(1).tolist()
         [0.9, 0.7]
         """
-        rows = self._sample.new_rows(exog)
-        predictor = self._predictor(params, rows)
+        rows = self._study.sample.new_rows(exog)
+        predictor = cast(ClassPredictor, self._study.predictor(self.expandparams(params), rows))
         kinds = {
             "mean": predictor.means,
             "cace": lambda: predictor.means().eval("complier1 - complier0"),
@@ -469,148 +399,10 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
             "prior": predictor.prior,
             "posterior": predictor.posterior,
         }
-        check_choice("which", which, [*kinds, *self._spec.all_strata])
+        check_choice("which", which, [*kinds, *self._study.spec.all_strata])
         result = kinds[which]() if which in kinds else predictor.means()[which]
         result = result if isinstance(result, pd.DataFrame) else pd.Series(result, name=which)
-        return result.set_axis(self._sample.index(rows))
-
-    @recorded
-    def sensitivity(
-        self,
-        alpha0: Any = None,
-        alpha1: Any = None,
-        *,
-        by: Literal["treatment", "assignment"] | None = None,
-        scale: Literal["sd", "raw", "delta", "takers"] = "sd",
-        target: str = "CACE",
-        estimator: Literal["robust", "ml"] = "robust",
-        transform: Callable[[Array], Any] | None = None,
-        direct_effect: float = 0.0,
-        level: float = 0.95,
-    ) -> Sensitivity:
-        """
-        Recompute an effect and its interval over a grid of fixed alphas; no fit is needed.
-
-        Parameters
-        ----------
-        alpha0, alpha1 : float or array_like, optional
-            Grids for the two groups, of up to 100,000 pairs. By default they have steps of 0.1
-            from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and stop where
-            the odds collapse. For a binary outcome they go on until the missing are all 0 or all 1,
-            and deltas go on until the estimate passes 0.
-        by : {"treatment", "assignment"}, optional
-            Whether the groups are the untreated and the treated, or the two arms. By default the
-            first, unless the model has ``response_by="assignment"`` or missing treatments.
-        scale : {"sd", "raw", "delta", "takers"}
-            Whether the grids are alphas per residual SD of the outcome, or per unit of it; or
-            shifts of the missing outcomes from their MAR predictions, in the outcome's units.
-            "takers" is for missing treatments: how much higher each arm's takers' log odds are of
-            having theirs on record.
-        target : str
-            "CACE", "ITT", "complier0", "complier1", a coefficient of CACE(x) such as "CACE.S",
-            or a parameter such as "complier1.S".
-        estimator : {"robust", "ml"}
-        transform : callable, optional
-            Let response depend on this function of the outcome, such as ``np.log1p``.
-        direct_effect : float
-            An effect of assignment on the outcome, other than through treatment, to subtract.
-        level : float
-            The intervals' coverage.
-
-        Returns
-        -------
-        Sensitivity
-
-        Examples
-        --------
-        >>> trial = smcace.datasets.simulate_attrition(rng=0)
-        >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
-        >>> model.sensitivity(0, [0, 0.5, 1]).frame[["alpha0", "alpha1"]].shape
-        (3, 2)
-        """
-        options = scale, target, level, estimator, transform, direct_effect, self._by(by)
-        return self._vary((alpha0, alpha1), None, *options)
-
-    def compare(
-        self,
-        *,
-        by: Literal["treatment", "assignment"] | None = None,
-        delta: Any = None,
-        outcome_range: Any = None,
-        target: str = "CACE",
-        level: float = 0.95,
-    ) -> Comparison:
-        """
-        Estimate the effect under each rival assumption about the missing outcomes.
-
-        Parameters
-        ----------
-        by : {"treatment", "assignment"}, optional
-            The groups that a pair of deltas goes by, as in `sensitivity`.
-        delta : float, pair or list of pairs, optional
-            For the pattern-mixture rows: how far the nonrespondents' mean lies above its value
-            under missing at random, in outcome units. By default a quarter of the residual SD,
-            against the treatment and in its favour. For a binary outcome it is a difference in
-            risk, and each shifted risk is cut to [0, 1].
-        outcome_range : (float, float), optional
-            Where a missing outcome may lie, for the bounds. By default the observed range.
-        target : str
-            Any effect that `sensitivity` takes. Only the CACE has the rows "as-treated",
-            "per-protocol" and "latent ignorability", and only it and "ITT" have Kling and
-            Liebman's and Lee's.
-        level : float
-            The intervals' coverage.
-
-        Returns
-        -------
-        Comparison
-
-        Examples
-        --------
-        >>> trial = smcace.datasets.simulate_attrition(rng=0)
-        >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
-        >>> list(model.compare(delta=-0.5, target="ITT").frame.index[:4])
-        ['complete-case IV', 'MAR', 'pattern mixture', 'inverse probability weighting']
-        """
-        return self._compare(None, Question(target, self._by(by), delta, outcome_range, level))
-
-    def robustness(
-        self,
-        threshold: float = 0.0,
-        *,
-        benchmark: str | Sequence[str] | None = None,
-        target: str | None = None,
-        level: float = 0.95,
-    ) -> Robustness:
-        """
-        Find how selective dropout would have to be to change the conclusion.
-
-        Parameters
-        ----------
-        threshold : float
-            The value that the estimate, or its interval, must reach: 0 for significance, or the
-            margin for non-inferiority.
-        benchmark : str or list of str, optional
-            Baseline columns, in which the missing and the measured people are compared. By
-            default, each of the model's terms that is a single column.
-        target : str, optional
-            Any effect that `compare` takes; by default the CACE.
-        level : float
-            The intervals' coverage.
-
-        Returns
-        -------
-        Robustness
-
-        Examples
-        --------
-        >>> trial = smcace.datasets.simulate_attrition(rng=0)
-        >>> model = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d")
-        >>> found = model.robustness()
-        >>> found.multiple > 1, list(found.benchmarks.loc["assignment"].index)
-        (True, ['x1', 'x2'])
-        """
-        return self._robustness(self.fit()._fit, threshold, benchmark, target, level)
+        return result.set_axis(self._study.sample.index(rows))
 
     def diagnostics(self) -> Diagnostics:
         """
@@ -628,6 +420,18 @@ class NonignorableCACE(Reanalysed, kind="CACE model"):
         'ok'
         """
         return self.fit(cov_type="sandwich").diagnostics()
+
+
+def _with_treatment(sample: Sample) -> Sample:
+    """The effect of assignment is that of a treatment which everyone takes as assigned."""
+    if "treatment" in sample.indicators:
+        return sample
+    return replace(
+        sample,
+        indicators=sample.indicators | {"treatment": sample.indicators["assignment"]},
+        names=sample.names | {"treatment": sample.names["assignment"]},
+        levels=sample.levels | {"treatment": sample.levels["assignment"]},
+    )
 
 
 def _with_strata(sample: Sample, factors: Factors) -> Sample:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from smcace.analyses.derived import first_stage_z
+from smcace.base.options import Options
 from smcace.core.linalg import Array, Mask
 from smcace.errors import DataError, IdentificationError, check_choice
 from smcace.estimands.compliers import ComplierEffects
@@ -32,24 +33,13 @@ from smcace.missing.specification import PURE, Specification
 from smcace.report.alarms import warn_if_complete
 
 
-def specify(
-    sample: Sample,
-    family: str | None,
-    fixed_alpha: Any,
-    alpha_sign: Any,
-    response_by: str | None,
-    transform: str | None,
-) -> Specification:
+def specify(sample: Sample, options: Options) -> Specification:
     """Compose the designs. The likelihood's response groups are the untreated and the treated."""
+    response_by, transform = options.response_by, options.transform_name
     check_choice("response_by", response_by, (None, "cell", "treatment", "assignment", "class"))
-    fixed, signs = pair(fixed_alpha, "fixed_alpha"), pair(alpha_sign, "alpha_sign")
+    fixed, signs = pair(options.fixed_alpha, "fixed_alpha"), pair(options.alpha_sign, "alpha_sign")
     designs, assignment_is_shadow = _compose(sample)
-    if assignment_is_shadow and response_by not in (None, "treatment"):
-        raise ValueError(
-            "Assignment is a shadow variable only if response does not depend on it or on class, "
-            f'so it goes with response_by="treatment", not {response_by!r}.'
-        )
-    family, counts = family_of(sample.y, sample.outcome, family), _counts(sample)
+    family, counts = family_of(sample.y, sample.outcome, options.family), _counts(sample)
     unrecorded = tuple(map(tuple, counts[2].tolist())) if counts[2].any() else ()
     if unrecorded and response_by is None and not assignment_is_shadow:
         pairs = fixed, signs, (designs["selection0"].names, designs["selection1"].names)
@@ -71,15 +61,15 @@ def specify(
         "response_by=": response_by and not unrecorded,
         "transform=": transform,
     }
-    if options := [option for option, given in asked.items() if given]:
-        warn_if_complete(sample, options[0])
+    if idle := [option for option, given in asked.items() if given]:
+        warn_if_complete(sample, idle[0])
     # A class other than the compliers exists if anyone is seen to go against their assignment.
     strata = tuple(
         (pure, f"complier{d}") if counts[d, 1 - d].any() else (f"complier{d}",)
         for d, pure in enumerate(PURE)
     )
     terms = {role: design.columns for role, design in designs.items()}
-    if assignment_is_shadow or (unrecorded and not response_by):
+    if not response_by and (assignment_is_shadow or unrecorded):
         response_by = "treatment" if assignment_is_shadow else "assignment"
     return Specification(
         *(family, terms, arm_alphas if unrecorded else alphas, counts[:2], strata),

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smcace.analyses.effect import Sides
 from smcace.core.fixed_effects import FixedEffects, crossing
 from smcace.core.limits import MAX_ARMS
 from smcace.core.linalg import Array, Index, beside, least_squares
@@ -212,20 +213,6 @@ def halves(values: Array, weights: Array, name: str) -> Groups:
     return Groups((ranks > cut).astype(np.intp), titles.halves(name), name)
 
 
-class Sides(NamedTuple):
-    """
-    The rows whose outcomes lower a coefficient (0), and those whose outcomes raise it (1).
-
-    ``of_groups`` gives each response group's side, if whole groups make the sides. A group that
-    hardly counts for the coefficient is on side 0, but not among the rows that are ``named``.
-    """
-
-    codes: Array
-    labels: list[str]
-    of_groups: tuple[int, ...]
-    named: Array
-
-
 def group_signs(loadings: Array, groups: Index) -> Array:
     """Return whether each group lowers a coefficient or raises it; zeros if none stand opposed."""
     net = np.bincount(groups, loadings)
@@ -233,11 +220,14 @@ def group_signs(loadings: Array, groups: Index) -> Array:
     return signs * (np.abs(net).sum() > _EXPLAINED * np.abs(loadings).sum() and np.ptp(signs) == 2)
 
 
-def sides(loadings: Array, groups: Index, labels: list[str], title: str) -> Sides:
-    """Return the two groups whose gap moves a coefficient most; the rows have these loadings."""
+def sides_of(loadings: Array, groups: Index, labels: list[str], title: str) -> Sides:
+    """Return the rows whose outcomes lower a coefficient, and those whose outcomes raise it."""
     if (signs := group_signs(loadings, groups)).any():
         names = [" or ".join(np.compress(signs == sign, labels)) for sign in (-1, 1)]
-        own = (signs > 0) * 1
-        return Sides(own[groups], names, tuple(own.tolist()), signs[groups] != 0)
+        side = (signs > 0) * 1
+        of_groups = tuple(side.tolist())
+        return Sides(
+            "group", side[groups], names, of_groups == (0, 1), of_groups, signs[groups] != 0
+        )
     raises = loadings > 1e-9 * np.abs(loadings).max()
-    return Sides(raises * 1, titles.halves(title), (), np.ones(len(groups), bool))
+    return Sides("group", raises * 1, titles.halves(title), False, (), np.ones(len(groups), bool))

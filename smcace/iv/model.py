@@ -1,12 +1,13 @@
 """The IV model as users build and fit it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-from smcace.core.linalg import Array
-from smcace.core.threads import one_thread
-from smcace.errors import DataError, warn
+from smcace.base.analyses import EffectAnalyses
+from smcace.base.model import SelectionModel
+from smcace.base.options import Options, Sign, Transform
+from smcace.errors import DataError
 from smcace.estimators.fit import Settings
 from smcace.inference.bootstrap import Seed
 from smcace.inputs import fieldwork
@@ -18,22 +19,13 @@ from smcace.inputs.instruments import split_instruments, with_bracket_arrays, wi
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
-from smcace.iv.reanalysis import Reanalysed
 from smcace.iv.results import IVResults
-from smcace.iv.specification import check_estimable, grouped, specify, with_cells, with_reference
-from smcace.missing.specification import USUAL_ALLOWANCE, Specification
-from smcace.report.cautions import collapsed_odds
-from smcace.report.comparison import Comparison
-from smcace.report.fits import warn_of_fit
-from smcace.report.rivals import Question
-from smcace.report.robustness import Robustness
-from smcace.report.sensitivity import Sensitivity
-from smcace.storage.recipes import recorded
-
-Sign = Literal["positive", "negative"] | None
+from smcace.iv.specification import grouped, with_cells, with_reference
+from smcace.iv.study import IVStudy
+from smcace.missing.specification import USUAL_ALLOWANCE
 
 
-class NonignorableIV(Reanalysed, kind="IV model"):
+class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
     """
     Two-stage least squares, or a regression, when response may depend on the outcome itself.
 
@@ -66,7 +58,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
     ['Intercept', 'baseline', 'sessions']
     """
 
-    _specify = staticmethod(specify)
+    _STUDY = IVStudy
+    _study: IVStudy
 
     def __init__(
         self,
@@ -81,7 +74,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         fixed_alpha: float | Sequence[float | None] | None = None,
         response_by: Any = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         response_instrument: Any = None,
         history: Any = None,
@@ -107,7 +100,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         sample = with_bracket_arrays(sample, bracketed, endog)
         sample = grouped(sample, factors_of(absorb, endog), response_by)
         sample = fieldwork.from_arrays(sample, history, follow_up, endog)
-        self._start(sample, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance)
+        self._setup(IVStudy.of(with_cells(sample), options))
 
     @classmethod
     def from_formula(
@@ -123,7 +117,7 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         fixed_alpha: float | Sequence[float | None] | None = None,
         response_by: str | None = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         response_instrument: str | list[str] | None = None,
         history: str | Sequence[str] | None = None,
@@ -221,16 +215,12 @@ class NonignorableIV(Reanalysed, kind="IV model"):
             _refuse_instruments_after_bar(sample, factors_in(sample.frame, absorbed[:1]))
         sample = with_reference(grouped(sample, factors, response_by, assignment), reference)
         sample = fieldwork.from_frame(sample, history, follow_up)
-        return cls._started(sample, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance)
+        return cls._of(IVStudy.of(with_cells(sample), options))
 
-    def _start(self, sample: Sample, *options: Any, allowance: Any = USUAL_ALLOWANCE) -> None:
-        super()._start(with_cells(sample), *options, allowance=allowance)
-        with one_thread():
-            check_estimable(sample, self._default)
-
-    def _setup(self, sample: Sample, spec: Specification) -> None:
-        super()._setup(sample, spec)
-        self.data.xnames = self.data.param_names = list(self._coefficients)
+    def _setup(self, study: IVStudy) -> None:
+        super()._setup(study)
+        self.data.xnames = self.data.param_names = list(study.coefficients)
 
     def fit(
         self,
@@ -261,117 +251,8 @@ class NonignorableIV(Reanalysed, kind="IV model"):
         (2, 2)
         """
         settings = Settings("robust", cov_type, n_boot, rng, n_jobs, progress)
-        model = self._for_covariance(cov_type)
-        with one_thread():
-            fit = model._default.fit(model._sample, settings.checked(self._sample))
-            fit = model._with_fills_checked(model._with_allowance(model._with_jackknife(fit)))
-            fit = fit.finding(*model._first_stages(fit.effects))
-        for caution in collapsed_odds(fit):
-            warn(str(caution))
-        warn_of_fit(fit)
-        return IVResults(model, fit)
-
-    @recorded
-    def sensitivity(
-        self,
-        alpha0: Any = None,
-        alpha1: Any = None,
-        *,
-        target: str | None = None,
-        scale: Literal["sd", "raw", "delta", "takers"] = "sd",
-        transform: Callable[[Array], Any] | None = None,
-        level: float = 0.95,
-    ) -> Sensitivity:
-        """
-        Recompute a coefficient and its interval over a grid of fixed alphas; no fit is needed.
-
-        Parameters
-        ----------
-        alpha0, alpha1 : float or array_like, optional
-            Grids for the rows whose outcomes lower the coefficient, and for those whose outcomes
-            raise it. For a treatment or an arm these are whole response groups. For a covariate,
-            they are the rows in which it is low and high, given the other terms.
-        target : str, optional
-            A coefficient; by default that of the first treatment, or of the first arm.
-        scale, transform, level
-            As in `NonignorableCACE.sensitivity`.
-
-        Returns
-        -------
-        Sensitivity
-
-        Examples
-        --------
-        >>> study = smcace.datasets.simulate_field(rng=0)
-        >>> model = smcace.nonignorable_iv("score ~ C(arm) | school", study)
-        >>> model.sensitivity(0, [0, 0.5], target="C(arm)[T.tutor]").populations
-        ['arm=control', 'arm=tutor']
-        """
-        return self._vary((alpha0, alpha1), None, target, scale, transform, level)
-
-    def compare(
-        self,
-        *,
-        target: str | None = None,
-        delta: Any = None,
-        outcome_range: Any = None,
-        level: float = 0.95,
-    ) -> Comparison:
-        """
-        Estimate a coefficient under each rival assumption about the missing outcomes.
-
-        Parameters
-        ----------
-        target : str, optional
-            As in `sensitivity`, whose two groups a pair of deltas goes by.
-        delta, outcome_range, level
-            As in `NonignorableCACE.compare`.
-
-        Returns
-        -------
-        Comparison
-
-        Examples
-        --------
-        >>> study = smcace.datasets.simulate_field(rng=0)
-        >>> model = smcace.nonignorable_iv("score ~ [sessions ~ C(arm)] | school", study)
-        >>> list(model.compare().frame.index[:2])
-        ['complete-case IV', 'MAR']
-        """
-        return self._compare(
-            None, Question(target or "", "assignment", delta, outcome_range, level)
-        )
-
-    def robustness(
-        self,
-        threshold: float = 0.0,
-        *,
-        benchmark: str | Sequence[str] | None = None,
-        target: str | None = None,
-        level: float = 0.95,
-    ) -> Robustness:
-        """
-        Find how selective dropout would have to be to change the conclusion.
-
-        Parameters
-        ----------
-        target : str, optional
-            As in `sensitivity`.
-        threshold, benchmark, level
-            As in `NonignorableCACE.robustness`.
-
-        Returns
-        -------
-        Robustness
-
-        Examples
-        --------
-        >>> study = smcace.datasets.simulate_field(rng=0)
-        >>> model = smcace.nonignorable_iv("score ~ baseline + [sessions ~ offered]", study)
-        >>> list(model.robustness().benchmarks.loc["group"].index)
-        ['baseline']
-        """
-        return self._robustness(self.fit()._fit, threshold, benchmark, target, level)
+        study = self._study.for_covariance(cov_type)
+        return IVResults(self._on(study), study.fit(settings.checked(study.sample)))
 
 
 _FOR_IV = (
@@ -383,14 +264,14 @@ _FOR_IV = (
 def _refuse_instruments_after_bar(sample: Sample, factors: Factors) -> None:
     """R's ivreg writes "y ~ d | z", which would otherwise be fitted without any instrument."""
     terms = {column.term for column in sample.designs["formula"].columns}
-    for own in (own[0] for own in factors.values() if len(own) == 1):
-        if {own.name, f"C({own.name})"} & terms or (
-            len(factors) == 1 and own.iloc[sample.rows].nunique() <= 2
+    for column in (columns[0] for columns in factors.values() if len(columns) == 1):
+        if {column.name, f"C({column.name})"} & terms or (
+            len(factors) == 1 and column.iloc[sample.rows].nunique() <= 2
         ):
             raise DataError(
-                f"formula: after '|' come factors to absorb, but {own.name!r} may be meant as an "
-                'instrument. Instruments go in brackets, as in "y ~ x + [d ~ z]". To absorb it, '
-                f"pass absorb={own.name!r}."
+                f"formula: after '|' come factors to absorb, but {column.name!r} may be meant as "
+                'an instrument. Instruments go in brackets, as in "y ~ x + [d ~ z]". To absorb it, '
+                f"pass absorb={column.name!r}."
             )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from smcace.base.options import Options
 from smcace.core.linalg import Array, Index, Mask, beside
 from smcace.core.whitening import independent_columns
 from smcace.errors import DataError, IdentificationError
@@ -138,33 +139,35 @@ def _check_groups(sample: Sample, groups: Groups) -> None:
         )
 
 
-def specify(
-    sample: Sample, family: str | None, fixed_alpha: Any, alpha_sign: Any, transform: str | None
-) -> Specification:
+def specify(sample: Sample, options: Options) -> Specification:
     """Compose the designs, with an alpha for each response group."""
     codes, labels = sample.indicators["group"], sample.levels["group"]
     counts = np.bincount(4 * codes + 2 * ~sample.recorded + ~sample.seen, minlength=4 * len(labels))
     counts = counts.reshape(-1, 2, 2)
-    stated = _each(fixed_alpha, "fixed_alpha", labels), _each(alpha_sign, "alpha_sign", labels)
+    values = _each(options.fixed_alpha, "fixed_alpha", labels)
+    signs = _each(options.alpha_sign, "alpha_sign", labels)
     pursued = pursued_counts(sample, codes, labels)
     unknown = counts[..., 1].sum(axis=1) if pursued is None else pursued[:, 1]
     alphas = tuple(
         Alpha.stated(f"alpha[{label}]", label, fixed, sign, unknown[k], k)
-        for k, (label, fixed, sign) in enumerate(zip(labels, *stated, strict=True))
+        for k, (label, fixed, sign) in enumerate(zip(labels, values, signs, strict=True))
     )
     asked = {
         f"{role}=": role in sample.designs
         for role in ("shadow", "selection", "response_instrument", "history")
     }
-    asked |= {"fixed_alpha=": fixed_alpha is not None, "transform=": bool(transform)}
-    if options := [option for option, given in asked.items() if given]:
-        warn_if_complete(sample, options[0])
+    asked |= {
+        "fixed_alpha=": options.fixed_alpha is not None,
+        "transform=": bool(options.transform),
+    }
+    if idle := [option for option, given in asked.items() if given]:
+        warn_if_complete(sample, idle[0])
     return Specification(
-        family_of(sample.y, sample.outcome, family),
+        family_of(sample.y, sample.outcome, options.family),
         {role: design.columns for role, design in _compose(sample).items()},
         alphas,
         counts[:, :1],
-        transform=transform,
+        transform=options.transform_name,
         absorbs=bool(sample.absorbed),
         unrecorded=tuple(map(tuple, counts[:, 1].tolist())) if counts[:, 1].any() else (),
         history=sample.history,

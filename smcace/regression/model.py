@@ -1,50 +1,29 @@
 """The one-population selection model as users build and fit it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from smcace.base.analyses import MeanAnalyses
 from smcace.base.likelihood_model import LikelihoodModel
-from smcace.base.selection_model import one_group
-from smcace.core.linalg import Array
-from smcace.core.links import LINKS
-from smcace.core.threads import one_thread
-from smcace.errors import DataError, check_choice, warn
-from smcace.estimands.estimand import Estimand
-from smcace.estimands.regression import Coefficients, Mean
+from smcace.base.options import Options, Transform
+from smcace.errors import check_choice
 from smcace.estimators.fit import Settings
-from smcace.estimators.likelihood import fit_one_population
 from smcace.inference.bootstrap import Seed
 from smcace.inputs.arrays import read_arrays
-from smcace.inputs.design import Design, sources
-from smcace.inputs.encoder import is_flag
 from smcace.inputs.gaps import FOR_COEFFICIENTS, Missing
 from smcace.inputs.reading import read_frame
-from smcace.inputs.response import (
-    check_excluded,
-    less_shadow,
-    shadow_terms,
-    with_own_flags,
-    with_proxies,
-)
-from smcace.inputs.sample import Sample
-from smcace.inputs.scaling import ScaledSample
 from smcace.inputs.syntax import caller_scope
-from smcace.likelihood.plug_in import PlugInMean
-from smcace.likelihood.strata import Strata
-from smcace.missing.specification import USUAL_ALLOWANCE, Specification
+from smcace.missing.specification import USUAL_ALLOWANCE
 from smcace.regression.results import RegressionResults
-from smcace.report.alarms import warn_if_complete
-from smcace.report.cautions import collapsed_odds
-from smcace.report.sensitivity import Sensitivity
-from smcace.storage.recipes import recorded
+from smcace.regression.study import RegressionStudy
+from smcace.report.fits import SEARCH
 
 
-class NonignorableRegression(LikelihoodModel, kind="regression model"):
+class NonignorableRegression(
+    MeanAnalyses, LikelihoodModel[RegressionStudy], kind="regression model"
+):
     """
     A regression whose outcome is seen with chance ``F(alpha * y + phi'u)``.
 
@@ -74,7 +53,8 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
     True
     """
 
-    _HEADLINE = "mean"
+    _STUDY = RegressionStudy
+    _study: RegressionStudy
 
     def __init__(
         self,
@@ -87,7 +67,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
         weights: Any = None,
@@ -101,7 +81,8 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             "response_instrument": response_instrument,
         }
         sample = read_arrays(endog, exog, matrices=matrices, **design)
-        self._start(sample, link, family, fixed_alpha, alpha_sign, transform, allowance=allowance)
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance, link=link)
+        self._setup(RegressionStudy.of(sample, options))
 
     @classmethod
     def from_formula(
@@ -115,7 +96,7 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         alpha_sign: Literal["positive", "negative"] | None = None,
         fixed_alpha: float | None = None,
         allowance: tuple[float, float] = USUAL_ALLOWANCE,
-        transform: Callable[[Array], Any] | None = None,
+        transform: Transform | None = None,
         family: Literal["normal", "binomial"] | None = None,
         link: Literal["logit", "probit"] = "logit",
         weights: str | None = None,
@@ -177,40 +158,8 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        return cls._started(
-            sample, link, family, fixed_alpha, alpha_sign, transform, allowance=allowance
-        )
-
-    def _specify(self, sample: Sample, *options: Any) -> Specification:
-        link, *stated = options
-        check_choice("link", link, LINKS)
-        x, shadow = sample.designs["formula"], sample.designs.get("shadow")
-        designs = {
-            "outcome": with_own_flags(x),
-            "selection": sample.designs.get("selection") or less_shadow(x, shadow),
-        }
-        if shadow:
-            check_excluded(shadow, "selection", designs["selection"])
-            designs["shadow"] = shadow_terms(x, shadow)
-            designs["selection"] = with_proxies(designs["selection"], designs["shadow"], sample)
-        _, fixed_alpha, *_ = stated
-        if link == "probit" and fixed_alpha is None and "response_instrument" not in sample.designs:
-            sample = _with_exclusions(sample, designs)
-        spec = one_group(
-            sample, designs, "selection.alpha", *stated, link=link, strata=(("outcome",),)
-        )
-        if link == "probit":
-            _check_likelihood(spec)
-        warn_if_complete(sample, "NonignorableRegression")
-        return spec
-
-    def _estimands(self) -> Sequence[Callable[[ScaledSample], Estimand]]:
-        # A binary outcome's coefficients are a logistic regression's, which the likelihood gives.
-        return (Mean, Coefficients) if self._spec.family == "normal" else (Mean,)
-
-    @cached_property
-    def _strata(self) -> Strata:
-        return Strata(self._common, PlugInMean)
+        options = Options(family, fixed_alpha, alpha_sign, transform, allowance, link=link)
+        return cls._of(RegressionStudy.of(sample, options))
 
     def fit(
         self,
@@ -249,34 +198,15 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         >>> model.fit().mean.params.round(2).to_dict()
         {'mean': 1.15}
         """
-        name = self._estimator(estimator)
+        study = self._study.for_covariance(cov_type)
+        name = study.estimator(estimator)
         start = None if start_params is None else self._checked(start_params)
         settings = Settings(name, cov_type, n_boot, rng, n_jobs, progress, maxiter, start)
-        settings, model = settings.checked(self._sample), self._for_covariance(cov_type)
-        with one_thread():
-            if name == "robust":
-                fit = model._with_allowance(model._default.fit(model._sample, settings))
-            else:
-                fit = fit_one_population(model._strata, model._sample, settings, estimator == "ml")
-            fit = model._with_fills_checked(fit)
-        results = RegressionResults(model, fit)
-        for alarm in collapsed_odds(fit):
-            warn(str(alarm))
-        results._announce(disp)
+        fit = study.fit(settings.checked(study.sample), is_ml_asked=estimator == "ml")
+        results = RegressionResults(self._on(study), fit)
+        if disp:
+            print(SEARCH.format(**results.mle_retvals))
         return results
-
-    def _estimator(self, asked: str | None) -> str:
-        """Return the estimator to use, if it takes this model."""
-        check_choice("estimator", asked, (None, "robust", "ml"))
-        is_probit = self._spec.link == "probit"
-        if asked == "robust" and is_probit:
-            raise ValueError(
-                'link="probit" means the likelihood. Use the logit, or estimator="ml".'
-            )
-        if asked == "ml" or is_probit:
-            _check_likelihood(self._spec)
-            return "ml"
-        return "robust"
 
     def predict(
         self, params: Any, exog: Any = None, *, which: Literal["mean", "response"] = "mean"
@@ -300,83 +230,10 @@ class NonignorableRegression(LikelihoodModel, kind="regression model"):
         [1.18, 1.8]
         """
         check_choice("which", which, ("mean", "response"))
-        rows = self._sample.new_rows(exog)
-        predictor = self._predictor(params, rows)
+        rows = self._study.sample.new_rows(exog)
+        predictor = self._study.predictor(self.expandparams(params), rows)
         if which == "mean":
             values = predictor.means()["outcome"].to_numpy()
         else:
             values = -np.expm1(predictor.log_nonresponse("outcome", 0))
-        return pd.Series(values, self._sample.index(rows), name=which)
-
-    @recorded
-    def sensitivity(
-        self,
-        alpha: Any = None,
-        *,
-        scale: Literal["sd", "raw"] = "sd",
-        target: str = "mean",
-        estimator: Literal["robust", "ml"] | None = None,
-        transform: Callable[[Array], Any] | None = None,
-        level: float = 0.95,
-    ) -> Sensitivity:
-        """
-        Refit over a grid of fixed alphas.
-
-        Parameters
-        ----------
-        alpha : float or array_like, optional
-            Up to 100,000 points; by default steps of 0.1 from -1 to 1 per SD, or the half of those
-            that ``alpha_sign`` allows, as far as the odds do not collapse.
-        scale : {"sd", "raw"}
-        target : str
-            "mean", or a parameter such as "outcome.x1".
-        estimator : {"robust", "ml"}, optional
-            As in `fit`. Only the mean and a continuous outcome's coefficients have a robust one.
-        transform : callable, optional
-            Let response depend on this function of the outcome, in place of the model's.
-        level : float
-
-        Returns
-        -------
-        Sensitivity
-            Its frame has the target in the column ``mean``.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> model = smcace.NonignorableRegression.from_formula("y ~ u", survey)
-        >>> model.sensitivity([-1, 0, 1]).frame["mean"].round(2).tolist()
-        [1.68, 1.32, 1.02]
-        """
-        return self._vary(
-            [alpha], None, scale, target, level, self._estimator(estimator), transform
-        )
-
-
-def _with_exclusions(sample: Sample, designs: dict[str, Design]) -> Sample:
-    """Take as instruments for response the selection terms whose variables the outcome lacks."""
-    own = sources(
-        *designs["outcome"].columns, *sample.designs.get("shadow", designs["outcome"]).columns
-    )
-    selection = designs["selection"]
-    excluded = [
-        j for j, c in enumerate(selection.columns) if sources(c) - own and not is_flag(c.sources[0])
-    ]
-    if not excluded:
-        return sample
-    return replace(
-        sample, designs=sample.designs | {"response_instrument": selection.take([0, *excluded])}
-    )
-
-
-def _check_likelihood(spec: Specification) -> None:
-    """Refuse what the likelihood has no place for."""
-    if spec.transform:
-        raise ValueError(
-            "The likelihood takes no transform. Use the logit link and the default fit."
-        )
-    if unused := [name for name in spec.names("shadow") if name not in spec.names("outcome")]:
-        raise DataError(
-            f"shadow: the likelihood learns from {unused[0]!r} only through the outcome model. Add "
-            "it to the formula, or use the logit link and the default fit."
-        )
+        return pd.Series(values, self._study.sample.index(rows), name=which)

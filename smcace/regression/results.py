@@ -1,25 +1,26 @@
 """What a fit of the one-population selection model offers its user."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from smcace.base.likelihood_model import LikelihoodResults
-from smcace.core.linalg import Array
+from smcace.base.analyses import MeanAnalyses
+from smcace.base.likelihood_results import LikelihoodResults
 from smcace.errors import NotAvailableError
 from smcace.estimators.fit import Parameters
 from smcace.estimators.response_model import regression_parameters
-from smcace.report import fits, titles, wording
+from smcace.regression.study import RegressionStudy
+from smcace.report import fits, titles
 from smcace.report import regressions as report
 from smcace.report.estimates import Estimates
-from smcace.report.sensitivity import Sensitivity
-from smcace.storage.recipes import recorded
+
+if TYPE_CHECKING:
+    from smcace.regression.model import NonignorableRegression
 
 
-class RegressionResults(LikelihoodResults, kind="regression results"):
+class RegressionResults(LikelihoodResults, MeanAnalyses, kind="regression results"):
     """
     The results of `NonignorableRegression.fit`, with parameters ``outcome.*`` and ``selection.*``.
 
@@ -31,14 +32,16 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
     ['mean']
     """
 
+    model: "NonignorableRegression"
+    _study: RegressionStudy
     _TITLE = titles.REGRESSION
 
     @property
     def mean(self) -> Estimates:
         """The outcome's mean over everyone, respondent or not."""
-        own = self._effects.take(["mean"])
+        estimates = self._effects.take(["mean"])
         return self._estimates(
-            own, titles.POPULATION_MEAN, self._effect_notes, self._own_cautions()
+            estimates, titles.POPULATION_MEAN, self._effect_notes, self._model_cautions()
         )
 
     @property
@@ -58,12 +61,14 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
         >>> list(model.fit(cov_type="nonrobust").heckman.params.index[-3:])
         ['sigma', 'rho', 'lambda']
         """
-        if (own := report.heckman(self.model._spec, self._fit, self._inference)) is None:
+        if (estimates := report.heckman(self._study.spec, self._fit, self._inference)) is None:
             raise NotAvailableError(
                 'Heckman\'s model has link="probit", every term of the formula in selection= too, '
                 "and a continuous outcome that is NaN where it is missing."
             )
-        return self._estimates(own, titles.HECKMAN, self._effect_notes, self._own_cautions())
+        return self._estimates(
+            estimates, titles.HECKMAN, self._effect_notes, self._model_cautions()
+        )
 
     def predict(
         self, exog: Any = None, *, which: Literal["mean", "response"] = "mean"
@@ -80,50 +85,22 @@ class RegressionResults(LikelihoodResults, kind="regression results"):
         """
         return self.model.predict(self.params, exog, which=which)
 
-    @recorded
-    def sensitivity(
-        self,
-        alpha: Any = None,
-        *,
-        scale: Literal["sd", "raw"] = "sd",
-        target: str = "mean",
-        estimator: Literal["robust", "ml"] | None = None,
-        transform: Callable[[Array], Any] | None = None,
-        level: float = 0.95,
-    ) -> Sensitivity:
-        """
-        As `NonignorableRegression.sensitivity`, by default with this fit's estimator.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.NonignorableRegression.from_formula("y ~ u", survey, fixed_alpha=0.5).fit()
-        >>> res.sensitivity([-1, 0, 1]).frame["mean"].round(2).tolist()
-        [1.68, 1.32, 1.02]
-        """
-        name = self.model._estimator(estimator or self._fit.settings.estimator)
-        return self.model._vary([alpha], self._fit, scale, target, level, name, transform)
-
     @property
     def _missing(self) -> int:
-        return self.model._spec.missing
+        return self._study.spec.missing
 
     def _fit_parameters(self) -> Parameters:
-        model = self.model
-        if model._spec.family != "normal":
+        model, study = self.model, self._study
+        if study.spec.family != "normal":
             return super()._fit_parameters()
-        found = regression_parameters(model._default, self._fit, model._sample, model.exog_names)
-        if found.estimates is None or model._strata.obstacle:
+        found = regression_parameters(study.default, self._fit, study.sample, model.exog_names)
+        if found.estimates is None or study.strata.obstacle:
             return found
         values = found.estimates.values
         return replace(found, llf=model.loglike(values)) if np.isfinite(values).all() else found
 
-    def _own_notes(self) -> list[str]:
-        own = fits.likelihood_notes(self._fit, self.model._spec)
-        return own + wording.alpha_notes(self._fit.alphas[0])
-
     def _report(self, alpha: float) -> fits.Parts:
-        sample, spec = self.model._sample, self.model._spec
+        sample, spec = self._study.sample, self._study.spec
         return report.selection_summary(
             sample, spec, self._whole_fit(), self.notes, self._advice, alpha
         )

@@ -85,28 +85,6 @@ def subgroup_notes(sample: Sample, effects: Inference) -> list[str]:
     return wording.data_notes(sample) + failed
 
 
-def by_class(fit: Fit, target: str) -> tuple[Inference, str]:
-    """Return the class model's estimate with what it assumes, for its row among the rivals."""
-    return fit.effects.take([target]), f"response follows class; alpha = {alphas(fit)}"
-
-
-def alphas(fit: Fit) -> str:
-    """List a fit's alphas; one that is unknown is 0."""
-    values = ["-" if a.source == "complete" else f"{a.value:.3g}" for a in fit.alphas]
-    return "0" if set(values) <= {"0", "-"} else f"({', '.join(values)})"
-
-
-def as_fitted(fit: Fit, target: str) -> tuple[Inference, str]:
-    """Return a fit's estimate with what it assumes, for its row among the rivals."""
-    if fit.allowance and not fit.is_selective:
-        return fit.effects.take([target]), "at random, with the allowance"
-    model = "selection" if fit.settings.estimator == "robust" else "likelihood"
-    stated = f"alpha = {alphas(fit)}"
-    if any(alpha.members.cell is not None for alpha in fit.alphas) and len(fit.alphas) > 2:
-        stated = "an alpha for each cell"
-    return fit.effects.take([target]), f"{model}: {stated}"
-
-
 def pooled_variance(parameters: Parameters, spec: Specification) -> Inference:
     """Return the pooled complier variance, which is undefined if a stratum's variance is."""
     assert parameters.estimates is not None

@@ -1,31 +1,27 @@
-"""The table of rival assumptions: which rows it has, and what each assumes."""
+"""The words of the table of rival assumptions: what each row assumes, and the notes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
+from collections.abc import Sequence
 
 import numpy as np
 
-from smcace.analyses import conventions, rivals
-from smcace.analyses.reference_based import reference_based
-from smcace.analyses.trimming import imbens_manski
+from smcace.analyses.comparison import KLING_LIEBMAN, Figures, RivalEstimates
+from smcace.analyses.effect import Effect, Sides
 from smcace.core.linalg import Array
 from smcace.errors import IdentificationError, NoRival
-from smcace.estimands.compliers import ComplierEffects
-from smcace.estimators.completed import CompletedOutcomes
-from smcace.inference.estimates import Inference
-from smcace.inputs.sample import Sample
-from smcace.report.cautions import Caution, Limits, out_of_range
+from smcace.estimators.fit import Fit
+from smcace.report.cautions import Caution, Limits, out_of_range, unreliable
 from smcace.report.comparison import Comparison, Row
 from smcace.report.wording import data_notes
 
-# An estimate with what it assumes; it raises `IdentificationError` with the reason if it fails.
-Method = Callable[[], tuple[Inference, str]]
 _GROUPS = {"treatment": ("untreated", "treated"), "assignment": ("controls", "assigned")}
-_REFERENCE_BASED = {
-    "jump to reference": (True, "those who leave lose the effect at once"),
-    "copy reference": (False, "those who leave go on as controls with their visits would"),
+_ASSUMPTIONS = {
+    "as-treated": "no confounding among respondents",
+    "per-protocol": "no confounding among adherers",
+    "complete-case IV": "missing completely at random",
+    "MAR": "missing at random: alpha = 0",
+    "latent ignorability": "response follows class, not y",
+    "jump to reference": "those who leave lose the effect at once",
+    "copy reference": "those who leave go on as controls with their visits would",
 }
 _CAUSES = {
     "no variation": "treatment does not vary among these rows",
@@ -42,142 +38,76 @@ _CAUSES = {
     "class rate": "the class model has no solution, because the compliers with {} would respond at "
     "a rate of {:.1%}",
 }
-# Kling and Liebman's shifts, in SDs.
-_SHIFTS = 0.1, 0.25
-
-
-@dataclass(frozen=True)
-class Question:
-    """The options of ``compare``."""
-
-    target: str
-    by: str
-    delta: Any
-    outcome_range: Any
-    level: float
-    titles: Sequence[str] = ()  # These name the two groups, if they are not those of ``by``.
-    reference: int | str = 0  # This is the arm that serves as the control, or why none does.
-    trial: ComplierEffects | None = None  # This gives Lee's bounds for a regression on two arms.
-    without: tuple[str, ...] = ()  # Estimates whose names begin like these are left out.
 
 
 def comparison(
-    sample: Sample,
-    default: CompletedOutcomes,
-    question: Question,
-    own: Method | None,
-    by_class: Method | None,
+    effect: Effect,
+    found: RivalEstimates,
+    fit: Fit | None,
     cautions: Sequence[Caution],
     limits: Limits | None,
 ) -> Comparison:
-    """Return the table for one estimate. ``own`` gives a fit's value of it."""
-    data, target, level = default.data, question.target, question.level
-    general = rivals.Rivals(default, target)
-    low, high = rivals.checked_range(question.outcome_range, sample)
-    methods = {"this estimate": own} if own else {}
-    methods |= _estimates(default, general, question)
-    if by_class:
-        methods["class model"] = by_class
-    is_trials = target in ("CACE", "ITT") and not question.titles
-    wanted = (name for name in methods if not name.startswith(question.without))
-    rows = {name: _row(methods[name], level) for name in wanted}
+    """Return the table of an effect's rivals, headed by a fit's estimate if it has one."""
+    target, outcome, assumptions = effect.target, effect.sample.outcome, _assumptions(effect, found)
+    rows, cautions = {}, list(cautions)
+    if fit and fit.has_answer and not fit.failure and target in fit.effects.names:
+        fitted = Figures.of(fit.effects.take([target]), found.level)
+        rows["this estimate"] = Row(**fitted._asdict(), assumption=_as_fitted(fit))
+        cautions += unreliable(fit)
+    estimates = {}
+    for name, figures in found.methods.items():
+        if isinstance(figures, IdentificationError):
+            rows[name] = Row(np.nan, np.nan, np.nan, np.nan, f"not available: {why_not(figures)}")
+        else:
+            rows[name] = Row(**figures._asdict(), assumption=assumptions[name])
+            estimates[f"the {name} row"] = figures.estimate
     if limits:
-        others = {f"the {k} row": row.estimate for k, row in rows.items() if k != "this estimate"}
-        cautions = [*cautions, *out_of_range(list(others), list(others.values()), limits)]
-
-    if is_trials or question.titles:
-        groups = "by group: group's" if question.titles else "by assignment: arm's"
-        for k in _SHIFTS:
-            ends = (
-                general.filled(conventions.kling_liebman(default.completion, own))
-                for own in (-k, k)
-            )
-            assumption = f"{groups} mean, {k} SD either way"
-            rows[f"Kling-Liebman {k}"] = _span(*ends, assumption=assumption, level=level)
-    if is_trials or question.trial:
-        effects = question.trial or cast(ComplierEffects, default.estimands[0])
-        rows["Lee bounds"] = _lee(default, effects, target if is_trials else "ITT", level)
-    least, most = (general.extreme(*ends) for ends in [(low, high), (high, low)])
-    rows["bounds"] = _span(
-        least, most, assumption=f"missing y in [{low:.4g}, {high:.4g}]", level=level
-    )
-    if is_trials:
-        # No effect is larger than the range of the outcomes.
-        widest, row = np.ptp([low, high, *(sample.outcome_range or ())]), rows["bounds"]._asdict()
-        ends_of = {key: row[key] for key in ("lower", "upper", "low", "high")}
-        rows["bounds"] = Row(**row | {k: np.clip(v, -widest, widest) for k, v in ends_of.items()})
-    outcome = sample.outcome if target == "CACE" else f"{sample.outcome} ({target})"
-    notes = _notes(question, data.is_continuous, bool(by_class), list(rows))
-    if data.recorded is not None and target != "ITT":
-        notes.append(
-            "Complete cases have both the outcome and the treatment. The shifts and the ranges "
-            "concern the outcome, and complete the treatment as under missing at random."
-        )
-    if data.visits.size:
-        notes.append("MAR is given the earlier visits, which inverse weighting does not use.")
-    if "jump to reference" in rows and not isinstance(question.reference, str):
-        notes.append(f"The reference arm, or controls, is {sample.arms[1][question.reference]}.")
-    if "follow_up" in data.labels:
-        notes.append(
-            "In every row the pursued stand in for those who were not. The assumptions concern "
-            "those who were pursued and are still missing."
-        )
-    notes += data_notes(sample)
-    return Comparison(rows, outcome, level, notes, cautions)
+        cautions += out_of_range(list(estimates), list(estimates.values()), limits)
+    title = outcome if target == "CACE" else f"{outcome} ({target})"
+    return Comparison(rows, title, found.level, _notes(effect, found), cautions)
 
 
-def _estimates(
-    default: CompletedOutcomes, general: rivals.Rivals, question: Question
-) -> dict[str, Method]:
-    data, is_cace = default.data, question.target == "CACE" and not question.titles
-    shifts = rivals.checked_shifts(question.delta, data)
-    found: dict[str, tuple[Callable[[], Inference], str]] = {}
-    if is_cace:
-        adhered = data.complete & (data.labels["assignment"] == data.labels["treatment"])
-        regression = partial(rivals.regression_on_treatment, default.completion)
-        found["as-treated"] = partial(regression, data.complete), "no confounding among respondents"
-        found["per-protocol"] = partial(regression, adhered), "no confounding among adherers"
-    found["complete-case IV"] = general.complete_cases, "missing completely at random"
-    found["MAR"] = partial(general.shifted, 0), "missing at random: alpha = 0"
-    if is_cace:
-        latent = partial(rivals.latent_ignorability, default.completion)
-        found["latent ignorability"] = latent, "response follows class, not y"
-    for i, shift in enumerate(shifts, 1):
-        name = f"pattern mixture {i}" if len(shifts) > 1 else "pattern mixture"
-        by_row = shift[data.labels[question.by].astype(int)]
-        found[name] = partial(general.shifted, by_row), _shift_in_words(question, shift)
-    given = "arm and covariates"
-    if question.titles:
+def _assumptions(effect: Effect, found: RivalEstimates) -> dict[str, str]:
+    """Return what each method assumes."""
+    data, (low, high) = effect.estimator.data, found.outcome_range
+    given, groups = "arm and covariates", "by assignment: arm's"
+    if effect.sides.by == "group":
         # An IV model's response terms hold its treatments, if every row has them.
         has_treatments = data.treatments.size and data.recorded is None
         given = "group, terms and treatments" if has_treatments else "group and terms"
-    found["inverse probability weighting"] = general.weighted, f"at random given {given}"
-    if data.visits.size and "follow_up" not in data.labels:
-        for name, (jumps, assumption) in _REFERENCE_BASED.items():
-            found[name] = partial(_as_reference, default, general, question, jumps), assumption
-    return {name: partial(_assuming, *own) for name, own in found.items()}
+        groups = "by group: group's"
+    words = _ASSUMPTIONS | {
+        "inverse probability weighting": f"at random given {given}",
+        "bounds": f"missing y in [{low:.4g}, {high:.4g}]",
+    }
+    words |= {name: _shifts(effect.sides, pair) for name, pair in found.shifts.items()}
+    words |= {name: f"{groups} mean, {k} SD either way" for name, k in KLING_LIEBMAN.items()}
+    if effect.trial:
+        words["Lee bounds"] = f"{effect.trial.role} moves response one way only"
+    if found.class_fit:
+        words["class model"] = f"response follows class; alpha = {_alphas(found.class_fit)}"
+    return words
 
 
-def _as_reference(
-    default: CompletedOutcomes, general: rivals.Rivals, question: Question, jumps: bool
-) -> Inference:
-    if isinstance(question.reference, str):
-        raise IdentificationError(question.reference)
-    return general.filled(reference_based(default.data, question.reference, jumps))
+def _shifts(sides: Sides, pair: Array) -> str:
+    moves = (f"{abs(s):g} {'higher' if s > 0 else 'lower'}" if s else "as predicted" for s in pair)
+    first, second = map(" ".join, zip(_GROUPS.get(sides.by, sides.labels), moves, strict=True))
+    return f"by {sides.by}: missing {first}, {second}"
 
 
-def _assuming(estimate: Callable[[], Inference], assumption: str) -> tuple[Inference, str]:
-    return estimate(), assumption
+def _alphas(fit: Fit) -> str:
+    """List a fit's alphas; one that is unknown is 0."""
+    values = ["-" if a.source == "complete" else f"{a.value:.3g}" for a in fit.alphas]
+    return "0" if set(values) <= {"0", "-"} else f"({', '.join(values)})"
 
 
-def _shift_in_words(question: Question, shifts: Array) -> str:
-    moves = (
-        f"{abs(s):g} {'higher' if s > 0 else 'lower'}" if s else "as predicted" for s in shifts
-    )
-    by, groups = (
-        ("group", question.titles) if question.titles else (question.by, _GROUPS[question.by])
-    )
-    return "by {}: missing {} {}, {} {}".format(by, *np.ravel([*zip(groups, moves, strict=True)]))
+def _as_fitted(fit: Fit) -> str:
+    if fit.allowance and not fit.is_selective:
+        return "at random, with the allowance"
+    model = "selection" if fit.settings.estimator == "robust" else "likelihood"
+    if any(alpha.members.cell is not None for alpha in fit.alphas) and len(fit.alphas) > 2:
+        return f"{model}: an alpha for each cell"
+    return f"{model}: alpha = {_alphas(fit)}"
 
 
 def why_not(error: IdentificationError) -> str:
@@ -188,68 +118,52 @@ def why_not(error: IdentificationError) -> str:
     return _CAUSES[cause].format(*figures)
 
 
-def _failed(error: IdentificationError) -> Row:
-    return Row(np.nan, np.nan, np.nan, np.nan, f"not available: {why_not(error)}")
-
-
-def _row(method: Method, level: float) -> Row:
-    try:
-        estimate, assumption = method()
-    except IdentificationError as error:
-        return _failed(error)
-    (lower, upper), pvalue = estimate.interval(1 - level)[0], estimate.pvalues()[0]
-    return Row(estimate.values[0], estimate.bse[0], lower, upper, assumption, pvalue=pvalue)
-
-
-def _span(*ends: Inference, assumption: str, level: float) -> Row:
-    """Return the row for a range of estimates, whose interval covers both of its ends."""
-    values, limits = [own.values[0] for own in ends], [own.interval(1 - level) for own in ends]
-    return Row(np.nan, np.nan, np.min(limits), np.max(limits), assumption, min(values), max(values))
-
-
-def _lee(default: CompletedOutcomes, effects: ComplierEffects, target: str, level: float) -> Row:
-    role = "treatment" if target == "CACE" else "assignment"
-    try:
-        if role == "treatment":
-            rivals.require_treatments(default.data)
-        bounds = conventions.lee_bounds(default.completion, effects, role)
-    except IdentificationError as error:
-        return _failed(error)
-    assumption = f"{role} moves response one way only"
-    return Row(np.nan, np.nan, *imbens_manski(bounds, 1 - level), assumption, *bounds.values)
-
-
-def _notes(
-    question: Question, is_continuous: bool, has_classes: bool, names: Sequence[str]
-) -> list[str]:
+def _notes(effect: Effect, found: RivalEstimates) -> list[str]:
+    data = effect.estimator.data
     notes = ["A pattern mixture shifts the MAR predictions."]
-    if has_classes:
+    if effect.class_model:
         notes[0] += (
             " A shift by assignment moves the effect further than one by treatment, under which "
             "those who do not comply cancel."
         )
-    if not is_continuous:
+    if not data.is_continuous:
         notes.append(
             "A pattern mixture adds delta to each nonrespondent's risk, and cuts that to [0, 1]. "
             "For a log odds ratio, fit with fixed_alpha at minus that ratio."
         )
-    if f"Kling-Liebman {_SHIFTS[0]}" in names:
-        given = ", which allows for the treatment received too" if has_classes else ""
+    if effect.arms:
+        given = ", which allows for the treatment received too" if effect.class_model else ""
         notes.append(
             "Kling-Liebman ranges start from the respondents' plain means, so they need not hold "
             f"the MAR estimate{given}."
         )
-    if "Lee bounds" in names:
+    if "Lee bounds" in found.methods:
         needs = " They need assignment to move response only through treatment."
         notes.append(
             "Lee bounds concern those who would respond either way, and have Imbens and Manski's "
-            f"interval.{needs if question.target == 'CACE' else ''} The other ranges' intervals "
+            f"interval.{needs if effect.target == 'CACE' else ''} The other ranges' intervals "
             "cover both of their ends."
         )
-    if question.outcome_range is None and is_continuous:
+    if not found.is_range_stated and data.is_continuous:
         notes.append(
             "The last bounds take the seen outcomes' range; state another in outcome_range=."
         )
-    if "as-treated" in names:
+    if "as-treated" in found.methods:
         notes.append("As-treated and per-protocol concern others than compliers.")
-    return notes
+    if data.recorded is not None and effect.target != "ITT":
+        notes.append(
+            "Complete cases have both the outcome and the treatment. The shifts and the ranges "
+            "concern the outcome, and complete the treatment as under missing at random."
+        )
+    if data.visits.size:
+        notes.append("MAR is given the earlier visits, which inverse weighting does not use.")
+    if "jump to reference" in found.methods and not isinstance(effect.reference, str):
+        notes.append(
+            f"The reference arm, or controls, is {effect.sample.arms[1][effect.reference]}."
+        )
+    if "follow_up" in data.labels:
+        notes.append(
+            "In every row the pursued stand in for those who were not. The assumptions concern "
+            "those who were pursued and are still missing."
+        )
+    return notes + data_notes(effect.sample)

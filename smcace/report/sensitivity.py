@@ -105,11 +105,11 @@ class Sensitivity(Grid, Rebuilt):
         self._tilt = f"{setting.transform}(outcome)" if setting.transform else "outcome"
         of_alpha = "alpha", self._per, f"log odds of response {self._per} of {self._tilt}"
         self._symbol, self._per, self._axis_label = _OTHERS.get(self.scale, of_alpha)
-        self.cautions = (*setting.cautions, *self._own_cautions())
+        self.cautions = (*setting.cautions, *self._cautions_of_grid())
         attach(self.frame, self.cautions)
 
     @keeping_warning_filters
-    def _own_cautions(self) -> list[Caution]:
+    def _cautions_of_grid(self) -> list[Caution]:
         values, limits, cautions = self.estimates.to_numpy(), self._setting.limits, []
         if limits:
             cautions += out_of_range(f"{self.target} at one point of the grid", values, limits)

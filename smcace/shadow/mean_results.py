@@ -1,13 +1,12 @@
 """What a fitted `ShadowMean` offers its user."""
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from smcace.base.results import Results
-from smcace.core.linalg import Array
+from smcace.base.analyses import MeanAnalyses
+from smcace.base.selection_results import SelectionResults
 from smcace.errors import NotAvailableError
 from smcace.missing.alpha import Alpha
 from smcace.report import mean as report
@@ -16,9 +15,11 @@ from smcace.report.cautions import Caution, WeakResponseInstrument, WeakShadow
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts
-from smcace.report.sensitivity import Sensitivity
+from smcace.shadow.mean_study import MeanStudy
 from smcace.storage import Stored
-from smcace.storage.recipes import recorded
+
+if TYPE_CHECKING:
+    from smcace.shadow.mean import ShadowMean
 
 
 class _JFigures(NamedTuple):
@@ -47,7 +48,7 @@ class JTest(Stored, _JFigures, kind="J test"):
         return cls(**record["figures"])
 
 
-class ShadowMeanResults(Results, kind="shadow mean results"):
+class ShadowMeanResults(SelectionResults, MeanAnalyses, kind="shadow mean results"):
     """
     The results of `ShadowMean.fit`.
 
@@ -64,26 +65,25 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
     (1, True, True)
     """
 
+    model: "ShadowMean"
+    _study: MeanStudy
     _TITLE = titles.SHADOW_MEAN
 
     @property
     def _alpha(self) -> Alpha:
         return self._fit.alphas[0]
 
-    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        cautions = super()._own_cautions()
+    def _model_cautions(self, level: float = 0.95) -> list[Caution]:
+        cautions = super()._model_cautions()
         if self._alpha.is_weak:
             kind = WeakShadow if self._alpha.source == "shadow" else WeakResponseInstrument
             cautions.append(kind(self.strength))
-        if self.identified and self.model._spec.family == "binomial":
+        if self.identified and self._study.spec.family == "binomial":
             cautions += report.impossible(self._effects)
         return cautions
 
-    def _own_notes(self) -> list[str]:
-        return report.notes(self._fit, self.model._spec)
-
     def _report(self, alpha: float) -> Parts:
-        sample, spec = self.model._sample, self.model._spec
+        sample, spec = self._study.sample, self._study.spec
         return report.summary(sample, spec, self._fit, self.notes, self._advice, alpha)
 
     @property
@@ -96,7 +96,7 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
     def mean(self) -> Estimates:
         """The mean of the outcome over respondents and nonrespondents."""
         return self._estimates(
-            self._effects.take(["mean"]), titles.MEAN, self.notes, self._own_cautions()
+            self._effects.take(["mean"]), titles.MEAN, self.notes, self._model_cautions()
         )
 
     @property
@@ -134,31 +134,6 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
         """
         return report.accepted_set(self._from_moments)
 
-    @recorded
-    def sensitivity(
-        self,
-        alpha: Any = None,
-        *,
-        scale: Literal["sd", "raw"] = "sd",
-        target: str = "mean",
-        transform: Callable[[Array], Any] | None = None,
-        level: float = 0.95,
-    ) -> Sensitivity:
-        """
-        As `ShadowMean.sensitivity`, with this fit's odds.
-
-        Examples
-        --------
-        >>> survey = smcace.datasets.simulate_shadow(300, rng=0)
-        >>> res = smcace.ShadowMean.from_formula("y ~ u", survey, shadow="s").fit()
-        >>> res.sensitivity([-1, 0, 1]).frame["mean"].round(2).tolist()
-        [1.68, 1.32, 1.02]
-        """
-        bandwidth = self._fit.settings.bandwidth
-        return self.model._sensitivity(
-            [alpha], self._fit, scale, target, level, bandwidth=bandwidth, transform=transform
-        )
-
     def bandwidth_check(self, factors: Any = (0.5, 1.0, 2.0)) -> pd.DataFrame:
         """
         Refit kernel odds at other bandwidths; the estimates should move by little of their error.
@@ -180,12 +155,12 @@ class ShadowMeanResults(Results, kind="shadow mean results"):
         >>> res.bandwidth_check([1, 2])["mean"].round(2).tolist()
         [1.02, 0.98]
         """
-        own, search = self._fit.settings.bandwidth, self._fit.settings.alpha_range
-        if own is None:
+        fitted, search = self._fit.settings.bandwidth, self._fit.settings.alpha_range
+        if fitted is None:
             raise ValueError('Only a fit with odds="kernel" has a bandwidth.')
         rows = []
         for factor in factors:
-            fit = self.model.fit(odds="kernel", bandwidth=own * factor, alpha_range=search)._fit
+            fit = self.model.fit(odds="kernel", bandwidth=fitted * factor, alpha_range=search)._fit
             effects = fit.effects.take(["mean", "alpha"])
             figures = np.column_stack([effects.values, effects.bse]).ravel()
             rows.append(figures if fit.identified else np.full(4, np.nan))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 from smcace.base.model import Model
+from smcace.base.study import Study, announced
 from smcace.core.threads import one_thread
 from smcace.errors import warn
 from smcace.estimators.fit import Settings
@@ -30,7 +31,7 @@ _GAPS = (
 )
 
 
-class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regression model"):
+class ShadowRegression(Model[Study[ShadowRegressionSpecification]], kind="shadow regression model"):
     """
     A normal, logistic or Poisson regression by pseudo-likelihood, with no model for response.
 
@@ -81,7 +82,7 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
             cluster=cluster,
             sampling_strata=sampling_strata,
         )
-        self._start(sample, family, discrete)
+        self._setup(_study_of(sample, family, discrete))
 
     @classmethod
     def from_formula(
@@ -162,12 +163,7 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         )
         if missing == "raise":
             refuse_gaps(sample, _GAPS)
-        return cls._started(sample, family, discrete)
-
-    def _specify(self, sample: Sample, *options: Any) -> ShadowRegressionSpecification:
-        spec = specify(sample, *options)
-        warn_if_complete(sample, "shadow=")
-        return spec
+        return cls._of(_study_of(sample, family, discrete))
 
     def fit(
         self,
@@ -210,18 +206,27 @@ class ShadowRegression(Model[ShadowRegressionSpecification], kind="shadow regres
         ['mean']
         """
         settings = Settings("pseudo-likelihood", cov_type, n_boot, rng, n_jobs, progress, maxiter)
-        settings, model = settings.checked(self._sample), self._for_covariance(cov_type)
+        settings, study = settings.checked(self._study.sample), self._study.for_covariance(cov_type)
         with one_thread():
-            maximum = PseudoMaximum(model._sample, self._spec, maxiter)
-            fit = maximum.fit(model._sample, settings)
-            fit, moments = checked(fit, maximum, model._sample, self._spec)
+            maximum = PseudoMaximum(study.sample, self._study.spec, maxiter)
+            fit = maximum.fit(study.sample, settings)
+            fit, moments = checked(fit, maximum, study.sample, self._study.spec)
         # The checks seldom see that counts are overdispersed.
-        is_count = self._spec.family == "poisson"
-        if moments and (is_count or report.contradictions(fit, self._spec, moments)):
+        is_count = self._study.spec.family == "poisson"
+        if moments and (is_count or report.contradictions(fit, self._study.spec, moments)):
             fit = replace(fit, effects=spanning(fit.effects, moments))
-        for alarm in report.shadow_alarms(fit, self._spec):
+        for alarm in report.shadow_alarms(fit, self._study.spec):
             warn(alarm)
-        for caution in report.contradictions(fit, self._spec, moments):
+        for caution in report.contradictions(fit, self._study.spec, moments):
             warn(str(caution))
         warn_of_fit(fit)
-        return ShadowRegressionResults(model, fit, moments)
+        return ShadowRegressionResults(self._on(study), fit, moments)
+
+
+def _study_of(
+    sample: Sample, family: str | None, discrete: bool | None
+) -> Study[ShadowRegressionSpecification]:
+    sample = announced(sample)
+    spec = specify(sample, family, discrete)
+    warn_if_complete(sample, "shadow=")
+    return Study(sample, spec)

@@ -1,11 +1,13 @@
 """A shadow regression's checks: its law's score test, and the answer that needs no such law."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from smcace.base.selection_model import one_group
+from smcace.base.options import Options
+from smcace.base.selection_study import one_group
 from smcace.core.linalg import Array
 from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
@@ -68,9 +70,8 @@ def _by_moments(
     kinds: list[Callable[[ScaledSample], Estimand]] = [Mean]
     if spec.family == "normal":
         kinds.append(partial(Coefficients, role="regression"))
-    mean_spec = one_group(
-        sample, designs, "alpha", family, None, None, None, reports_alpha_set=True
-    )
+    mean_spec = one_group(sample, designs, "alpha", Options(family))
+    mean_spec = replace(mean_spec, reports_alpha_set=True)
     try:
         estimator = CompletedOutcomes(Completion.of(mean_spec.scaled(sample), mean_spec), kinds)
         fit = estimator.fit(sample, Settings("robust"))

@@ -1,11 +1,12 @@
 """The results of a shadow regression."""
 
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from smcace.base.results import Results
+from smcace.base.study import Study
 from smcace.errors import NotAvailableError
 from smcace.estimators.fit import Fit
 from smcace.findings import ShadowStrength, first
@@ -17,7 +18,11 @@ from smcace.report.estimates import Estimates
 from smcace.report.fits import Parts
 from smcace.shadow import regression_report as report
 from smcace.shadow.pseudo_likelihood import OUTCOMES
+from smcace.shadow.regression_specification import ShadowRegressionSpecification
 from smcace.storage.records import inference_from, inference_record
+
+if TYPE_CHECKING:
+    from smcace.shadow.regression import ShadowRegression
 
 
 class ShadowRegressionResults(Results, kind="shadow regression results"):
@@ -32,9 +37,13 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
     (2,)
     """
 
+    model: "ShadowRegression"
+    _study: Study[ShadowRegressionSpecification]
     _TITLE = titles.SHADOW_REGRESSION
 
-    def __init__(self, model: Any, fit: Fit, moments: Inference | None = None) -> None:
+    def __init__(
+        self, model: "ShadowRegression", fit: Fit, moments: Inference | None = None
+    ) -> None:
         super().__init__(model, fit)
         self._moments = moments
 
@@ -42,7 +51,7 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         return super()._record() | {"moments": self._moments and inference_record(self._moments)}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any], **more: Any) -> Self:
+    def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
         results, moments = super()._from_record(record), record.get("moments")
         results._moments = inference_from(moments) if moments else None
         return results
@@ -65,11 +74,11 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         if self._moments is None:
             raise NotAvailableError("This fit has no mean by moments. Fit ShadowMean to see why.")
         cautions = [
-            caution for caution in self._own_cautions() if not isinstance(caution, WrongLaw)
+            caution for caution in self._model_cautions() if not isinstance(caution, WrongLaw)
         ]
         labels = self._labels_with([])
         labels.update(cov_type="sandwich", cautions=cautions)
-        return report.shadow_moments(self._moments, self.model._sample, **labels)
+        return report.shadow_moments(self._moments, self._study.sample, **labels)
 
     @property
     def mean(self) -> Estimates:
@@ -78,21 +87,21 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
 
         For counts, or if a check fails, its interval also covers that of `by_moments`.
         """
-        return self._estimates(self._effects, titles.MEAN, self.notes, self._own_cautions())
+        return self._estimates(self._effects, titles.MEAN, self.notes, self._model_cautions())
 
     @property
     def strength(self) -> float:
         """The robust F of the shadow terms for the respondents' outcome; under 10 is weak."""
         return float(cast(ShadowStrength, first(ShadowStrength, self._fit.findings)).strength)
 
-    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        is_weak = self.model._spec.missing and self.strength < WEAK_SHADOW
-        cautions = report.contradictions(self._fit, self.model._spec, self._moments)
-        cautions += of_design(self.model._sample)
+    def _model_cautions(self, level: float = 0.95) -> list[Caution]:
+        is_weak = self._study.spec.missing and self.strength < WEAK_SHADOW
+        cautions = report.contradictions(self._fit, self._study.spec, self._moments)
+        cautions += of_design(self._study.sample)
         return [*cautions, WeakShadow(self.strength)] if is_weak else cautions
 
     def _terms(self) -> list[str]:
-        terms = {c.name: c.term for d in self.model._sample.designs.values() for c in d.columns}
+        terms = {c.name: c.term for d in self._study.sample.designs.values() for c in d.columns}
         return [terms.get(name, name) for name in self._inference.names]
 
     def predict(self, exog: Any = None) -> pd.Series:
@@ -111,14 +120,14 @@ class ShadowRegressionResults(Results, kind="shadow regression results"):
         >>> res.predict({"u": [0, 0], "s": [0, 1]}).round(2).tolist()
         [0.95, 1.86]
         """
-        sample, spec = self.model._sample, self.model._spec
+        sample, spec = self._study.sample, self._study.spec
         rows = sample.new_rows(exog)
         index = sample.matrix(rows, spec.terms) @ self._inference.values[: len(spec.terms)]
         return pd.Series(np.asarray(OUTCOMES[spec.family].mean(index)[0]), sample.index(rows))
 
-    def _own_notes(self) -> list[str]:
-        return report.shadow_notes(self._fit, self.model._spec)
+    def _model_notes(self) -> list[str]:
+        return report.shadow_notes(self._fit, self._study.spec)
 
     def _report(self, alpha: float) -> Parts:
-        sample, spec = self.model._sample, self.model._spec
+        sample, spec = self._study.sample, self._study.spec
         return report.shadow_summary(sample, spec, self._fit, self._moments, self.notes, alpha)

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from smcace.base.selection_model import one_group
+from smcace.base.options import Options
+from smcace.base.selection_study import one_group
 from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.errors import DataError, IdentificationError
@@ -234,9 +235,7 @@ def _outcome(sample: Sample, family: str | None, covariates: Array) -> dict[str,
 def _response(sample: Sample, family: str | None, x: Array, allowed: bool) -> dict[str, Any]:
     designs = dict.fromkeys(("outcome", "selection"), sample.designs["formula"])
     designs["shadow"] = sample.designs["shadow"]
-    spec = one_group(
-        sample, designs, "alpha", "normal" if family == "poisson" else family, None, None, None
-    )
+    spec = one_group(sample, designs, "alpha", Options("normal" if family == "poisson" else family))
     rows = ResponseGroup(spec.scaled(sample), spec, spec.alphas[0])
     if max(rows.imbalance.values(), default=0) > IMBALANCE:
         raise IdentificationError("No weighting of the respondents reproduces the nonrespondents.")

@@ -8,6 +8,7 @@ import numpy as np
 from smcace.analyses.trimming import BoundsSpecification
 from smcace.analyses.trimming_by_group import check_groups, fit_bounds
 from smcace.base.model import Model
+from smcace.base.study import Study
 from smcace.errors import DataError, check_choice, warn
 from smcace.estimators.fit import Settings
 from smcace.inference.bootstrap import Seed
@@ -22,7 +23,7 @@ from smcace.report.alarms import warn_if_all_survived, warn_if_survivors_complet
 from smcace.survival.bounds_results import BoundsResults
 
 
-class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
+class TrimmingBounds(Model[Study[BoundsSpecification]], kind="bounds model"):
     """
     Lee and Zhang-Rubin bounds on the effect among those who would survive in either arm.
 
@@ -67,7 +68,7 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
             weights=weights,
             cluster=cluster,
         )
-        self._start(sample, monotone, by, missingness)
+        self._setup(_study_of(sample, monotone, by, missingness))
 
     @classmethod
     def from_formula(
@@ -148,30 +149,7 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
                 f"formula: the bounds take no terms; got {formula!r}. Write "
                 f"'{sample.outcome} ~ 1', and tighten them with a column of groups as by=."
             )
-        return cls._started(sample, monotone, by, missingness)
-
-    def _start(self, sample: Sample, monotone: bool, by: Any, missingness: str | None) -> None:
-        warn_of(sample.findings)
-        check_choice("monotone", monotone, (True, False))
-        check_choice("missingness", missingness, (None, "ignorable"))
-        counts = survival_counts(sample)
-        warn_if_all_survived(sample, counts)
-        if counts[:, 2].any() and missingness is None:
-            remedy = (
-                'Pass missingness="ignorable" if they resemble their arm\'s other survivors, or '
-                "code survived as 1 only where the outcome is seen, to bound the effect among "
-                "those who would be seen in either arm."
-            )
-            raise unexplained(sample, counts, remedy)
-        if missingness:
-            warn_if_survivors_complete(sample, counts)
-        group, title = np.zeros(sample.nobs, np.intp), ""
-        if by is not None:
-            group, labels, title = sample.groups(by, "by")
-            check_groups(sample, group, labels, title)
-        # The groups are kept among the indicators, so that they are removed with the rows.
-        sample = replace(sample, indicators=sample.indicators | {"by": group})
-        self._setup(sample, BoundsSpecification(bool(monotone), title, counts))
+        return cls._of(_study_of(sample, monotone, by, missingness))
 
     def fit(
         self,
@@ -201,11 +179,37 @@ class TrimmingBounds(Model[BoundsSpecification], kind="bounds model"):
         >>> model.fit(cov_type="bootstrap", n_boot=99, rng=0).draws.shape
         (99, 2)
         """
-        model = self._for_covariance(cov_type)
-        sample, spec = model._sample.require_data(), self._spec
+        study = self._study.for_covariance(cov_type)
+        sample, spec = study.sample.require_data(), self._study.spec
         settings = Settings("trimming", cov_type, n_boot, rng, n_jobs, progress)
         fit = fit_bounds(sample, spec, settings.checked(sample))
         for caution in report.cautions(fit):
             warn(str(caution))
         fits.warn_of_fit(fit)
-        return BoundsResults(model, fit)
+        return BoundsResults(self._on(study), fit)
+
+
+def _study_of(
+    sample: Sample, monotone: bool, by: Any, missingness: str | None
+) -> Study[BoundsSpecification]:
+    warn_of(sample.findings)
+    check_choice("monotone", monotone, (True, False))
+    check_choice("missingness", missingness, (None, "ignorable"))
+    counts = survival_counts(sample)
+    warn_if_all_survived(sample, counts)
+    if counts[:, 2].any() and missingness is None:
+        remedy = (
+            'Pass missingness="ignorable" if they resemble their arm\'s other survivors, or '
+            "code survived as 1 only where the outcome is seen, to bound the effect among "
+            "those who would be seen in either arm."
+        )
+        raise unexplained(sample, counts, remedy)
+    if missingness:
+        warn_if_survivors_complete(sample, counts)
+    group, title = np.zeros(sample.nobs, np.intp), ""
+    if by is not None:
+        group, labels, title = sample.groups(by, "by")
+        check_groups(sample, group, labels, title)
+    # The groups are kept among the indicators, so that they are removed with the rows.
+    sample = replace(sample, indicators=sample.indicators | {"by": group})
+    return Study(sample, BoundsSpecification(bool(monotone), title, counts))

@@ -2,14 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from smcace.analyses.trimming import OWN, imbens_manski
+from smcace.analyses.trimming import OWN, BoundsSpecification, imbens_manski
 from smcace.base.results import Results
+from smcace.base.study import Study
 from smcace.report import bounds as report
 from smcace.report import fits
 from smcace.report.cautions import Caution, of_design
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from smcace.survival.bounds import TrimmingBounds
 
 
 class BoundsResults(Results, kind="bounds results"):
@@ -27,6 +30,8 @@ class BoundsResults(Results, kind="bounds results"):
     True
     """
 
+    model: "TrimmingBounds"
+    _study: Study[BoundsSpecification]
     _TITLE = report.TITLE
 
     @property
@@ -52,14 +57,14 @@ class BoundsResults(Results, kind="bounds results"):
         """
         return imbens_manski(self._effects.take(OWN), alpha)
 
-    def _own_cautions(self, level: float = 0.95) -> list[Caution]:
-        return report.cautions(self._fit) + of_design(self.model._sample)
+    def _model_cautions(self, level: float = 0.95) -> list[Caution]:
+        return report.cautions(self._fit) + of_design(self._study.sample)
 
-    def _own_notes(self) -> list[str]:
-        return report.notes(self._fit, self.model._spec)
+    def _model_notes(self) -> list[str]:
+        return report.notes(self._fit, self._study.spec)
 
     def _report(self, alpha: float) -> fits.Parts:
-        return report.summary(self.model._sample, self.model._spec, self._fit, self.notes, alpha)
+        return report.summary(self._study.sample, self._study.spec, self._fit, self.notes, alpha)
 
     def plot(self, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
         """

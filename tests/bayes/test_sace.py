@@ -25,7 +25,7 @@ SHORT = pytest.mark.filterwarnings("ignore:The sampler did not converge")
 
 
 def mixture_of(model):
-    return Mixture(model._sample.y, scaled(model._sample), model._spec)
+    return Mixture(model._study.sample.y, scaled(model._study.sample), model._study.spec)
 
 
 def sace(frame, formula="y ~ x1 + x2", **options):
@@ -66,7 +66,7 @@ def test_density_gradient_and_membership(missingness, response):
         p = {k: v[0] for k, v in mixture.parameters(theta[None]).items()}
         terms = likelihood(frame, p | {"sace": mixture.effect(theta)}, (-0.2, 0.3), response)
         variances = np.array([p[f"{k}.sigma2"] for k in ("LL", "LD", "DL")])
-        shape, scale = model._spec.prior["variance"]
+        shape, scale = model._study.spec.prior["variance"]
         prior = (stats.invgamma.logpdf(variances, shape, scale=scale) + np.log(variances)).sum()
         prior -= mixture.precision @ theta**2 / 2
         state = mixture(theta)
@@ -180,7 +180,7 @@ def test_storage(fitted):
         file.seek(0)
         loaded = type(res).load(file)
         assert str(loaded) == str(res)
-        assert len(loaded.model._sample.y) == (0 if remove_data else 800)
+        assert len(loaded.model._study.sample.y) == (0 if remove_data else 800)
         assert remove_data or loaded.stratum_probabilities().equals(res.stratum_probabilities())
 
 

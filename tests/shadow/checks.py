@@ -24,8 +24,8 @@ def regression(frame, formula="y ~ u + s", **options):
 
 def linearised(res):
     """Return a default fit's effects with their influence, and its bootstrap replicate."""
-    default, fit = res.model._default.on(res._completion), res._fit
-    stated = res.model._spec.alphas
+    default, fit = res.model._study.default.on(res._completion), res._fit
+    stated = res.model._study.spec.alphas
     groups = (
         g.regrouped(replace(stated[g.members.group], members=g.members))
         for g in default.completion.groups

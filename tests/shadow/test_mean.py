@@ -137,7 +137,7 @@ def test_j_test_finds_an_invalid_shadow_variable():
 def test_the_set_ends_where_the_criterion_is_critical():
     model = mean_model(linear(rng()))
     ((low, high),) = model.fit().weak_identification_set.intervals
-    (rows,) = model._default.completion.groups
+    (rows,) = model._study.default.completion.groups
     criterion = rows.criterion(rows.search_grid(0))
     close(
         [criterion.statistic(a) for a in (low, high)],
@@ -161,7 +161,7 @@ def test_weak_fits_list_every_root_and_widen_their_intervals():
         assert len(res.roots) or res.mean.bse["mean"] > 1.5 * at_fit
         assert res.roots["mean"].between(low, high).all()
         for alpha in res.roots["alpha"]:
-            (rows,) = model._default.completion.groups
+            (rows,) = model._study.default.completion.groups
             close(rows.odds(alpha).rho @ rows.shadows, 0, 1e-6)
         text = res.summary().as_text()
         assert text.index("95% set") < text.index("Mean of the outcome")

@@ -69,7 +69,7 @@ def test_two_continuous_shadow_variables():
     order = ["Intercept", "u", "s", "t", "sigma2"]
     exact = unbinned(frame, "normal", ["s", "t"], res.params[order].to_numpy())
     close((res.params[order] - exact) / res.bse[order], 0, 0.02)
-    fit = PseudoMaximum(model._sample, model._spec, 200)
+    fit = PseudoMaximum(model._study.sample, model._study.spec, 200)
     check_influence(fit.refit, fit.influence()[1], 0.02)
 
 
@@ -78,7 +78,7 @@ def test_influence_includes_the_estimated_law(family, shadow):
     frame = simulate_shadow(500, family=family, shadow=shadow, rng=1)
     frame["w"] = rng().uniform(1, 3, 500)
     model = regression(frame, family=family, weights="w", shadow_on="I(u**2)")
-    fit = PseudoMaximum(model._sample, model._spec, 200)
+    fit = PseudoMaximum(model._study.sample, model._study.spec, 200)
     # The grid's error is left out of a continuous variable's influence function.
     check_influence(fit.refit, fit.influence()[1], 1e-3 if shadow == "discrete" else 0.02)
 
@@ -87,7 +87,7 @@ def test_influence_includes_the_estimated_law(family, shadow):
 @pytest.mark.parametrize("shadow", ["discrete", "continuous"])
 def test_the_law_tests_influence_is_its_derivative_in_the_weights(family, shadow):
     model = regression(simulate_shadow(500, family=family, shadow=shadow, rng=1), family=family)
-    fit = PseudoMaximum(model._sample, model._spec, 200)
+    fit = PseudoMaximum(model._study.sample, model._study.spec, 200)
     on_theta = fit.influence()[0]
 
     def score(factors):

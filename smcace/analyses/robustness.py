@@ -1,0 +1,43 @@
+"""How selective dropout must be to overturn a fit's effect."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from smcace.analyses.effect import Effect
+from smcace.analyses.rivals import Rivals
+from smcace.analyses.shifts import PlainEstimate, Shifts, Verdict
+from smcace.errors import IdentificationError
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit
+from smcace.findings import Finding
+
+
+def verdict_on(effect: Effect, fit: Fit, threshold: float, level: float) -> Verdict:
+    """Return what would overturn an effect, by shifts of its two sides."""
+    shifts = Shifts(effect.estimator, effect.target, effect.sides.codes)
+    return _verdict(shifts, effect, fit, threshold, level)
+
+
+def review_of(effect: Effect, fit: Fit, default: CompletedOutcomes) -> Iterator[Finding]:
+    """Yield a summary's verdict on an effect, and its estimate by simpler methods."""
+    shifts = Shifts(effect.estimator, effect.target, effect.sides.codes)
+    yield _verdict(shifts, effect, fit, 0.0, 0.95)
+    yield PlainEstimate.of("MAR", shifts.at_random)
+    with suppress(IdentificationError):
+        yield PlainEstimate.of("complete cases", Rivals(default, effect.target).complete_cases())
+
+
+def _verdict(shifts: Shifts, effect: Effect, fit: Fit, threshold: float, level: float) -> Verdict:
+    start, sides = shifts.at_random, effect.sides
+    if not fit.failure and effect.target in fit.effects.names:
+        fitted = fit.effects.take([effect.target])
+        if fit.allowance:
+            start = fitted
+        elif shifts.starts_at(fitted):
+            start = fitted.by_sampling_alone()
+    # A fit's allowance concerns the arms, not the groups by treatment.
+    if start.allowance is None or sides.by == "treatment":
+        start = start.allowing(shifts.allowance(*effect.estimator.completion.spec.allowance))
+    verdict = shifts.verdict(start, sides.by, sides.labels, threshold, level)
+    return replace(verdict, allowed_for=fit.allowance.missing) if fit.allowance else verdict

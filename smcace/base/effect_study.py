@@ -1,0 +1,139 @@
+"""A study of an effect, which moves with the gap between two sides' missing outcomes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from smcace.analyses.baseline import Attrition, baseline_values, benchmark, single_terms
+from smcace.analyses.comparison import rival_estimates
+from smcace.analyses.effect import Effect, Sides
+from smcace.analyses.robustness import review_of, verdict_on
+from smcace.analyses.shifts import check_threshold
+from smcace.base.selection_study import SelectionStudy
+from smcace.core.linalg import Mask
+from smcace.core.threads import one_thread
+from smcace.errors import IdentificationError, check_choice
+from smcace.estimators.fit import Fit, Settings
+from smcace.findings import FailedCheck, Finding
+from smcace.report import fits, rivals, verdict, wording
+from smcace.report.comparison import Comparison
+from smcace.report.robustness import Robustness
+
+
+class EffectStudy(SelectionStudy):
+    """A subclass says how each of its effects divides the rows, and fits the default estimator."""
+
+    def fit(self, settings: Settings) -> Fit:
+        """Return the fit under checked settings, and warn of what it found."""
+        raise NotImplementedError
+
+    def default_fit(self) -> Fit:
+        return self.for_covariance(None).fit(Settings("robust").checked(self.sample))
+
+    @property
+    def usual_target(self) -> str:
+        """The effect that the model is for."""
+        raise NotImplementedError
+
+    @property
+    def lead(self) -> str:
+        """The effect that a summary's verdict concerns: the usual one, if the sample has it."""
+        return self.usual_target
+
+    def effect_name(self, typed: str) -> str:
+        """Return the name of an effect of the default estimator, however it was typed."""
+        target = self.target(typed)
+        check_choice("target", target, self.default.targets)
+        return target
+
+    def sides(self, target: str, by: str | None = None) -> Sides:
+        """Return an effect's two sides; by default, those that the model's pairs go by."""
+        raise NotImplementedError
+
+    def groupings(self, target: str) -> list[Sides]:
+        """Return each way to form the sides, first the one that a referee asks about."""
+        return [self.sides(target)]
+
+    def effect(self, target: str, sides: Sides, fit: Fit | None) -> Effect:
+        """Return an effect under a fit's kind of odds, without the rivals of its design."""
+        estimator = self.at_random(fit.settings.bandwidth if fit else None)
+        return Effect(self.sample, estimator, target, sides)
+
+    def with_rivals(self, effect: Effect) -> Effect:
+        """Return an effect with the rivals that this design adds."""
+        raise NotImplementedError
+
+    def controls(self, target: str) -> Mask:
+        """Return the rows that an effect takes as its controls."""
+        raise NotImplementedError
+
+    def attrition(self, target: str) -> Attrition:
+        """Compare response as the fit compares the outcomes."""
+        raise NotImplementedError
+
+    def failed_checks(self, fit: Fit) -> tuple[FailedCheck, ...]:
+        raise NotImplementedError
+
+    def first_stage_figures(self, fit: Fit) -> tuple[float, ...]:
+        """Return what the attrition report says of the first stage."""
+        raise NotImplementedError
+
+    def benchmarks(self, target: str) -> Sequence[str]:
+        """Return the terms in which the missing are compared with the measured by default."""
+        terms = single_terms(self.spec, "outcome", "controls", "selection0", "selection1")
+        # The design's own terms say nothing of the outcome, unless the user has listed them too.
+        design = set(self.spec.names("propensity")) - set(self.sample.designs["formula"].names)
+        stated = self.sample.designs.get("controls")
+        return [name for name in terms if name not in design or (stated and name in stated.names)]
+
+    def comparison(
+        self,
+        target: str,
+        sides: Sides,
+        fit: Fit | None,
+        level: float,
+        delta: Any = None,
+        outcome_range: Any = None,
+        without: tuple[str, ...] = (),
+    ) -> Comparison:
+        """Return the table of an effect's rivals."""
+        cautions = self.cautions(target, fit)
+        with one_thread():
+            effect = self.with_rivals(self.effect(target, sides, fit))
+            found = rival_estimates(effect, level, delta, outcome_range, without)
+            return rivals.comparison(effect, found, fit, cautions, self.limits(target))
+
+    def robustness(
+        self, target: str, fit: Fit, level: float, threshold: float, columns: Sequence[str] | None
+    ) -> Robustness:
+        """Return what would overturn an effect, with benchmarks from some baseline columns."""
+        sample, spec = self.sample, self.spec
+        check_threshold(threshold)
+        if not spec.incomplete:
+            cause = fits.nothing_unknown(spec)
+            raise IdentificationError(f"{cause}, so nonresponse can overturn nothing.")
+        cautions = self.cautions(target, fit)
+        terms = self.benchmarks(target) if columns is None else columns
+        baselines = {term: baseline_values(term, sample, spec) for term in terms}
+        verdicts, benchmarks = [], []
+        with one_thread():
+            for sides in self.groupings(target):
+                effect = self.effect(target, sides, fit)
+                verdicts.append(verdict_on(effect, fit, float(threshold), level))
+                benchmarks.append(
+                    [
+                        benchmark(term, values, self.default.data, sides.codes, level)
+                        for term, values in baselines.items()
+                    ]
+                )
+        subject = verdict.Subject.of(sample, spec, target)
+        notes = [*filter(None, [verdict.class_model(fit)]), *wording.data_notes(sample)]
+        return Robustness(verdicts, benchmarks, subject, bool(columns), notes, cautions)
+
+    def review(self, fit: Fit) -> Iterator[Finding]:
+        """Yield what a summary says of the leading effect: who left, and what would overturn it."""
+        if self.spec.missing:
+            yield self.attrition(self.lead)
+        if self.spec.incomplete and not fit.failure:
+            target = self.effect_name(self.lead)
+            effect = self.effect(target, self.groupings(target)[0], fit)
+            yield from review_of(effect, fit, self.default)

@@ -1,0 +1,93 @@
+"""
+The one table of the features that do not go together.
+
+The refusals come from it, as do the manual's table and a test of the derivative for every other
+pair. A feature is something that a model has, or something that is asked of it.
+"""
+
+from collections.abc import Callable
+
+from smcace.missing.specification import Specification
+
+MISSING, SHADOW = "a missing treatment", "assignment as a shadow variable"
+CELL, TREATMENT, ARM, CLASS = (
+    f'response_by="{way}"' for way in ("cell", "treatment", "assignment", "class")
+)
+KERNEL, ML, TWO_STEP, IMPUTE = "kernel odds", 'estimator="ml"', 'estimator="two-step"', "impute"
+
+OF_MODELS: dict[str, Callable[[Specification], object]] = {
+    "absorb": lambda spec: spec.absorbs,
+    MISSING: lambda spec: spec.unrecorded,
+    "history": lambda spec: spec.history,
+    "follow_up": lambda spec: spec.pursued is not None,
+    "response_instrument": lambda spec: spec.has("response_instrument"),
+    "shadow": lambda spec: spec.has("shadow"),
+    SHADOW: lambda spec: spec.cell_is_shadow,
+    "propensity": lambda spec: spec.has("propensity"),
+    "controls": lambda spec: spec.has("controls"),
+    "compliance": lambda spec: spec.has("compliance"),
+    "augment": lambda spec: spec.has("augment"),
+    "a binary outcome": lambda spec: spec.family == "binomial",
+    "transform": lambda spec: spec.transform,
+    CELL: lambda spec: spec.response_by == "cell",
+    TREATMENT: lambda spec: spec.response_by == "treatment",
+    ARM: lambda spec: spec.response_by == "assignment",
+    CLASS: lambda spec: spec.response_by == "class",
+}
+ASKED = KERNEL, ML, TWO_STEP, IMPUTE
+
+_LOGIT, _LEAVE_OUT = 'Use odds="logit".', "Leave response_by out."
+_FEW_LEVELS = "If the levels are few, enter the factor as a control, with C()."
+_OTHER_SHADOW = "Use another shadow variable."
+_BEYOND_LIKELIHOOD = dict.fromkeys(
+    ("absorb", MISSING, "history", "follow_up", "augment", KERNEL, "transform", CELL, ARM, CLASS),
+    'Use "robust".',
+)
+_BEYOND_PAPER = dict.fromkeys(
+    ("response_instrument", "propensity", "controls", "compliance", "a binary outcome"),
+    'Use "robust" or "ml".',
+)
+# What each feature does not take, with the remedy.
+CONFLICTS: dict[str, dict[str, str]] = {
+    "absorb": {KERNEL: _LOGIT, CLASS: _FEW_LEVELS, SHADOW: _FEW_LEVELS}
+    | dict.fromkeys(("history", "follow_up"), _FEW_LEVELS),
+    MISSING: {
+        KERNEL: _LOGIT,
+        SHADOW: _OTHER_SHADOW,
+        **dict.fromkeys(
+            (CELL, TREATMENT, CLASS), "Response then goes by assignment, so leave response_by out."
+        ),
+        "follow_up": "Estimate the effect of assignment instead.",
+    },
+    "history": {KERNEL: _LOGIT, CLASS: _LEAVE_OUT, SHADOW: _OTHER_SHADOW},
+    "follow_up": {
+        KERNEL: _LOGIT,
+        CLASS: _LEAVE_OUT,
+        "response_instrument": "The instrument decided who needed pursuit, so it is related to "
+        "the outcomes of those who were pursued. Use the follow-up alone.",
+    },
+    "response_instrument": {CLASS: _LEAVE_OUT},
+    SHADOW: dict.fromkeys(
+        (CELL, ARM, CLASS),
+        "Assignment is a shadow variable only if response does not depend on it or on class, so it "
+        'goes with response_by="treatment".',
+    ),
+    "augment": {KERNEL: "These leave no baseline to get wrong, so use one or the other."},
+    CLASS: {KERNEL: 'It shares slopes, so it needs odds="logit".'},
+    ML: _BEYOND_LIKELIHOOD,
+    TWO_STEP: _BEYOND_LIKELIHOOD | _BEYOND_PAPER,
+    IMPUTE: dict.fromkeys(
+        ("absorb", MISSING, "history", "follow_up"),
+        "For a linear analysis of the completed outcomes, use nonignorable_iv.",
+    ),
+}
+
+
+def check_together(spec: Specification, *asked: str, error: type[Exception] = ValueError) -> None:
+    """Refuse a model, or what is ``asked`` of it, if two features conflict; say what to use."""
+    used = {*asked, *(name for name, has in OF_MODELS.items() if has(spec))}
+    for feature, remedies in CONFLICTS.items():
+        for conflict, remedy in remedies.items():
+            if feature in used and conflict in used:
+                subject = feature if feature in ASKED else f"A model with {feature}"
+                raise error(f"{subject} does not take {conflict}. {remedy}")
