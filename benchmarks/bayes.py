@@ -126,12 +126,12 @@ def _rank(experiment: Experiment, draws: int, seed: int) -> dict[str, float]:
     except (smcace.DataError, smcace.IdentificationError):
         # A refusal depends on the data alone, so the other ranks stay uniform.
         return {}
-    found = _short_fit(model, draws, rng)
+    posterior = _short_fit(model, draws, rng)
     jitter = rng.random()
     return {
-        k: ((found[k] < v).sum() + jitter) / (len(found) + 1)
+        k: ((posterior[k] < v).sum() + jitter) / (len(posterior) + 1)
         for k, v in truth.items()
-        if k in found
+        if k in posterior
     }
 
 
@@ -271,8 +271,8 @@ def _grouped_late(sites: int, n: int, late: float, seed: int) -> list[float]:
     # This is the overall LATE of `fit`, less the cost of each pooled site's own posterior.
     alone, pooled = late_groups.split(spec)
     members = [*np.eye(sites, dtype=bool)[alone], *[pooled] * int(pooled.any())]
-    parts = [Strata(spec, spec.balanced(own))(0, 30, 150, rng) for own in members]
-    sizes = rng.dirichlet([counts[own].sum() for own in members], 150).T
+    parts = [Strata(spec, spec.balanced(in_part))(0, 30, 150, rng) for in_part in members]
+    sizes = rng.dirichlet([counts[in_part].sum() for in_part in members], 150).T
     draws = late_groups.average(parts, sizes)["late"]
     lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], method="weibull")
     return [median - late, lower < late < upper]

@@ -78,10 +78,10 @@ def _replicate(design: dict[str, Any], options: dict[str, Any], seed: int) -> li
 
 def coverage(jobs: int | None) -> pd.DataFrame:
     rows = {}
-    for name, own in DESIGNS.items():
-        task = partial(_replicate, *own)
-        found = run_tasks(task, range(SAMPLES), label=name, batch=100, n_jobs=jobs)
-        lower, covered, width, cautioned = np.mean(found, axis=0)
+    for name, (design, options) in DESIGNS.items():
+        task = partial(_replicate, design, options)
+        replicates = run_tasks(task, range(SAMPLES), label=name, batch=100, n_jobs=jobs)
+        lower, covered, width, cautioned = np.mean(replicates, axis=0)
         rows[name] = {
             "mean lower bound": f"{lower:+.3f}",
             "95% covers": f"{covered:.1%}",

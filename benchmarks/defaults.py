@@ -51,17 +51,17 @@ def study(name: str, draw: Draw, fits: list[Fit], jobs: int) -> list[pd.DataFram
     return [pd.DataFrame(list(rows)).dropna(subset="lower") for rows in zip(*found, strict=True)]
 
 
-def cells(own: pd.DataFrame, truth: float) -> dict[str, str]:
+def cells(replicates: pd.DataFrame, truth: float) -> dict[str, str]:
     return {
-        "Estimates": str(len(own)),
-        "Bias": biased(own["estimate"], truth),
-        "SD": f"{own['estimate'].std():.3f}",
-        "Coverage": coverage(own, truth),
+        "Estimates": str(len(replicates)),
+        "Bias": biased(replicates["estimate"], truth),
+        "SD": f"{replicates['estimate'].std():.3f}",
+        "Coverage": coverage(replicates, truth),
     }
 
 
-def coverage(own: pd.DataFrame, truth: float) -> str:
-    return covered(own["lower"], own["upper"], truth)
+def coverage(replicates: pd.DataFrame, truth: float) -> str:
+    return covered(replicates["lower"], replicates["upper"], truth)
 
 
 def response(jobs: int) -> None:
@@ -80,12 +80,12 @@ def response(jobs: int) -> None:
     rows = {}
     for name, (draw, options, truth) in designs.items():
         fits: list[Fit] = [partial(cace, response_by=by, **options) for by in (None, "treatment")]
-        own, paper = study(name, draw, fits, jobs)
-        widths = [(table["upper"] - table["lower"]).mean() for table in (own, paper)]
-        rows[name] = cells(own, truth) | {
+        default, by_treatment = study(name, draw, fits, jobs)
+        widths = [(table["upper"] - table["lower"]).mean() for table in (default, by_treatment)]
+        rows[name] = cells(default, truth) | {
             "Width": f"{widths[0] / widths[1]:.2f}",
-            "By treatment: estimates": str(len(paper)),
-            "By treatment: coverage": coverage(paper, truth),
+            "By treatment: estimates": str(len(by_treatment)),
+            "By treatment: coverage": coverage(by_treatment, truth),
         }
     write("response", rows, "Response depends on")
 
@@ -111,11 +111,11 @@ def units(jobs: int) -> None:
         fits: list[Fit] = [
             partial(cace, fit=fit | {"cov_type": c}, **options) for c in (None, "HC0")
         ]
-        own, plain = study(name, draw, fits, jobs)
+        default, hc0 = study(name, draw, fits, jobs)
         rows[name] = {
-            "Estimates": str(len(own)),
-            "Coverage": coverage(own, trials.EFFECT),
-            "HC0 coverage": coverage(plain, trials.EFFECT),
+            "Estimates": str(len(default)),
+            "Coverage": coverage(default, trials.EFFECT),
+            "HC0 coverage": coverage(hc0, trials.EFFECT),
         }
     write("units", rows)
 
@@ -143,8 +143,10 @@ def skew(jobs: int) -> None:
         "default": mean,
         '"ml"': partial(mean, estimator="ml", cov_type="sandwich"),
     }
-    found = study("lognormal", trials.lognormal, list(fits.values()), jobs)
-    rows = {name: cells(own, trials.LOGNORMAL_MEAN) for name, own in zip(fits, found, strict=True)}
+    tables = study("lognormal", trials.lognormal, list(fits.values()), jobs)
+    rows = {
+        name: cells(table, trials.LOGNORMAL_MEAN) for name, table in zip(fits, tables, strict=True)
+    }
     write("skew", rows, "Estimator")
 
 
@@ -162,10 +164,12 @@ def lee(jobs: int) -> None:
     }
     rows = {}
     for name, (draw, options) in designs.items():
-        own = pd.DataFrame(simulate(name, partial(lee_replicate, draw, options), SAMPLES, jobs))
+        replicates = pd.DataFrame(
+            simulate(name, partial(lee_replicate, draw, options), SAMPLES, jobs)
+        )
         rows[name] = {
-            "Lower bound less the truth": biased(own["low"], trials.EFFECT),
-            "Coverage": coverage(own, trials.EFFECT),
+            "Lower bound less the truth": biased(replicates["low"], trials.EFFECT),
+            "Coverage": coverage(replicates, trials.EFFECT),
         }
     write("lee", rows)
 

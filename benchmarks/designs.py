@@ -78,14 +78,14 @@ class Design:
 
     def _errors(self, cluster: Array, rng: np.random.Generator) -> Array:
         n = len(cluster)
-        own = {
+        noise = {
             "normal": lambda: rng.standard_normal(n),
             "skewed": lambda: rng.exponential(1, n) - 1,
             "mildly skewed": lambda: (rng.gamma(16, 1, n) - 16) / 4,
             "heavy": lambda: rng.standard_t(4, n) / np.sqrt(2),
         }[self.errors]()
         shared = 0.25 * (self.cluster_size > 1)
-        return np.sqrt(1 - shared) * own + np.sqrt(shared) * rng.standard_normal(n)[cluster]
+        return np.sqrt(1 - shared) * noise + np.sqrt(shared) * rng.standard_normal(n)[cluster]
 
     def sample(self, seed: Any) -> pd.DataFrame:
         rng = np.random.default_rng(seed)

@@ -70,9 +70,9 @@ def table(name: str, designs: dict[str, tuple[Draw, dict[str, Any]]], jobs: int)
     rows = {}
     for label, (draw, options) in designs.items():
         fits: list[Fit] = [partial(cace, **options), partial(cace, controls="x", fixed_alpha=0)]
-        own, plain = study(label, draw, fits, jobs)
-        rows[label] = cells(own, EFFECT) | {
-            "Without it": f"{plain['estimate'].mean() - EFFECT:.3f}"
+        replicates, at_random = study(label, draw, fits, jobs)
+        rows[label] = cells(replicates, EFFECT) | {
+            "Without it": f"{at_random['estimate'].mean() - EFFECT:.3f}"
         }
     write(name, rows)
 
@@ -122,12 +122,12 @@ def reference_replicate(n: int, seed: int) -> pd.DataFrame:
 def reference_based(jobs: int) -> None:
     """The truth is each method's own value in a million rows."""
     limits, rows = reference_replicate(1_000_000, 0)["estimate"], {}
-    found = pd.concat(simulate("reference", partial(reference_replicate, 150), SAMPLES, jobs))
-    for name, own in found.groupby(level=0, sort=False):
+    all_methods = pd.concat(simulate("reference", partial(reference_replicate, 150), SAMPLES, jobs))
+    for name, replicates in all_methods.groupby(level=0, sort=False):
         rows[name] = {
-            "SD": f"{own['estimate'].std():.3f}",
-            "Mean std err": f"{own['se'].mean():.3f}",
-            "Coverage": covered(own["lower"], own["upper"], limits[name]),
+            "SD": f"{replicates['estimate'].std():.3f}",
+            "Mean std err": f"{replicates['se'].mean():.3f}",
+            "Coverage": covered(replicates["lower"], replicates["upper"], limits[name]),
         }
     write("reference-based", rows, "Row")
 

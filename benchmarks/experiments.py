@@ -27,11 +27,11 @@ def rows_of(
 ) -> dict[str, Any]:
     """Return a row for each source of alpha, beside the complete cases' bias."""
     fits = [partial(plain, **options) for options in sources.values()]
-    *found, complete = study(name, draw, [*fits, partial(complete_cases, plain)], jobs)
+    *tables, complete = study(name, draw, [*fits, partial(complete_cases, plain)], jobs)
     bias = {"Complete cases": f"{complete['estimate'].mean() - EFFECT:.3f}"}
     return {
-        f"{name}; {source}" if source else name: cells(own, EFFECT) | bias
-        for source, own in zip(sources, found, strict=True)
+        f"{name}; {source}" if source else name: cells(table, EFFECT) | bias
+        for source, table in zip(sources, tables, strict=True)
     }
 
 
@@ -104,8 +104,8 @@ def two_way(jobs: int) -> None:
     for name, shock in {"both dimensions matter": 0.4, "neither does": 0}.items():
         draw = partial(fields.two_way, rows=20, columns=60, shock=shock)
         fits: list[Fit] = [
-            partial(cace, controls="x", fixed_alpha=0.5, cluster=own)
-            for own in (["row", "column"], "column")
+            partial(cace, controls="x", fixed_alpha=0.5, cluster=cluster)
+            for cluster in (["row", "column"], "column")
         ]
         both, one = study(name, draw, fits, jobs)
         rows[name] = cells(both, EFFECT) | {"By one dimension": coverage(one, EFFECT)}

@@ -71,9 +71,11 @@ def year_by_year(study: Study) -> Study:
 def actg(folder: Path) -> Iterator[Study]:
     patients = pd.read_csv(folder / "actg175.csv")
     for arm in 1, 2, 3:
-        own = patients[patients["arms"].isin([0, arm])]
-        assigned = (own["arms"] == arm).astype(int)
-        frame = own.assign(y=own["cd420"], z=assigned, d=assigned, stayed=own["cd496"].notna())
+        two_arms = patients[patients["arms"].isin([0, arm])]
+        assigned = (two_arms["arms"] == arm).astype(int)
+        frame = two_arms.assign(
+            y=two_arms["cd420"], z=assigned, d=assigned, stayed=two_arms["cd496"].notna()
+        )
         yield Study(f"ACTG 175, arm {arm}", frame, {"controls": "cd40"}, "cd40")
 
 

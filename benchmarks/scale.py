@@ -45,7 +45,9 @@ def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> Any:
 def first_seed(n: int, differs: bool) -> int:
     """Return the first sample in which the cells are found to respond differently, or are not."""
     fits = (fit(simulated(n, seed), shadow="x2")._fit for seed in count())
-    return next(k for k, own in enumerate(fits) if bool(first(ClassModel, own.findings)) == differs)
+    return next(
+        k for k, fitted in enumerate(fits) if bool(first(ClassModel, fitted.findings)) == differs
+    )
 
 
 TASKS: dict[str, Callable[[pd.DataFrame], object]] = {
@@ -111,7 +113,7 @@ def main() -> None:
     ]
     large = {key: case for key, case in cases.items() if case[1] == MILLION}
     peaks = {key: f"{run(f'print_peak(*{case})'):.1f}" for key, case in large.items()}
-    write_times("scale", t, [(*own, peaks.get(own[1], "")) for own in rows])
+    write_times("scale", t, [(*row, peaks.get(row[1], "")) for row in rows])
 
 
 if __name__ == "__main__":

@@ -178,16 +178,20 @@ def _leading(draw: Callable[..., pd.DataFrame], family: str, rng: Rng) -> Figure
     frame = draw(rng=rng)
     truth = frame.attrs["mean"] if frame.attrs else _true_mean(family)
     res = smcace.ShadowRegression.from_formula("y ~ u + s", frame, shadow="s", family=family).fit()
-    own = _against(res.mean, "mean", truth)
+    regression = _against(res.mean, "mean", truth)
     if not hasattr(res, "by_moments"):
-        return {"cautioned": bool(res.cautions), "regression": own, "leading covers": own[1]}
-    free, covers = _against(res.by_moments, "mean", truth), own[1]
+        return {
+            "cautioned": bool(res.cautions),
+            "regression": regression,
+            "leading covers": regression[1],
+        }
+    free, covers = _against(res.by_moments, "mean", truth), regression[1]
     if "contradicted by moments" in [caution.label for caution in res.cautions]:
         limits = np.array([res.mean.conf_int(), res.by_moments.conf_int().iloc[:1]])
         covers = limits.min() <= truth <= limits.max()
     elif res.cautions:
         covers = free[1]
-    figures = {"cautioned": bool(res.cautions), "regression": own, "moments": free}
+    figures = {"cautioned": bool(res.cautions), "regression": regression, "moments": free}
     return figures | {"leading covers": covers}
 
 

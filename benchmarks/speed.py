@@ -32,7 +32,7 @@ def with_outcomes(count: int) -> pd.DataFrame:
     copies = (
         (FRAME["y"] + rng.standard_normal(n)).where(rng.random(n) > 0.05) for _ in range(count)
     )
-    return FRAME.join(pd.DataFrame({f"y{j}": own for j, own in enumerate(copies)}))
+    return FRAME.join(pd.DataFrame({f"y{j}": copy for j, copy in enumerate(copies)}))
 
 
 def measure() -> dict[str, float]:

@@ -61,7 +61,7 @@ def sites_with_visits(rng: Generator) -> pd.DataFrame:
 
 def covariates(rng: Generator) -> pd.DataFrame:
     x, errors = rng.normal(size=(400, 50)), rng.normal(size=400)
-    frame = assigned(rng, alternating(400), **{f"x{j}": own for j, own in enumerate(x.T)})
+    frame = assigned(rng, alternating(400), **{f"x{j}": column for j, column in enumerate(x.T)})
     y = frame["y"] + 0.7 * x[:, 0] + errors
     return measured(rng, frame, y, _opposed(frame, y))
 

@@ -204,10 +204,10 @@ def paper(jobs: int) -> None:
     for estimator in ("two-step", "ml", "robust"):
         tables = pd.concat(simulate(estimator, partial(paper_replicate, estimator), samples, jobs))
         for name, value in truth.items():
-            own = tables.loc[name].dropna(subset="se")
-            cell = biased(own["estimate"], value), f"{own['estimate'].std():.3f}"
+            replicates = tables.loc[name].dropna(subset="se")
+            cell = biased(replicates["estimate"], value), f"{replicates['estimate'].std():.3f}"
             rows[f"`{name}`"][estimator] = " / ".join(
-                [*cell, covered(own["lower"], own["upper"], value)]
+                [*cell, covered(replicates["lower"], replicates["upper"], value)]
             )
         fewest = tables["se"].groupby(level=0).count().min()
         rows["Fits with no interval"][estimator] = str(samples - fewest)

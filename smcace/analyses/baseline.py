@@ -39,10 +39,10 @@ def differential_attrition(effects: ComplierEffects, completion: Completion) -> 
     data, z = effects.data, effects.data.labels["assignment"]
     df = effects.degrees_of_freedom(completion.sampling_factors)[effects.names.index("ITT")]
     tracked = completion.for_everyone(Variable(data.seen * 1.0))
-    found = NamedEstimates(["ITT"], effects.estimate("ITT", tracked)).inference(data.sampling, df)
+    itt = NamedEstimates(["ITT"], effects.estimate("ITT", tracked)).inference(data.sampling, df)
     mass = data.weights * completion.sampling_factors
     low, high = (float(np.average(data.seen, weights=mass * (z == k))) for k in (0, 1))
-    return Attrition((low, high), found.values.item(), found.bse.item(), found.pvalues().item())
+    return Attrition((low, high), itt.values.item(), itt.bse.item(), itt.pvalues().item())
 
 
 def baseline_values(name: str, sample: Sample, spec: Specification) -> Array:
@@ -146,8 +146,10 @@ class Baseline:
         )
         errors = leverage.corrected(residuals(design, x, weights))
         # The columns are orthogonal, so each one's sum is its coefficient, up to a factor.
-        own = design[:, given.shape[1] :]
-        return zero_test((weights * x) @ own, (weights * errors)[:, None] * own, sampling)
+        directions = design[:, given.shape[1] :]
+        return zero_test(
+            (weights * x) @ directions, (weights * errors)[:, None] * directions, sampling
+        )
 
 
 def single_terms(spec: Specification, *roles: str) -> Sequence[str]:
@@ -160,10 +162,10 @@ def single_terms(spec: Specification, *roles: str) -> Sequence[str]:
     return [
         c.name
         for c in columns
-        if terms.count(c.term) == 1 and not is_flag(c.name) and _is_own(c, columns)
+        if terms.count(c.term) == 1 and not is_flag(c.name) and _has_new_sources(c, columns)
     ]
 
 
-def _is_own(column: Column, columns: Sequence[Column]) -> bool:
+def _has_new_sources(column: Column, columns: Sequence[Column]) -> bool:
     earlier = columns[: columns.index(column)]
-    return not set(column.sources) & {source for own in earlier for source in own.sources}
+    return not set(column.sources) & {source for previous in earlier for source in previous.sources}

@@ -24,17 +24,17 @@ def shares(effects: Inference, with_assigned: bool = False) -> Inference:
     return _exact_where_certain(effects.take(list(labels), list(labels.values())))
 
 
-def _exact_where_certain(own: Inference) -> Inference:
+def _exact_where_certain(shares: Inference) -> Inference:
     """A share that the design makes 0 or 1 has only rounding error, which must not be tested."""
-    certain = own.se < 1e-12
-    values = np.where(certain, own.values.round(12) + 0, own.values)
-    cov = np.where(certain | certain[:, None], 0, own.cov)
-    return replace(own, values=values, cov=cov, scenarios=None)
+    certain = shares.se < 1e-12
+    values = np.where(certain, shares.values.round(12) + 0, shares.values)
+    cov = np.where(certain | certain[:, None], 0, shares.cov)
+    return replace(shares, values=values, cov=cov, scenarios=None)
 
 
 def first_stage_f(effects: Inference) -> float:
-    own = first_stage(effects)
-    return np.inf if own.bse[0] == 0 else float((own.values[0] / own.bse[0]) ** 2)
+    stage = first_stage(effects)
+    return np.inf if stage.bse[0] == 0 else float((stage.values[0] / stage.bse[0]) ** 2)
 
 
 def complier_means(effects: Inference, family: str) -> Inference:
@@ -50,11 +50,11 @@ def complier_means(effects: Inference, family: str) -> Inference:
         return np.concatenate([risks, p[..., 1:] / p[..., :1], odds[..., 1:] / odds[..., :1]], -1)
 
     ratios = "risk_ratio", "odds_ratio"
-    own = replace(means.transform(with_ratios, (*means.names, *ratios)), ratios=ratios)
+    estimates = replace(means.transform(with_ratios, (*means.names, *ratios)), ratios=ratios)
     positive, below_one = (means.values > 1e-7).all(), (means.values < 1 - 1e-7).all()
     undefined = np.array([False, False, not positive, not (positive and below_one)])
-    own = replace(own, values=np.where(undefined, np.nan, own.values))
-    return own.unknown(np.compress(undefined, own.names))
+    estimates = replace(estimates, values=np.where(undefined, np.nan, estimates.values))
+    return estimates.unknown(np.compress(undefined, estimates.names))
 
 
 def pooled_variance(params: Inference, terms: Sequence[str], means: Sequence[float]) -> Inference:

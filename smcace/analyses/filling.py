@@ -32,13 +32,15 @@ Patterns = dict[tuple[str, ...], Mask]
 
 def checked_fills(fit: Fit, estimator: Callable[[], CompletedOutcomes], sample: Sample) -> Fit:
     """Refuse a fit that filling in would bias, or withhold the errors of its CACE(x)."""
-    found = next((f for f in sample.findings if isinstance(f, CovariateGaps) and f.flagged), None)
-    if not (found and found.checked and fit.has_answer) or fit.failure:
+    covariate_gaps = next(
+        (f for f in sample.findings if isinstance(f, CovariateGaps) and f.flagged), None
+    )
+    if not (covariate_gaps and covariate_gaps.checked and fit.has_answer) or fit.failure:
         return fit
     # Covariates that go missing together are lost together.
     gaps = {
         name: frames.column(sample.frame, name, "covariate").isna().to_numpy()[sample.rows]
-        for name in found.flagged
+        for name in covariate_gaps.flagged
     }
     patterns = {
         tuple(name for name in gaps if np.array_equal(gaps[name], gap)): gap
@@ -49,7 +51,7 @@ def checked_fills(fit: Fit, estimator: Callable[[], CompletedOutcomes], sample: 
     spec = default.completion.spec
     slopes = [f"CACE.{name}" for name in spec.names("outcome")]
     if slopes[0] in fit.effects.names:
-        late = [name for name in found.late if name in sources(*spec.columns("outcome"))]
+        late = [name for name in covariate_gaps.late if name in sources(*spec.columns("outcome"))]
         if causes := late or _distorting(fit, spec, sample, patterns, slopes):
             fit = replace(fit, effects=fit.effects.unknown(slopes))
             return fit.finding(SlopesWithheld(tuple(causes), bool(late)))
@@ -102,15 +104,17 @@ def _imbalance(
     The rows that have them show this.
     """
     columns = group.spec.columns(group.role)
-    own = ~gap[group.rows]
-    rows, seen, weights = group.rows[own], group.seen[own], group.weights[own]
+    recorded = ~gap[group.rows]
+    rows, seen, weights = group.rows[recorded], group.seen[recorded], group.weights[recorded]
     if not lost & sources(*columns) or seen.all() or not seen.any():
         return Variable(0.0)
     columns += group.spec.columns("shadow")[1:]
     terms = sample.matrix(None, tuple(column.name for column in columns))[rows]
     kept = whitened(terms[:, [not lost & sources(column) for column in columns]], weights)
-    odds = LogitResponse(group.tilt[own], seen, weights, kept).odds(float(alpha))
-    predicted = LinearProjection(whitened(terms, weights), odds.mass).fitted(group.y[own, None])
+    odds = LogitResponse(group.tilt[recorded], seen, weights, kept).odds(float(alpha))
+    predicted = LinearProjection(whitened(terms, weights), odds.mass).fitted(
+        group.y[recorded, None]
+    )
     missed = odds.gaps(predicted, Regression(kept), group.data.w[rows], alpha)
     return Variable.estimated(missed.values[0], missed.influence) / weights[~seen].sum()
 

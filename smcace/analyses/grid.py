@@ -73,8 +73,8 @@ class Axis:
 
     def meaning(self, raw: Array) -> dict[str, Array]:
         """Return columns for a grid's frame; each name has a place for the group's number."""
-        found = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
-        ess, collapsed, shortfall = np.array(found, float).T
+        figures = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
+        ess, collapsed, shortfall = np.array(figures, float).T
         columns = {"alpha{}_raw": raw, "alpha{}_sd": raw * self.sd}
         columns |= {"odds_ratio{}": self.odds_ratio(raw), "shortfall{}": shortfall, "ess{}": ess}
         return columns | {"collapsed": collapsed > 0}
@@ -205,9 +205,9 @@ class Grid:
         columns |= {"lower": estimate - margin, "upper": estimate + margin}
         collapsed = np.zeros(len(estimate), bool)
         for s, axis, _, values, at in named:
-            own = {name.format(s): column[at] for name, column in axis.meaning(values).items()}
-            collapsed |= own.pop("collapsed")
-            columns |= own
+            meaning = {name.format(s): column[at] for name, column in axis.meaning(values).items()}
+            collapsed |= meaning.pop("collapsed")
+            columns |= meaning
         columns["collapsed"] = collapsed
         return columns | ({} if points.llf is None else {"llf": points.llf.ravel()})
 

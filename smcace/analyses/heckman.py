@@ -21,14 +21,14 @@ def heckman(
     in_selection = 1.0 * np.equal.outer(outcome, selection)
 
     def converted(values: Array) -> Array:
-        phi, beta, variance, own = np.split(
+        phi, beta, variance, free_alpha = np.split(
             values, [len(selection), len(names), len(names) + 1], -1
         )
-        slope = own if free else alpha
+        slope = free_alpha if free else alpha
         # Response follows the terms, and alpha times the outcome's error plus an error of its own.
         spread, sigma = np.sqrt(1 + slope**2 * variance), np.sqrt(variance)
         gamma, rho = (phi + slope * (beta @ in_selection)) / spread, slope * sigma / spread
         return np.concatenate([gamma, beta, sigma, rho, rho * sigma], axis=-1)
 
-    own = params.take([*names, "outcome.sigma2", *free])
-    return own.transform(converted, [*names, "sigma", "rho", "lambda"])
+    structural = params.take([*names, "outcome.sigma2", *free])
+    return structural.transform(converted, [*names, "sigma", "rho", "lambda"])

@@ -147,7 +147,9 @@ class Shifts:
         """Return what would overturn the conclusion, whose interval is ``allowed``'s."""
         # The estimate's own sampling error may be a bootstrap's.
         at_random = allowed.by_sampling_alone() if self.starts_at(allowed) else self.at_random
-        figures = [(*own.values, *own.interval(1 - level)[0]) for own in (allowed, at_random)]
+        figures = [
+            (*effect.values, *effect.interval(1 - level)[0]) for effect in (allowed, at_random)
+        ]
         distance = abs(allowed.values.item() - threshold)
         spread = critical_value(1 - level) * allowed.allowance_se.item()
         estimate = self.tip(threshold, 0.0, distance / spread if spread else np.inf)

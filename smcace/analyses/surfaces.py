@@ -156,10 +156,10 @@ class RatioSurface:
 
     def _estimate(self, sums: Any, totals: Any, sampling: Sampling) -> tuple[float, float]:
         slopes, combination = self._estimand.solved(sums[:, 1:])
-        own = combination[self._row]
-        totals = totals @ np.kron(np.r_[1, -slopes @ sums[:, 0]], own[self._used])
+        contrast = combination[self._row]
+        totals = totals @ np.kron(np.r_[1, -slopes @ sums[:, 0]], contrast[self._used])
         squares = [part @ part for part in sampling.dimensions(totals)]
-        return own @ sums[:, 0], float(sampling.variance(squares))
+        return contrast @ sums[:, 0], float(sampling.variance(squares))
 
 
 def _require_defined(estimand: Estimand, target: str) -> None:

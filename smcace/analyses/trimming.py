@@ -85,7 +85,9 @@ class Trimming:
         arms = np.column_stack([~self.treated, self.treated]).astype(float)
         leverage = Leverage(sampling, LinearProjection(arms, weights))
         seen = weights * ~np.isnan(self.y)
-        influence = [weights * leverage.corrected(own / weights) for own in bounds.influence.T]
+        influence = [
+            weights * leverage.corrected(column / weights) for column in bounds.influence.T
+        ]
         df = leverage.degrees_of_freedom((seen * (arms @ ([-1, 1] / (seen @ arms))))[:, None])
         cov = sampling.covariance(np.column_stack(influence))
         return Inference.of(bounds.names, bounds.values, cov, df[0])

@@ -48,10 +48,10 @@ def check_groups(sample: Sample, group: Index, labels: list[Any], title: str) ->
             "among those who would be seen in either arm.",
         ),
     ):
-        if len(found := np.flatnonzero(lacking.any(axis=1))):
+        if len(deficient := np.flatnonzero(lacking.any(axis=1))):
             raise IdentificationError(
-                f"by: in {len(found)} groups of {title!r} {cause} "
-                f"({listing(labels[g] for g in found)}). {remedy}"
+                f"by: in {len(deficient)} groups of {title!r} {cause} "
+                f"({listing(labels[g] for g in deficient)}). {remedy}"
             )
 
 
@@ -99,8 +99,10 @@ def _effective(sample: Sample, group: Index, weights: Array) -> Array:
     """Kish's effective number of sampling units in each group and arm."""
     unit = np.arange(sample.nobs) if sample.sampling.unit is None else sample.sampling.unit
     cell = 2 * group + treated_and_alive(sample)[0]
-    _, lead, own = np.unique(cell * (unit.max() + 1) + unit, return_index=True, return_inverse=True)
-    totals, cell = np.bincount(own, weights), cell[lead]
+    _, lead, unit_in_cell = np.unique(
+        cell * (unit.max() + 1) + unit, return_index=True, return_inverse=True
+    )
+    totals, cell = np.bincount(unit_in_cell, weights), cell[lead]
     return (np.bincount(cell, totals) ** 2 / np.bincount(cell, totals**2)).reshape(-1, 2)
 
 
@@ -113,9 +115,9 @@ def _pooled(sample: Sample, monotone: bool) -> tuple[Trimming, Pooling]:
     alone = stand_alone(_effective(sample, group, weights), outcomes if monotone else 0)
     part = np.unique(np.where(alone[group], group, -1), return_inverse=True)[1]
     everyone, living, seen = (_totals(group, treated, weights * k) for k in (1, alive, sample.seen))
-    own = group, treated.astype(np.intp)
-    stand_ins = np.divide(living, seen, out=np.ones_like(seen), where=seen > 0)[own]
-    balance = (everyone.sum(axis=1, keepdims=True) / everyone)[own]
+    cell = group, treated.astype(np.intp)
+    stand_ins = np.divide(living, seen, out=np.ones_like(seen), where=seen > 0)[cell]
+    balance = (everyone.sum(axis=1, keepdims=True) / everyone)[cell]
     trim = Trimming(sample.y, treated, alive, part, monotone, stand_ins, balance)
     return trim, Pooling(len(alone), int(np.count_nonzero(~alone)))
 

@@ -53,9 +53,9 @@ def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Inte
         points = list(chain(*choices))
         if not all(choices):
             return ()
-        values, totals = (np.hstack(own) for own in zip(*points, strict=True))
+        values, totals = (np.hstack(parts) for parts in zip(*points, strict=True))
         cov = sampling.covariance_of(totals)
-        starts = np.cumsum([0, *(len(own.values) for own in points)])
+        starts = np.cumsum([0, *(len(point.values) for point in points)])
         firsts = np.cumsum([0, *map(len, choices)])
         for chosen in product(*map(range, firsts, firsts[1:])):
             rows = [[starts[i] + j for i in chosen] for j in (0, 1)]
@@ -65,8 +65,8 @@ def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Inte
                 row[columns] = 1
             used = np.flatnonzero(picks.any(axis=0))
             picks = picks[:, used]
-            own = picks @ values[used], picks @ cov[np.ix_(used, used)] @ picks.T
-            pieces += _accepted(*own, critical)
+            chosen_cov = picks @ cov[np.ix_(used, used)] @ picks.T
+            pieces += _accepted(picks @ values[used], chosen_cov, critical)
     return ((float(np.min(pieces)), float(np.max(pieces))),) if pieces else ()
 
 

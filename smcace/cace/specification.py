@@ -1,7 +1,6 @@
 """The structure of one CACE model, and the checks that its design can bear it."""
 
 from dataclasses import replace
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -116,16 +115,18 @@ def _stated(by: str, counts: Array, fixed: Any, signs: Any) -> tuple[Alpha, ...]
     name, label, missing = "selection{}.alpha", "D={}", counts[..., 1].sum(axis=1)
     if by == "assignment":
         name, label, missing = "selection.alpha[Z={}]", "Z={}", counts[..., 1].sum(axis=0)
-    own = ((name.format(k), label.format(k), fixed[k], signs[k], missing[k], k) for k in (0, 1))
-    return tuple(starmap(Alpha.stated, own))
+    return tuple(
+        Alpha.stated(name.format(k), label.format(k), fixed[k], signs[k], missing[k], k)
+        for k in (0, 1)
+    )
 
 
 def with_alphas_by(sample: Sample, spec: Specification, by: str) -> Specification:
     """Return the model whose pairs go ``by`` this column; what a pair's halves share is kept."""
     if (by == "assignment") == bool(spec.arm_alphas):
         return spec
-    own = {alpha.sign for alpha in spec.arm_alphas or spec.alphas}
-    sign = {1: "positive", -1: "negative"}.get(own.pop()) if len(own) == 1 else None
+    signs = {alpha.sign for alpha in spec.arm_alphas or spec.alphas}
+    sign = {1: "positive", -1: "negative"}.get(signs.pop()) if len(signs) == 1 else None
     alphas = _stated(by, spec.unknown_counts, (None, None), (sign, sign))
     zero, one = (
         Design(sample.matrix(None, spec.names(role)), spec.columns(role))
@@ -246,12 +247,12 @@ def no_comparison(sample: Sample, spec: Specification, rows: Mask) -> Identifica
     where, mask = f"at some values of {frames.listing(sources)}", "..."
     for name in (name for name in sources if name in sample.frame):
         values = frames.column(sample.frame, name, "propensity").iloc[sample.rows]
-        if not values[~rows].isin(found := frames.levels(values[rows])).any():
-            where = f"in which {name!r} is {frames.listing(found) or 'missing'}"
-            tests = [f"~data[{name!r}].isin({found!r})"] if found else []
+        if not values[~rows].isin(levels := frames.levels(values[rows])).any():
+            where = f"in which {name!r} is {frames.listing(levels) or 'missing'}"
+            tests = [f"~data[{name!r}].isin({levels!r})"] if levels else []
             if values[rows].isna().any():
                 tests.append(f"data[{name!r}].notna()")
-            mask = " & ".join(tests) if len(found) <= 20 else mask
+            mask = " & ".join(tests) if len(levels) <= 20 else mask
             break
     return IdentificationError(
         f"propensity: the {rows.sum()} rows {where} could have had only one value of "

@@ -47,15 +47,17 @@ class FixedEffects:
     def is_anchored(self) -> Mask:
         """Whether every level of a row has some mass."""
         pairs = zip(self.levels, self.masses, strict=True)
-        return np.all([own[level] > 0 for level, own in pairs], axis=0)
+        return np.all([masses[level] > 0 for level, masses in pairs], axis=0)
 
     @cached_property
     def _dummies(self) -> sparse.csr_array:
         """The dummies, scaled to length 1 so that the solver needs few steps."""
         blocks, starts = [], np.arange(len(self.mass) + 1)
-        for level, own in zip(self.levels, self.masses, strict=True):
-            scale = np.divide(1, np.sqrt(own), out=np.zeros(len(own)), where=own > 0)
-            blocks.append(sparse.csr_array((scale[level], level, starts), (len(level), len(own))))
+        for level, masses in zip(self.levels, self.masses, strict=True):
+            scale = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)
+            blocks.append(
+                sparse.csr_array((scale[level], level, starts), (len(level), len(masses)))
+            )
         return sparse.hstack(blocks, "csr")
 
     @cached_property
@@ -112,9 +114,9 @@ class FixedEffects:
     def _lever_of_means(self, load: Array) -> Array:
         (level,), (masses,) = self.levels, self.masses
         totals = np.bincount(level, load)
-        own = np.divide(totals, masses, out=np.zeros(len(masses)), where=masses > 0)
+        per_mass = np.divide(totals, masses, out=np.zeros(len(masses)), where=masses > 0)
         # The load on levels without mass falls on the overall mean.
-        return own.take(level) * (self.mass > 0) + totals[masses == 0].sum() / masses.sum()
+        return per_mass.take(level) * (self.mass > 0) + totals[masses == 0].sum() / masses.sum()
 
     @cached_property
     def studentising(self) -> Array:
@@ -139,9 +141,11 @@ def overlap_powers(levels: Levels, mass: Array) -> list[float]:
     """
     powers, rows = [1.0] * len(levels), mass > 0
     for k, level in enumerate(levels[1:], 1):
-        first, own = (np.unique(each[rows], return_inverse=True)[1] for each in (levels[0], level))
-        kept, share = 1 - 1 / np.bincount(first)[first], 1 / np.bincount(own)[own]
-        added = own.max() - linked(first, own).max()
+        first, codes = (
+            np.unique(factor[rows], return_inverse=True)[1] for factor in (levels[0], level)
+        )
+        kept, share = 1 - 1 / np.bincount(first)[first], 1 / np.bincount(codes)[codes]
+        added = codes.max() - linked(first, codes).max()
         powers[k] = float(np.clip(added / max(kept @ share, 1e-9), 0, 2))
     return powers
 

@@ -43,7 +43,8 @@ def search_grid(response: Response, sd: float, sign: int = 0) -> dict[float, Odd
 
 
 def _nearest(grid: dict[float, Odds], alpha: float) -> list[Odds]:
-    return [grid[own] for own in sorted(grid, key=lambda own: abs(own - alpha))[:_NEIGHBOURS]]
+    by_distance = sorted(grid, key=lambda point: abs(point - alpha))
+    return [grid[point] for point in by_distance[:_NEIGHBOURS]]
 
 
 def odds_at(response: Response, alphas: Sequence[float]) -> dict[float, Odds]:

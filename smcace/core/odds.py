@@ -151,8 +151,8 @@ class LogitResponse(Response):
     def odds(self, alpha: float, near: Sequence[Odds] = ()) -> Odds:
         at_zero, drift = self.tangent
         offset, centre = self._log_weights - alpha * self._tilt, alpha * drift
-        found = self._from_neighbours(offset, alpha, near)
-        phi, share, penalty = found or self._solve(offset, at_zero + centre, centre)
+        nearby = self._from_neighbours(offset, alpha, near)
+        phi, share, penalty = nearby or self._solve(offset, at_zero + centre, centre)
         values = np.zeros(len(self.seen))
         values[self._rows] = share * self.missing / self._weights
         return self._odds(alpha, values, phi, penalty, 1 / (share @ share))
@@ -161,7 +161,7 @@ class LogitResponse(Response):
         self, offset: Array, alpha: float, near: Sequence[Odds]
     ) -> _Solution | None:
         """Return an exact balance that a few steps reach from the neighbours' slopes, if any."""
-        if not (known := {own.alpha: own.slopes for own in near if own.alpha}):
+        if not (known := {odds.alpha: odds.slopes for odds in near if odds.alpha}):
             return None
         # The slopes leave their tangent smoothly, so the neighbours all but give them.
         at_zero, drift = self.tangent
@@ -171,10 +171,10 @@ class LogitResponse(Response):
         if _penalty(start):
             return None
         try:
-            found = self._solve(offset, start + alpha * drift, alpha * drift, iterations=6)
+            solution = self._solve(offset, start + alpha * drift, alpha * drift, iterations=6)
         except NoOverlapError:
             return None
-        return None if found.penalty else found
+        return None if solution.penalty else solution
 
     def batch(self, alphas: Sequence[float]) -> dict[float, Odds]:
         if not (len(alphas) and suits_batches(*self.u.shape)):
@@ -182,15 +182,15 @@ class LogitResponse(Response):
         (at_zero, drift), gap = self.tangent, self._terms.T - self._means
         centres = np.outer(alphas, drift)
         start = np.column_stack([at_zero + centres, alphas])
-        found = balance(self._weights, beside(gap, self._tilt), gap, np.zeros(len(drift)), start)
-        slopes = np.linalg.norm(found.coefficients[:, :-1] - centres, axis=1)
-        regular = np.flatnonzero(found.converged & (slopes <= FREE_SLOPE)).tolist()
-        shares, values = found.shares[regular], np.zeros((len(regular), len(self.seen)))
+        solution = balance(self._weights, beside(gap, self._tilt), gap, np.zeros(len(drift)), start)
+        slopes = np.linalg.norm(solution.coefficients[:, :-1] - centres, axis=1)
+        regular = np.flatnonzero(solution.converged & (slopes <= FREE_SLOPE)).tolist()
+        shares, values = solution.shares[regular], np.zeros((len(regular), len(self.seen)))
         values[:, self._rows] = shares * (self.missing / self._weights)
         sizes = 1 / np.einsum("gi,gi->g", shares, shares)
         return {
-            alphas[j]: self._odds(alphas[j], own, found.coefficients[j, :-1], None, ess)
-            for j, own, ess in zip(regular, values, sizes, strict=True)
+            alphas[j]: self._odds(alphas[j], row, solution.coefficients[j, :-1], None, ess)
+            for j, row, ess in zip(regular, values, sizes, strict=True)
         }
 
     def _odds(self, alpha: float, values: Array, phi: Array, penalty: _Penalty, ess: float) -> Odds:
@@ -322,8 +322,8 @@ class SeparateResponses(Response):
 
     def batch(self, alphas: Sequence[float]) -> dict[float, Odds]:
         solved = [response.batch(alphas) for _, response in self._parts]
-        shared = (alpha for alpha in alphas if all(alpha in own for own in solved))
-        return {alpha: self._joined(alpha, [own[alpha] for own in solved]) for alpha in shared}
+        shared = (alpha for alpha in alphas if all(alpha in part for part in solved))
+        return {alpha: self._joined(alpha, [part[alpha] for part in solved]) for alpha in shared}
 
     def _joined(self, alpha: float, each: Sequence[Odds]) -> Odds:
         parts = [(rows, odds) for (rows, _), odds in zip(self._parts, each, strict=True)]

@@ -54,8 +54,8 @@ class TwoStage(Instrumented):
         self.names = data.terms["exogenous"][first:] + treatments
         # Each of these gives one coefficient of the regression on the exogenous terms alone.
         to_raw = data.to_raw["exogenous"][first:]
-        own = times(adjustment.fit.design, adjustment.fit.inverse @ to_raw.T)
-        self.loadings, self._count = beside(z, own), z.shape[1]
+        on_exogenous = times(adjustment.fit.design, adjustment.fit.inverse @ to_raw.T)
+        self.loadings, self._count = beside(z, on_exogenous), z.shape[1]
         if self._count < len(treatments):
             raise TooFewInstruments("too few instruments vary among these rows")
         self.solve(taken)
@@ -125,8 +125,8 @@ class JackknifeTwoStage(TwoStage):
         unit, predictions = data.sampling.unit, []
         for treatment in treatments:
             parts = z * (data.weights * adjustment.residuals(treatment.values))[:, None]
-            own = parts if unit is None else sum_by(unit, parts, data.sampling.n_units)[unit]
-            predictions.append(z @ parts.sum(axis=0) - np.einsum("ij,ij->i", z, own))
+            left_out = parts if unit is None else sum_by(unit, parts, data.sampling.n_units)[unit]
+            predictions.append(z @ parts.sum(axis=0) - np.einsum("ij,ij->i", z, left_out))
         rest = adjustment.rest(beside(*predictions))
         return times(rest, inverse_root(gram(rest, data.weights)))
 

@@ -75,12 +75,12 @@ def with_allowance(fit: Fit, default: CompletedOutcomes, spans_classes: bool = F
     if spans_classes:
         classes = ResponseByClass(default.completion, open_rows(default.completion, fit.alphas))
         if classes.pvalue < LEVEL:
-            found = ClassShift(classes.pvalue)
+            finding = ClassShift(classes.pvalue)
             if other := _by_class(classes, default, fit):
                 headline = other.take([default.estimands[0].headline])
-                found = replace(found, value=headline.values.item(), se=headline.se.item())
+                finding = replace(finding, value=headline.values.item(), se=headline.se.item())
                 effects = spanning(effects, other)
-            fit = fit.finding(found)
+            fit = fit.finding(finding)
     return replace(fit, effects=_allowing(effects, default, fit))
 
 

@@ -52,18 +52,20 @@ def with_class_model(
     pvalues = {k: _cells_alike(common.groups[k], fit) for k in sorted(estimated)}
     if not (differing := tuple(k for k, pvalue in pvalues.items() if pvalue < LEVEL)):
         return fit
-    found = ClassModel(differing, min(pvalues[k] for k in differing))
+    finding = ClassModel(differing, min(pvalues[k] for k in differing))
     # Where the cells respond alike, chance alone can put the compliers' rate beyond its limits.
     for groups in dict.fromkeys([(0, 1), differing]):
         if other := _class_fit(default, common, groups, sample, estimated):
             effect = other.effects.take([default.estimands[0].headline])
-            found = replace(found, groups=groups, value=effect.values.item(), se=effect.se.item())
+            finding = replace(
+                finding, groups=groups, value=effect.values.item(), se=effect.se.item()
+            )
             # The class model's alphas are other quantities than the cells'.
             alphas = [alpha.name for alpha in other.alphas]
             shared = other.effects.take([n for n in other.effects.names if n not in alphas])
             fit = replace(fit, effects=spanning(fit.effects, shared))
             break
-    return fit.finding(found)
+    return fit.finding(finding)
 
 
 def _class_fit(
@@ -84,9 +86,9 @@ def _class_fit(
 def _cells_alike(group: ResponseGroup, fit: Fit) -> float:
     """Return the p-value that a group's cells respond alike, at their precision-weighted alpha."""
     assert fit.alpha_influence is not None
-    own = [a.estimated and a.members.group == group.members.group for a in fit.alphas]
-    values = np.compress(own, [alpha.value for alpha in fit.alphas])
-    influence = fit.alpha_influence[:, own]
+    in_group = [a.estimated and a.members.group == group.members.group for a in fit.alphas]
+    values = np.compress(in_group, [alpha.value for alpha in fit.alphas])
+    influence = fit.alpha_influence[:, in_group]
     precision = 1 / np.einsum("ij,ij->j", influence, influence).clip(1e-300)
     shares = precision / precision.sum()
     test = BalanceTest(group, float(values @ shares), influence @ shares)

@@ -108,13 +108,13 @@ class CompletedOutcomes:
     def _df(self) -> dict[str, float]:
         """Each estimate's degrees of freedom, which are judged at alpha = 0."""
         stand_ins = self.completion.response_weights([0.0] * len(self.completion.groups))
-        found: dict[str, float] = {}
+        df: dict[str, float] = {}
         for estimand in self.estimands:
-            found |= dict(zip(estimand.names, estimand.degrees_of_freedom(stand_ins), strict=True))
+            df |= dict(zip(estimand.names, estimand.degrees_of_freedom(stand_ins), strict=True))
             if names := [name for part in estimand.auxiliary() for name in part.names]:
-                own = estimand.degrees_of_freedom()[estimand.names.index(estimand.headline)]
-                found |= dict.fromkeys(names, own)
-        return found
+                headline_df = estimand.degrees_of_freedom()[estimand.names.index(estimand.headline)]
+                df |= dict.fromkeys(names, headline_df)
+        return df
 
     def df(self, name: str) -> float:
         return self._df.get(name, self.data.sampling.df)
@@ -130,9 +130,9 @@ class CompletedOutcomes:
         estimates = estimates or self._estimated(settings)
         alphas, influence = self._gathered(estimates)
         df = {
-            own.alpha.name: group.degrees_of_freedom(own.alpha.value)
-            for group, own in zip(self.completion.groups, estimates, strict=True)
-            if own.variable is not None
+            estimate.alpha.name: group.degrees_of_freedom(estimate.alpha.value)
+            for group, estimate in zip(self.completion.groups, estimates, strict=True)
+            if estimate.variable is not None
         }
         effects, leading = self._with_errors(alpha_variables([a.value for a in alphas], influence))
         effects = replace(effects, df=list(map(df.get, effects.names, effects.df)))
@@ -147,7 +147,7 @@ class CompletedOutcomes:
             alpha_influence=influence,
             leading=leading,
         )
-        refits, together = [own._replace(variable=None) for own in estimates], None
+        refits, together = [estimate._replace(variable=None) for estimate in estimates], None
         if settings.cov_type == "bootstrap" and self._suits_batches(refits):
             together = partial(self._refit_together, refits)
         return with_covariance(fit, partial(self._refit, refits), sample, together=together)
@@ -186,7 +186,7 @@ class CompletedOutcomes:
 
     def findings(self) -> tuple[Finding, ...]:
         """Return where the completion departs from the model that was asked for."""
-        shortfalls = (found for group in self.completion.groups for found in _shortfalls(group))
+        shortfalls = (finding for group in self.completion.groups for finding in _shortfalls(group))
         return *_adaptations(self.completion), *shortfalls
 
     def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
@@ -220,8 +220,8 @@ class CompletedOutcomes:
 
     def _suits_batches(self, estimates: Sequence[AlphaEstimate]) -> bool:
         return ReplicatedOutcome.suits(self.completion) and all(
-            not own.refit or (own.refit_together and group.members.baseline != "separate")
-            for own, group in zip(estimates, self.completion.groups, strict=True)
+            not estimate.refit or (estimate.refit_together and group.members.baseline != "separate")
+            for estimate, group in zip(estimates, self.completion.groups, strict=True)
         )
 
     def _refit_together(
@@ -257,11 +257,13 @@ def _shortfalls(group: ResponseGroup) -> Iterator[Finding]:
         return
     label, absent = group.stated.label, ~group.seen
     roles = "outcome", "controls", group.role
-    found = filter(None, map(group.borrowing, roles))
-    borrowed = {term: levels for own in found for term, levels in own.levels.items()}
+    borrowings = filter(None, map(group.borrowing, roles))
+    borrowed = {
+        term: levels for borrowing in borrowings for term, levels in borrowing.levels.items()
+    }
     for term, (levels, rows) in borrowed.items():
-        counts = absent[rows], absent, group.known_elsewhere[group.rows][rows]
-        yield BorrowedLevels(label, term, levels, *(int(own.sum()) for own in counts))
+        masks = absent[rows], absent, group.known_elsewhere[group.rows][rows]
+        yield BorrowedLevels(label, term, levels, *(int(mask.sum()) for mask in masks))
     if terms := tuple(term for term, gap in group.imbalance.items() if gap > IMBALANCE):
         yield Imbalance(label, terms, max(group.imbalance.values()), float(absent.mean()))
     if group.smoother and (share := group.smoother.stranded(group.seen, group.weights)) > _STRANDED:

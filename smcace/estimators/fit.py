@@ -153,7 +153,9 @@ def with_covariance(
     cov_type = fit.settings.cov_type or default
     settings = replace(fit.settings, cov_type="none" if fit.failure else cov_type, rng=None)
     if fit.failure:
-        estimates = [replace(own.unknown(own.names), df=np.inf) for own in estimates]
+        estimates = [
+            replace(inference.unknown(inference.names), df=np.inf) for inference in estimates
+        ]
     elif cov_type == "bootstrap":
         settings = replace(settings, seed=settings.seed or draw_seed(fit.settings.rng))
         estimates = _resampled(
@@ -231,7 +233,7 @@ def _resampled(
     settings: Settings,
     together: Together | None = None,
 ) -> list[Inference]:
-    ends = np.cumsum([len(own.names) for own in estimates])
+    ends = np.cumsum([len(inference.names) for inference in estimates])
     draws = bootstrap(
         statistic,
         ends[-1],
@@ -245,8 +247,10 @@ def _resampled(
     parts = zip(estimates, np.hsplit(draws, ends[:-1]), strict=True)
     clustered = sample.resampled_units.clustered
     if sample.sampling.crossed:
-        return [own.with_draws(_rescaled(part, own), clustered) for own, part in parts]
-    return [own.with_draws(part, clustered) for own, part in parts]
+        return [
+            inference.with_draws(_rescaled(part, inference), clustered) for inference, part in parts
+        ]
+    return [inference.with_draws(part, clustered) for inference, part in parts]
 
 
 def _rescaled(draws: Array, estimates: Inference) -> Array:

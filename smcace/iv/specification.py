@@ -49,10 +49,14 @@ def grouped(
             "term of its own in the formula."
         )
     _check_brackets(sample)
-    for found in (own for own in sample.findings if isinstance(own, CovariateGaps)):
-        for name, count in found.gaps:
+    for covariate_gaps in (
+        finding for finding in sample.findings if isinstance(finding, CovariateGaps)
+    ):
+        for name, count in covariate_gaps.gaps:
             if "instruments" not in sample.designs and name in sources(*leading.columns):
-                raise missing_assignment(name, count, sample.nobs + found.dropped, "leading term")
+                raise missing_assignment(
+                    name, count, sample.nobs + covariate_gaps.dropped, "leading term"
+                )
     levels = levels_of(sample, factors)
     sample = replace(sample, designs=sample.designs | {"leading": leading})
     sample = with_absorbed(_with_shares_noted(sample, levels), levels, leading.values[:, 1:])
@@ -72,10 +76,14 @@ def grouped(
 
 def with_cells(sample: Sample) -> Sample:
     """Give other factors cells of their own, if the arms were not named and might be theirs."""
-    found, codes = first(ArmsTaken, sample.findings), sample.indicators["group"]
+    arms_taken, codes = first(ArmsTaken, sample.findings), sample.indicators["group"]
     # Alpha is estimated, and a follow-up is drawn, within whole groups.
     by_group = {"shadow", "response_instrument"} & {*sample.designs} or "follow_up" in sample.names
-    if not found or by_group or not (cells := factor_cells(sample, codes, found.others)).any():
+    if (
+        not arms_taken
+        or by_group
+        or not (cells := factor_cells(sample, codes, arms_taken.others)).any()
+    ):
         return sample
     return replace(sample, indicators=sample.indicators | {"cell": cells})
 
@@ -95,9 +103,9 @@ def _with_shares_noted(sample: Sample, levels: dict[str, Index]) -> Sample:
     z = sample.designs["leading"].values[:, 1:]
     if z.shape[1] > 1 or not np.isin(z, (0, 1)).all():
         return sample
-    if (found := unequal_allocation(sample, z[:, 0], levels)) is None:
+    if (allocation := unequal_allocation(sample, z[:, 0], levels)) is None:
         return sample
-    return replace(sample, findings=(*sample.findings, replace(found[0], is_averaged=False)))
+    return replace(sample, findings=(*sample.findings, replace(allocation[0], is_averaged=False)))
 
 
 def _check_brackets(sample: Sample) -> None:
@@ -111,11 +119,11 @@ def _check_brackets(sample: Sample) -> None:
             f"({frames.listing(treatments.names[1:])}) but {len(instruments.columns) - 1} of "
             "instruments. Each treatment needs one. For an interaction d:x, add z:x."
         )
-    for role, own in ("instruments", instruments), ("treatments", treatments):
+    for role, design in ("instruments", instruments), ("treatments", treatments):
         rows: Mask = sample.recorded | (role == "instruments")
-        both = np.hstack([exogenous.values, own.values[:, 1:]])[rows]
+        both = np.hstack([exogenous.values, design.values[:, 1:]])[rows]
         kept = {j - len(exogenous.columns) + 1 for j in independent_columns(both)}
-        for name in (name for j, name in enumerate(own.names) if j and j not in kept):
+        for name in (name for j, name in enumerate(design.names) if j and j not in kept):
             raise DataError(
                 f"{role}: {name!r} is among the terms outside the brackets, or collinear with "
                 "them. Name each variable in one place: the terms outside serve as their own "
@@ -191,8 +199,10 @@ def _compose(sample: Sample) -> dict[str, Design]:
     exogenous, instruments, leading, shadow = map(
         given, ("formula", "instruments", "leading", "shadow")
     )
-    own = sources(*leading.columns, *given("treatments").columns) - _covariates(sample)
-    for name in sorted(own & sources(*shadow.columns)):
+    assigned_or_taken = sources(*leading.columns, *given("treatments").columns) - _covariates(
+        sample
+    )
+    for name in sorted(assigned_or_taken & sources(*shadow.columns)):
         raise DataError(
             f"shadow: {name!r} is assigned or taken, and response may depend on it. A shadow "
             "variable is a covariate that predicts the outcome but, given it, not response."
@@ -204,7 +214,7 @@ def _compose(sample: Sample) -> dict[str, Design]:
     shadow = shadow_terms(exogenous, shadow)
     designs = {
         "exogenous": (covariates := with_own_flags(exogenous)),
-        "baseline": free_of(covariates, own),
+        "baseline": free_of(covariates, assigned_or_taken),
         "instruments": instruments,
         "leading": leading,
         "outcome": exogenous.join(bracketed),
@@ -217,8 +227,10 @@ def _compose(sample: Sample) -> dict[str, Design]:
 def _covariates(sample: Sample) -> set[str]:
     """Return the variables that are terms of their own outside the brackets, and lead nothing."""
     leading = sample.designs["leading"].columns
-    own = (c for c in sample.designs["formula"].columns if len(c.sources) == 1 and c not in leading)
-    return sources(*own)
+    columns = (
+        c for c in sample.designs["formula"].columns if len(c.sources) == 1 and c not in leading
+    )
+    return sources(*columns)
 
 
 def check_estimable(sample: Sample, default: CompletedOutcomes) -> None:
@@ -232,7 +244,7 @@ def check_estimable(sample: Sample, default: CompletedOutcomes) -> None:
         estimands = default.estimands
     except TooFewInstruments:
         estimands = []
-    if not estimands or any(len(undefined(own)) for own in estimands[1:]):
+    if not estimands or any(len(undefined(estimand)) for estimand in estimands[1:]):
         _refuse_idle_instruments(default, within)
         raise IdentificationError(
             f"Given the other terms, some instrument does not vary{within}. If whole levels were "

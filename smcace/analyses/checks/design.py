@@ -46,7 +46,7 @@ def poor_overlap(effects: ComplierEffects, spec: Specification) -> list[Overlap]
     e = e[mass > 0]
     if not (rows := np.minimum(e, 1 - e) < NEAR_CERTAIN).any():
         return []
-    sizes = (effective_size(mass * own) for own in (1 - z, z))
+    sizes = (effective_size(mass * in_arm) for in_arm in (1 - z, z))
     return [Overlap(float(e.min()), float(e.max()), int(rows.sum()), tuple(sizes))]
 
 

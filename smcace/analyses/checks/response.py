@@ -102,12 +102,14 @@ class ResponseChecks:
         if not self._odds:
             return Check("not run", "nothing missing")
         least = min(1 / (1 + odds.values.max()) for odds in self._odds.values())
-        found = {
+        diagnostics = {
             self._alphas[k].label: self._groups[k].odds_diagnostics(self._alphas[k].value)
             for k in self._odds
         }
-        fired = least < _SMALLEST_CHANCE or any(own.collapsed for own in found.values())
-        sizes = tuple((label, own.ess) for label, own in found.items())
+        fired = least < _SMALLEST_CHANCE or any(
+            overlap.collapsed for overlap in diagnostics.values()
+        )
+        sizes = tuple((label, overlap.ess) for label, overlap in diagnostics.items())
         return Check.of(fired, "positivity", least=least, sizes=sizes)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
@@ -118,8 +120,8 @@ class ResponseChecks:
         for k, odds in self._odds.items():
             alpha, group = self._alphas[k], self._groups[k]
             (y, at), tilt = np.unique(group.y[odds.seen], return_index=True), group.tilt[odds.seen]
-            own = odds.values[odds.seen]
-            baseline = -np.log(own[own > 0]) - alpha.value * tilt[own > 0]
+            seen_odds = odds.values[odds.seen]
+            baseline = -np.log(seen_odds[seen_odds > 0]) - alpha.value * tilt[seen_odds > 0]
             grid = np.linspace(y.min(), y.max(), 100 if self._data.is_continuous else 2)
             slope = alpha.value * np.interp(grid, y, tilt[at])
             log_odds = np.quantile(baseline, [0.5, 0.1, 0.9])[:, None] + slope
@@ -145,12 +147,16 @@ def shadow_strength(alphas: Sequence[Alpha]) -> Check:
 
 
 def instrument_strength(alphas: Sequence[Alpha]) -> Check:
-    found = tuple(
+    strengths = tuple(
         (a.label, a.instrument_strength) for a in alphas if a.instrument_strength is not None
     )
-    if not found:
+    if not strengths:
         return Check("not run", "none free")
-    return Check.of(min(own for _, own in found) < STRONG_SHADOW, "instrument", strengths=found)
+    return Check.of(
+        min(strength for _, strength in strengths) < STRONG_SHADOW,
+        "instrument",
+        strengths=strengths,
+    )
 
 
 def sources_agree(alphas: Sequence[Alpha]) -> Check:

@@ -98,10 +98,10 @@ class ShapeChecks:
         influence, tests = free.alpha_influence(), []
         is_flat = free.curvature.undetermined(free.problem.alpha_jacobian)
         for k, group in enumerate(self._strata.completion.groups):
-            alpha, own = self._by_moments(k, group)
-            if own is not None and not is_flat[k]:
-                gap, scale = influence[:, [k]], np.linalg.norm(own)
-                gap[:, 0] -= own
+            alpha, moment_influence = self._by_moments(k, group)
+            if moment_influence is not None and not is_flat[k]:
+                gap, scale = influence[:, [k]], np.linalg.norm(moment_influence)
+                gap[:, 0] -= moment_influence
                 difference = np.array([free.alphas[k] - alpha.value]) / scale
                 figures = {"group": alpha.label, "own": free.alphas[k], "other": alpha.value}
                 tests.append((zero_test(difference, gap / scale, self._data.sampling, 1), figures))
