@@ -164,9 +164,8 @@ def lee(jobs: int) -> None:
     }
     rows = {}
     for name, (draw, options) in designs.items():
-        replicates = pd.DataFrame(
-            simulate(name, partial(lee_replicate, draw, options), SAMPLES, jobs)
-        )
+        task = partial(lee_replicate, draw, options)
+        replicates = pd.DataFrame(simulate(name, task, SAMPLES, jobs))
         rows[name] = {
             "Lower bound less the truth": biased(replicates["low"], trials.EFFECT),
             "Coverage": coverage(replicates, trials.EFFECT),

@@ -73,9 +73,8 @@ def actg(folder: Path) -> Iterator[Study]:
     for arm in 1, 2, 3:
         two_arms = patients[patients["arms"].isin([0, arm])]
         assigned = (two_arms["arms"] == arm).astype(int)
-        frame = two_arms.assign(
-            y=two_arms["cd420"], z=assigned, d=assigned, stayed=two_arms["cd496"].notna()
-        )
+        stayed = two_arms["cd496"].notna()
+        frame = two_arms.assign(y=two_arms["cd420"], z=assigned, d=assigned, stayed=stayed)
         yield Study(f"ACTG 175, arm {arm}", frame, {"controls": "cd40"}, "cd40")
 
 

@@ -44,10 +44,9 @@ def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> Any:
 
 def first_seed(n: int, differs: bool) -> int:
     """Return the first sample in which the cells are found to respond differently, or are not."""
-    fits = (fit(simulated(n, seed), shadow="x2")._fit for seed in count())
-    return next(
-        k for k, fitted in enumerate(fits) if bool(first(ClassModel, fitted.findings)) == differs
-    )
+    findings = (fit(simulated(n, seed), shadow="x2")._fit.findings for seed in count())
+    verdicts = (bool(first(ClassModel, of_sample)) for of_sample in findings)
+    return next(seed for seed, verdict in enumerate(verdicts) if verdict == differs)
 
 
 TASKS: dict[str, Callable[[pd.DataFrame], object]] = {

@@ -147,9 +147,8 @@ class Baseline:
         errors = leverage.corrected(residuals(design, x, weights))
         # The columns are orthogonal, so each one's sum is its coefficient, up to a factor.
         directions = design[:, given.shape[1] :]
-        return zero_test(
-            (weights * x) @ directions, (weights * errors)[:, None] * directions, sampling
-        )
+        sums = (weights * x) @ directions
+        return zero_test(sums, (weights * errors)[:, None] * directions, sampling)
 
 
 def single_terms(spec: Specification, *roles: str) -> Sequence[str]:

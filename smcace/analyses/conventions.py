@@ -60,7 +60,9 @@ class _Compliers:
 
     def __init__(self, completion: Completion, instrument: Instrument, members: Array) -> None:
         data, self._for_everyone = completion.data, completion.for_everyone
-        self._instrument, self._y, self._responding = instrument, data.y, members * data.seen
+        self._instrument = instrument
+        self._y = data.y
+        self._responding = members * data.seen
         self._respondents = self._total(self._responding)
         self.rate = self._respondents / self._total(members)
         if not float(self.rate) > 0:

@@ -68,7 +68,8 @@ def _refuse_confounding(
 ) -> None:
     """Rows with a gap are not balanced on the covariate, which may move both y and response."""
     estimand, completion = default.estimands[0], default.completion
-    alphas, biases = fit.alpha_variables, np.zeros((len(patterns), len(estimand.names)))
+    alphas = fit.alpha_variables
+    biases = np.zeros((len(patterns), len(estimand.names)))
     influence = np.zeros((sample.nobs, len(estimand.names)))
     for bias, (names, gap) in zip(biases, patterns.items(), strict=True):
         for k, group in enumerate(completion.groups):

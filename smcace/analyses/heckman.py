@@ -27,7 +27,8 @@ def heckman(
         slope = free_alpha if free else alpha
         # Response follows the terms, and alpha times the outcome's error plus an error of its own.
         spread, sigma = np.sqrt(1 + slope**2 * variance), np.sqrt(variance)
-        gamma, rho = (phi + slope * (beta @ in_selection)) / spread, slope * sigma / spread
+        gamma = (phi + slope * (beta @ in_selection)) / spread
+        rho = slope * sigma / spread
         return np.concatenate([gamma, beta, sigma, rho, rho * sigma], axis=-1)
 
     structural = params.take([*names, "outcome.sigma2", *free])

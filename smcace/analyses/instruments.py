@@ -33,7 +33,8 @@ def first_stages(
     count, data = len(reduced.names), reduced.data
     # In these units the instruments are orthonormal, given the exogenous terms.
     scale = np.kron(np.eye(len(treatments)), np.linalg.inv(reduced.stages.to_raw))
-    slopes, cov = (scale @ estimates.values).reshape(-1, count), scale @ estimates.cov @ scale.T
+    slopes = (scale @ estimates.values).reshape(-1, count)
+    cov = scale @ estimates.cov @ scale.T
     if data.recorded is not None:
         reduced = ReducedForm(tuple(treatments), data.resampled(data.recorded * 1.0))
     shares = reduced.partial_rsquared()

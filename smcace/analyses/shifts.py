@@ -123,7 +123,8 @@ class Shifts:
         self._values = np.concatenate([part.values for part in parts])
         self._totals = self._sampling.totals(beside(*(part.influence for part in parts)))
         self._cov = self._sampling.covariance_of(self._totals)
-        self._ceiling, self.sd = completion.spec.ceiling, default.data.shared(shift_unit)
+        self._ceiling = completion.spec.ceiling
+        self.sd = default.data.shared(shift_unit)
         predictions = completion.predictions.values
         self._predictions = [predictions[rows] for rows in self._members]
 

@@ -51,7 +51,10 @@ class CompletedSurface:
     ) -> None:
         self._completion = completion
         self._batches: dict[int, dict[float, tuple[float, Array]]] = {}
-        self._target, self._df, self._base, self._part = target, default.df(target), base, part
+        self._target = target
+        self._df = default.df(target)
+        self._base = base
+        self._part = part
         self._estimand = default.estimand_of(target)
         _require_defined(self._estimand, target)
         # Root-finding along a line asks for the other groups' parts again and again.
@@ -71,7 +74,8 @@ class CompletedSurface:
         load = estimand.loadings @ estimand.combination[estimand.names.index(self._target)]
         if not ((parts := parts_along(self._completion, k, alphas, load)) and parts.alphas):
             return {}
-        outcomes, rows = np.zeros((len(parts.alphas), len(load))), self._completion.groups[k].rows
+        outcomes = np.zeros((len(parts.alphas), len(load)))
+        rows = self._completion.groups[k].rows
         outcomes[:, rows] = parts.values
         if not k:
             outcomes += self._base.values
@@ -146,11 +150,13 @@ class RatioSurface:
         return np.array([variable.values for variable in sums]).T, totals
 
     def __call__(self, grids: Sequence[Array]) -> Points:
-        sampling, results = self._estimand.data.sampling, np.empty((2, *map(len, grids)))
+        sampling = self._estimand.data.sampling
+        results = np.empty((2, *map(len, grids)))
         with one_thread():
             parts = [[self._solved(k, value) for value in grid] for k, grid in enumerate(grids)]
             for at in np.ndindex(results.shape[1:]):
-                sums, totals = map(sum, zip(*map(list.__getitem__, parts, at), strict=True))
+                by_group = [part[i] for part, i in zip(parts, at, strict=True)]
+                sums, totals = map(sum, zip(*by_group, strict=True))
                 results[:, *at] = self._estimate(sums, totals, sampling)
         return Points(results[0], np.sqrt(results[1].clip(0)), self._df)
 
@@ -218,7 +224,9 @@ class LikelihoodSurface:
             influence = influence[:, [j]]
         else:
             j = layout.names.index(self._target)
-            value, slope, influence = layout.raw(theta)[j], layout.jacobian(theta)[[j]], np.zeros(1)
+            value = layout.raw(theta)[j]
+            slope = layout.jacobian(theta)[[j]]
+            influence = np.zeros(1)
         if maximum.curvature.undetermined(slope)[0]:
             return np.nan, np.nan, np.nan
         variable = Variable.estimated(value, influence + maximum.influence(slope))

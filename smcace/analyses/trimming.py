@@ -126,7 +126,8 @@ def _low_mean(y: Array, mass: Variable, kept: Variable) -> Variable:
 
 def imbens_manski(bounds: Inference, alpha: float) -> tuple[float, float]:
     """Return the interval that covers the effect, wherever between the two bounds it lies."""
-    (lower, upper), bse = bounds.values, bounds.bse
+    lower, upper = bounds.values
+    bse = bounds.bse
     two_sided = critical_value(alpha, bounds.fewest_df)
     if not bse.max() > 0:
         return np.nan, np.nan

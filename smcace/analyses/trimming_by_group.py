@@ -124,9 +124,11 @@ def _pooled(sample: Sample, monotone: bool) -> tuple[Trimming, Pooling]:
 
 def _gains(trim: Trimming, sample: Sample) -> tuple[Array, Mask]:
     """Return each part's gain in survival, and whether it is clearly not zero."""
-    survival, sampling = trim.survival(Variable.weights(sample.weights)), sample.sampling
+    survival = trim.survival(Variable.weights(sample.weights))
+    sampling = sample.sampling
     by_part = Variable.join(*(treated - controls for controls, treated in survival))
-    gains, errors = by_part.values, standard_errors(sampling.covariance(by_part.influence))
+    gains = by_part.values
+    errors = standard_errors(sampling.covariance(by_part.influence))
     return gains, np.abs(gains) > critical_value(_CLEAR / len(gains), sampling.df) * errors + 1e-12
 
 

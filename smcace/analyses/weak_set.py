@@ -72,11 +72,10 @@ def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Inte
 
 def _thinned(points: list[_Point]) -> list[_Point]:
     """Keep a few evenly spaced points, ends included, as the combinations of many groups need."""
-    return (
-        [points[i] for i in np.unique(np.linspace(0, len(points) - 1, 11).round()).astype(int)]
-        if points
-        else []
-    )
+    if not points:
+        return []
+    kept = np.unique(np.linspace(0, len(points) - 1, 11).round()).astype(int)
+    return [points[i] for i in kept]
 
 
 def _accepted(values: Array, cov: Array, critical: float) -> list[tuple[float, float]]:
@@ -85,7 +84,8 @@ def _accepted(values: Array, cov: Array, critical: float) -> list[tuple[float, f
         precision = pseudo_inverse(cov[2:, 2:])
         critical -= values[2:] @ precision @ values[2:]
         lever = cov[:2, 2:] @ precision
-        values, cov = values[:2] - lever @ values[2:], cov[:2, :2] - lever @ cov[2:, :2]
+        values = values[:2] - lever @ values[2:]
+        cov = cov[:2, :2] - lever @ cov[2:, :2]
     return ratio_set(values, cov, critical) if critical > 0 else []
 
 

@@ -177,7 +177,8 @@ def _compose(sample: Sample) -> tuple[dict[str, Design], bool]:
 
 def _counts(sample: Sample) -> Array:
     """Count the seen and the missing outcomes, by treatment (0, 1, missing) and assignment."""
-    z, d = sample.indicators["assignment"], np.nan_to_num(sample.indicators["treatment"], nan=2)
+    z = sample.indicators["assignment"]
+    d = np.nan_to_num(sample.indicators["treatment"], nan=2)
     counts = np.bincount((4 * d + 2 * z + ~sample.seen).astype(int), minlength=12).reshape(3, 2, 2)
     refuse_tick_box(sample.names["treatment"], sample.indicators["treatment"], *sample.arms)
     for arm in (arm for arm in (0, 1) if counts[2, arm].any() and not counts[:2, arm].any()):

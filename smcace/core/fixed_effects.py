@@ -55,9 +55,8 @@ class FixedEffects:
         blocks, starts = [], np.arange(len(self.mass) + 1)
         for level, masses in zip(self.levels, self.masses, strict=True):
             scale = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)
-            blocks.append(
-                sparse.csr_array((scale[level], level, starts), (len(level), len(masses)))
-            )
+            shape = len(level), len(masses)
+            blocks.append(sparse.csr_array((scale[level], level, starts), shape))
         return sparse.hstack(blocks, "csr")
 
     @cached_property
@@ -141,9 +140,8 @@ def overlap_powers(levels: Levels, mass: Array) -> list[float]:
     """
     powers, rows = [1.0] * len(levels), mass > 0
     for k, level in enumerate(levels[1:], 1):
-        first, codes = (
-            np.unique(factor[rows], return_inverse=True)[1] for factor in (levels[0], level)
-        )
+        first = np.unique(levels[0][rows], return_inverse=True)[1]
+        codes = np.unique(level[rows], return_inverse=True)[1]
         kept, share = 1 - 1 / np.bincount(first)[first], 1 / np.bincount(codes)[codes]
         added = codes.max() - linked(first, codes).max()
         powers[k] = float(np.clip(added / max(kept @ share, 1e-9), 0, 2))

@@ -286,7 +286,8 @@ class _LevelLeverage:
 
     def __init__(self, level: Index, unit: Index, mass: Array, n_units: int, power: float) -> None:
         self._level, self._unit, self._n_units = level, unit, n_units
-        self._cell, self._level_mass = crossing(unit, level), np.bincount(level, mass)[level]
+        self._cell = crossing(unit, level)
+        self._level_mass = np.bincount(level, mass)[level]
         cell_mass = np.bincount(self._cell, mass)[self._cell].clip(1e-300)
         left = 1 - cell_mass / self._level_mass.clip(1e-300)
         # A unit that holds a whole level has no mean residual there to correct.

@@ -179,13 +179,15 @@ class LogitResponse(Response):
     def batch(self, alphas: Sequence[float]) -> dict[float, Odds]:
         if not (len(alphas) and suits_batches(*self.u.shape)):
             return {}
-        (at_zero, drift), gap = self.tangent, self._terms.T - self._means
+        at_zero, drift = self.tangent
+        gap = self._terms.T - self._means
         centres = np.outer(alphas, drift)
         start = np.column_stack([at_zero + centres, alphas])
         solution = balance(self._weights, beside(gap, self._tilt), gap, np.zeros(len(drift)), start)
         slopes = np.linalg.norm(solution.coefficients[:, :-1] - centres, axis=1)
         regular = np.flatnonzero(solution.converged & (slopes <= FREE_SLOPE)).tolist()
-        shares, values = solution.shares[regular], np.zeros((len(regular), len(self.seen)))
+        shares = solution.shares[regular]
+        values = np.zeros((len(regular), len(self.seen)))
         values[:, self._rows] = shares * (self.missing / self._weights)
         sizes = 1 / np.einsum("gi,gi->g", shares, shares)
         return {
@@ -278,14 +280,16 @@ class _LogitFormula:
         return loads, coefficients, times(u, coefficients).T
 
     def _in_weights(self, regressed: tuple[Array, Array, Array]) -> Array:
-        (_, coefficients, fitted), absent = regressed, ~self._response.seen
+        _, coefficients, fitted = regressed
+        absent = ~self._response.seen
         adjoint = fitted * (absent - self._values)
         if self._penalty:
             adjoint[:, absent] += (self._penalty[0] @ coefficients[1:])[:, None]
         return adjoint
 
     def _in_alpha(self, regressed: tuple[Array, Array, Array]) -> Array:
-        (loads, coefficients, fitted), response = regressed, self._response
+        loads, coefficients, fitted = regressed
+        response = self._response
         slope = fitted @ (response.weights * self._values * response.tilt) - loads @ response.tilt
         if self._penalty:
             slope -= response.missing * response.tangent[1] @ self._penalty[1] @ coefficients[1:]

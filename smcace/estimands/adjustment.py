@@ -26,7 +26,8 @@ class Adjustment:
     def rest(self, columns: Array, factors: Array | float = 1.0) -> Array:
         """Return the residuals of columns times factors; a column that is fitted has zeros."""
         rest = (columns.T * factors).T
-        whole, rest = sums_of_squares(rest, self.fit.mass), self._effects.residuals(rest)
+        whole = sums_of_squares(rest, self.fit.mass)
+        rest = self._effects.residuals(rest)
         add_product(rest, self.fit.design, -self.fit.coefficients(rest))
         rest[:, sums_of_squares(rest, self.fit.mass) <= COLLINEAR**2 * whole] = 0
         return rest

@@ -33,7 +33,9 @@ class ComplierEffects(Estimand):
     names: tuple[str, ...] = "CACE", "ITT", *_MEANS
 
     def __init__(self, data: ScaledSample, complete: Complete | None = None) -> None:
-        self.data, self._complete, (self.taken,) = data, complete, treatments_of(data, complete)
+        self.data = data
+        self._complete = complete
+        (self.taken,) = treatments_of(data, complete)
         self._z, self._d = data.labels["assignment"], self.taken.values
         self.instrument = data.shared(Instrument)
         self.leverage, a = self.instrument.leverage, self.instrument.values
@@ -157,7 +159,8 @@ class EffectModifiers(Instrumented):
     ) -> None:
         self.data, self.names, self.instrument = data, tuple(names), instrument
         self.loadings, self.leverage = instrument.values, instrument.leverage
-        self._to_named, (self.taken,) = to_named, treatments_of(data, complete)
+        self._to_named = to_named
+        (self.taken,) = treatments_of(data, complete)
         self.solve([self.taken])
 
     def regressors(self, treatments: Sequence[Variable]) -> Iterable[Variable]:

@@ -64,7 +64,8 @@ def _stratum_shares(data: ScaledSample) -> tuple[Variable, Mask]:
 
 
 def _is_large(data: ScaledSample, level: Index) -> Mask:
-    cell, unit = 2 * level + data.labels["assignment"].astype(np.intp), data.sampling.unit
+    cell = 2 * level + data.labels["assignment"].astype(np.intp)
+    unit = data.sampling.unit
     if unit is not None:
         cell = cell[np.unique(crossing(cell, unit), return_index=True)[1]]
     units = np.bincount(cell, minlength=2 * level.max() + 2).reshape(-1, 2)
@@ -91,7 +92,8 @@ class Instrument:
         return other
 
     def _vary(self, x: Array) -> None:
-        self.x, self.values = x, self._adjustment.rest(x, self.propensity.weights.values)
+        self.x = x
+        self.values = self._adjustment.rest(x, self.propensity.weights.values)
         # The units' leverage in the regression on the adjusters and the instrument.
         self.leverage = self._adjustment.leverage(self.values)
 

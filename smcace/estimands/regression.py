@@ -16,14 +16,16 @@ class Mean(Estimand):
 
     def __init__(self, data: ScaledSample) -> None:
         super().__init__(data)
-        self.loadings, self.combination = data.ones, np.array([[1 / data.weights.sum()]])
+        self.loadings = data.ones
+        self.combination = np.array([[1 / data.weights.sum()]])
 
 
 class Coefficients(Estimand):
     """The regression that the full data would give, with names ``outcome.term``."""
 
     def __init__(self, data: ScaledSample, role: str = "outcome") -> None:
-        self.data, self.names = data, tuple(f"outcome.{name}" for name in data.terms[role])
+        self.data = data
+        self.names = tuple(f"outcome.{name}" for name in data.terms[role])
         self.loadings = x = data.designs[role]
         self._fit = LinearProjection(x, data.weights)
         self.combination = data.to_raw[role] @ self._fit.inverse

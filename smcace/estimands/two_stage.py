@@ -50,7 +50,9 @@ class TwoStage(Instrumented):
     ) -> None:
         self.data, self._lead, self._stages = data, lead, data.shared(_Stages)
         taken = treatments_of(data, complete)
-        adjustment, z, first = self._stages.adjustment, self._instruments(taken), bool(data.levels)
+        adjustment = self._stages.adjustment
+        z = self._instruments(taken)
+        first = bool(data.levels)
         self.names = data.terms["exogenous"][first:] + treatments
         # Each of these gives one coefficient of the regression on the exogenous terms alone.
         to_raw = data.to_raw["exogenous"][first:]
@@ -82,10 +84,8 @@ class TwoStage(Instrumented):
         usual, count = super()._equations(y, sums), len(self._treatments)
         if self._count == count or not self.data.sampling.is_corrected:
             return usual
-        z, (first_stage, on_exogenous) = (
-            self.loadings[:, : self._count],
-            np.vsplit(self.regressor_sums, [self._count]),
-        )
+        z = self.loadings[:, : self._count]
+        first_stage, on_exogenous = np.vsplit(self.regressor_sums, [self._count])
         # This is what the instruments predict of the residuals, which is zero if they agree.
         misfit = z @ (sums[: self._count] - first_stage @ (self._to_slopes @ sums))
 
@@ -168,6 +168,7 @@ class ReducedForm(Estimand):
 
     def partial_rsquared(self) -> Array:
         """Return the share of each treatment's residual variance that the instruments explain."""
-        weights, rest = self.data.weights, self.stages.adjustment.residuals(self.data.treatments)
+        weights = self.data.weights
+        rest = self.stages.adjustment.residuals(self.data.treatments)
         explained = ((weights * rest.T) @ self.loadings) ** 2
         return explained.sum(axis=1) / (weights @ rest**2)

@@ -71,7 +71,8 @@ def with_allowance(fit: Fit, default: CompletedOutcomes, spans_classes: bool = F
     """Finish a fit that took its open alphas as 0. ``default`` has a group for each alpha."""
     if fit.identified:
         return fit
-    fit, effects = fit.finding(allowance_of(default.completion, fit.alphas)), fit.effects
+    effects = fit.effects
+    fit = fit.finding(allowance_of(default.completion, fit.alphas))
     if spans_classes:
         classes = ResponseByClass(default.completion, open_rows(default.completion, fit.alphas))
         if classes.pvalue < LEVEL:

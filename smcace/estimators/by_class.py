@@ -126,7 +126,9 @@ class _ComplierResponse(Response):
         return solved
 
     def _of_compliers(self, by_cell: Odds) -> Odds:
-        group, alpha, formula = self._group, by_cell.alpha, partial(self._formula, by_cell)
+        group = self._group
+        alpha = by_cell.alpha
+        formula = partial(self._formula, by_cell)
         values = formula(Variable(group.weights), Variable(alpha)).values
         signs, slopes = group.signs, by_cell.slopes
         return Odds(alpha, values, group.seen, group.weights, formula, signs, slopes=slopes)

@@ -101,7 +101,8 @@ class _Cells:
         """Return a difference between groups given the baseline and some visits."""
         if not (among & groups).any():
             raise NoRival("no variation")
-        rows, data = np.flatnonzero(among), self._data.reweighted(Variable(self._counts * among))
+        rows = np.flatnonzero(among)
+        data = self._data.reweighted(Variable(self._counts * among))
         terms = data.baseline
         if visits:
             terms = whitened(beside(terms, data.visits[:, :visits]), data.weights)
@@ -139,7 +140,8 @@ class _Cells:
         leaving = self._mean(Variable(1.0 * left), self._mixed & present)
         among_stayers = share * (1 - leaving - excess) / (1 - leaving)
         among_leavers = share * (leaving + excess) / leaving
-        compliers, who_stay = float(1 - share), float((1 - leaving) * (1 - among_stayers))
+        compliers = float(1 - share)
+        who_stay = float((1 - leaving) * (1 - among_stayers))
         if compliers <= 0 or who_stay < _LEAST_RATE * compliers:
             raise NoRival("complier rate")
         # A share that chance puts beyond its limits is as uncertain as one just within them.

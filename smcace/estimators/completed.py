@@ -147,7 +147,8 @@ class CompletedOutcomes:
             alpha_influence=influence,
             leading=leading,
         )
-        refits, together = [estimate._replace(variable=None) for estimate in estimates], None
+        refits = [estimate._replace(variable=None) for estimate in estimates]
+        together = None
         if settings.cov_type == "bootstrap" and self._suits_batches(refits):
             together = partial(self._refit_together, refits)
         return with_covariance(fit, partial(self._refit, refits), sample, together=together)
@@ -232,9 +233,11 @@ class CompletedOutcomes:
         alphas = np.empty((len(factors), len(estimates)))
         for k, (alpha, *_, refit) in enumerate(estimates):
             alphas[:, k] = refit(*replicated.odds[k]) if refit else alpha.value
-        (values, regular), draws = replicated.at(alphas), {}
+        values, regular = replicated.at(alphas)
+        draws = {}
         for j in np.flatnonzero(regular).tolist():
-            data, outcome = self.data.resampled(factors[j]), Variable(values[j, factors[j] > 0])
+            data = self.data.resampled(factors[j])
+            outcome = Variable(values[j, factors[j] > 0])
             estimands = [kind(data) for kind in self.kinds]
             applied = [estimand(outcome) for estimand in estimands]
             draws[j] = self._joined(estimands, applied, alphas[j].tolist()).values

@@ -246,11 +246,11 @@ def _resampled(
     )
     parts = zip(estimates, np.hsplit(draws, ends[:-1]), strict=True)
     clustered = sample.resampled_units.clustered
-    if sample.sampling.crossed:
-        return [
-            inference.with_draws(_rescaled(part, inference), clustered) for inference, part in parts
-        ]
-    return [inference.with_draws(part, clustered) for inference, part in parts]
+    crossed = sample.sampling.crossed
+    return [
+        inference.with_draws(_rescaled(part, inference) if crossed else part, clustered)
+        for inference, part in parts
+    ]
 
 
 def _rescaled(draws: Array, estimates: Inference) -> Array:

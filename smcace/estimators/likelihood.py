@@ -95,7 +95,8 @@ def with_normality(fit: Fit, strata: Strata, maximum: Maximum) -> Fit:
 def _estimates(strata: Strata, maximum: Maximum, cov_type: str | None) -> tuple[Inference, ...]:
     """Return the plug-in effects and all the parameters, with their analytic covariances."""
     theta, layout, sampling = maximum.theta, strata.problem.layout, strata.data.sampling
-    names, values = strata.plug_in.names, strata.plug_in.values(theta, strata.data.weights)
+    names = strata.plug_in.names
+    values = strata.plug_in.values(theta, strata.data.weights)
     if maximum.failure:
         return Inference.without_errors(names, values), Inference.without_errors(
             layout.names, layout.raw(theta)
@@ -212,7 +213,9 @@ def _parameters_allowing(
 
 def _with_source(strata: Strata, by_shape: bool) -> Alpha:
     """Return the alpha; if the likelihood is its source, with the range that it may search."""
-    (alpha,), (group,), spec = stated_alphas(strata), strata.completion.groups, strata.spec
+    (alpha,) = stated_alphas(strata)
+    (group,) = strata.completion.groups
+    spec = strata.spec
     if not alpha.is_open:
         return alpha
     if alpha.has_evidence or (by_shape and spec.omitted([0])):
@@ -249,7 +252,9 @@ def parameters_at_fitted_alphas(strata: Strata, fit: Fit, sample: Sample) -> Par
     maximum = Maximum.search(strata.problem, held_at(fitted), settings.maxiter, settings.start)
     if maximum.failure or not fit.has_answer:
         return Parameters(None, (maximum.report(),))
-    names, layout, sampling = listed(strata, fit.alphas), strata.problem.layout, sample.sampling
+    names = listed(strata, fit.alphas)
+    layout = strata.problem.layout
+    sampling = sample.sampling
     is_listed = np.isin(layout.names, names)
     values = layout.raw(maximum.theta)[is_listed]
     jacobian = layout.jacobian(maximum.theta)[is_listed]

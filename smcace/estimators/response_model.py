@@ -46,7 +46,9 @@ def regression_parameters(
 def _estimates(
     estimator: _Estimator, default: CompletedOutcomes, fit: Fit, sample: Sample
 ) -> Inference:
-    (alpha,), completion, sampling = fit.alphas, default.completion, sample.sampling
+    (alpha,) = fit.alphas
+    completion = default.completion
+    sampling = sample.sampling
     known = dict(zip(fit.effects.names, fit.effects.df, strict=True))
 
     def at(influence: Array, alphas: Sequence[float]) -> Inference:
@@ -103,7 +105,9 @@ def _baseline(group: ResponseGroup, alpha: Variable) -> Variable:
 
 def _regression(completion: Completion, alpha: Variable) -> NamedEstimates:
     """The variance is the respondents' mean squared residual, weighted for nonresponse."""
-    data, (group,), estimand = completion.data, completion.groups, Coefficients(completion.data)
+    data = completion.data
+    (group,) = completion.groups
+    estimand = Coefficients(completion.data)
     coefficients = estimand(completion.at([alpha]).outcome)
     to_fitted = data.designs["outcome"] @ np.linalg.inv(data.to_raw["outcome"])
     errors = (data.y + data.centre - to_fitted @ coefficients.variable) * data.seen

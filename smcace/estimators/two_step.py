@@ -141,7 +141,8 @@ class _SecondStep:
         x, y, w = group.x, group.y, weights[group.rows] * group.mixed
         slots, terms, response = np.empty(0, np.intp), x[:, :0], np.ones(len(y))
         if group.u is not None:
-            slots, terms = np.r_[pure.alpha, pure.baseline], np.column_stack([y, group.u])
+            slots = np.r_[pure.alpha, pure.baseline]
+            terms = np.column_stack([y, group.u])
             response = np.maximum(expit(terms @ natural[slots]), 1e-100)
         mass = w * group.seen / response
         if not mass.any():

@@ -192,7 +192,8 @@ class Inference:
         )
         uses = (matrix[:, np.isin(self.names, self.untested)] != 0).any(axis=1)
         untested = tuple(name for name, used in zip(names, uses, strict=True) if used)
-        values, cov = combine(matrix, self.values) + offset, delta_method(matrix, self.cov)
+        values = combine(matrix, self.values) + offset
+        cov = delta_method(matrix, self.cov)
         return self._derived(
             matrix,
             names,
@@ -231,7 +232,8 @@ class Inference:
 
         scenarios = None
         with np.errstate(divide="ignore", invalid="ignore"):
-            (values, cov), slopes = linearise(self.values, self.cov), jacobian(self.values)
+            values, cov = linearise(self.values, self.cov)
+            slopes = jacobian(self.values)
             draws = None if self.draws is None else function(self.draws)
             if self.scenarios:
                 moved, covs = zip(*map(linearise, *self.scenarios), strict=True)
@@ -268,7 +270,8 @@ class Inference:
 
     def interval(self, alpha: float = 0.05, *, percentile: bool = True) -> Array:
         """Return lower and upper limits in two columns."""
-        limits, is_ratio = self._limits(alpha, percentile), np.isin(self.names, self.ratios)
+        limits = self._limits(alpha, percentile)
+        is_ratio = np.isin(self.names, self.ratios)
         limits[:, is_ratio] = np.exp(np.minimum(limits[:, is_ratio], 700))
         return limits.T
 

@@ -49,14 +49,12 @@ def grouped(
             "term of its own in the formula."
         )
     _check_brackets(sample)
-    for covariate_gaps in (
-        finding for finding in sample.findings if isinstance(finding, CovariateGaps)
-    ):
-        for name, count in covariate_gaps.gaps:
+    for finding in sample.findings:
+        if not isinstance(finding, CovariateGaps):
+            continue
+        for name, count in finding.gaps:
             if "instruments" not in sample.designs and name in sources(*leading.columns):
-                raise missing_assignment(
-                    name, count, sample.nobs + covariate_gaps.dropped, "leading term"
-                )
+                raise missing_assignment(name, count, sample.nobs + finding.dropped, "leading term")
     levels = levels_of(sample, factors)
     sample = replace(sample, designs=sample.designs | {"leading": leading})
     sample = with_absorbed(_with_shares_noted(sample, levels), levels, leading.values[:, 1:])
@@ -79,11 +77,10 @@ def with_cells(sample: Sample) -> Sample:
     arms_taken, codes = first(ArmsTaken, sample.findings), sample.indicators["group"]
     # Alpha is estimated, and a follow-up is drawn, within whole groups.
     by_group = {"shadow", "response_instrument"} & {*sample.designs} or "follow_up" in sample.names
-    if (
-        not arms_taken
-        or by_group
-        or not (cells := factor_cells(sample, codes, arms_taken.others)).any()
-    ):
+    if not arms_taken or by_group:
+        return sample
+    cells = factor_cells(sample, codes, arms_taken.others)
+    if not cells.any():
         return sample
     return replace(sample, indicators=sample.indicators | {"cell": cells})
 
@@ -199,9 +196,8 @@ def _compose(sample: Sample) -> dict[str, Design]:
     exogenous, instruments, leading, shadow = map(
         given, ("formula", "instruments", "leading", "shadow")
     )
-    assigned_or_taken = sources(*leading.columns, *given("treatments").columns) - _covariates(
-        sample
-    )
+    variables = sources(*leading.columns, *given("treatments").columns)
+    assigned_or_taken = variables - _covariates(sample)
     for name in sorted(assigned_or_taken & sources(*shadow.columns)):
         raise DataError(
             f"shadow: {name!r} is assigned or taken, and response may depend on it. A shadow "
@@ -212,8 +208,9 @@ def _compose(sample: Sample) -> dict[str, Design]:
     response = (sample.designs.get("selection") or less_shadow(exogenous, shadow)).join(bracketed)
     check_excluded(shadow, "selection", response)
     shadow = shadow_terms(exogenous, shadow)
+    covariates = with_own_flags(exogenous)
     designs = {
-        "exogenous": (covariates := with_own_flags(exogenous)),
+        "exogenous": covariates,
         "baseline": free_of(covariates, assigned_or_taken),
         "instruments": instruments,
         "leading": leading,
@@ -227,10 +224,8 @@ def _compose(sample: Sample) -> dict[str, Design]:
 def _covariates(sample: Sample) -> set[str]:
     """Return the variables that are terms of their own outside the brackets, and lead nothing."""
     leading = sample.designs["leading"].columns
-    columns = (
-        c for c in sample.designs["formula"].columns if len(c.sources) == 1 and c not in leading
-    )
-    return sources(*columns)
+    columns = sample.designs["formula"].columns
+    return sources(*(c for c in columns if len(c.sources) == 1 and c not in leading))
 
 
 def check_estimable(sample: Sample, default: CompletedOutcomes) -> None:

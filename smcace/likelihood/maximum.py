@@ -53,7 +53,8 @@ class Maximum:
 
     def nearby(self, ranges: Ranges) -> Array | None:
         """Return theta under other limits, as exact as a replicate's, if this is one firm mode."""
-        mode, (lower, upper) = self.found[0], self.problem.bounds(self.ranges)
+        mode = self.found[0]
+        lower, upper = self.problem.bounds(self.ranges)
         if self.failure or len(self.found) > 1 or not is_firm(mode, lower < upper):
             return None
         limits = self.problem.bounds(ranges)
@@ -81,7 +82,8 @@ class Maximum:
 
     def on_edge(self, group: int) -> bool:
         """Tell whether a free alpha ended on a limit."""
-        slot, (lower, upper) = self.problem.alphas[group], self.problem.bounds(self.ranges)
+        slot = self.problem.alphas[group]
+        lower, upper = self.problem.bounds(self.ranges)
         return bool(lower[slot] < upper[slot] and self.theta[slot] in (lower[slot], upper[slot]))
 
     def _scores(self, given: Array | None) -> Iterator[tuple[Index, Array]]:

@@ -93,7 +93,8 @@ def _blocks(group: Group, weights: Array, size: int) -> Iterator[Block]:
         members = np.r_[np.flatnonzero(among & ~group.mixed), np.flatnonzero(among & group.mixed)]
         for start in range(0, len(members), BLOCK_ROWS):
             run = members[start : start + BLOCK_ROWS]
-            rows, used = group.rows[run], slots if group.mixed[run].any() else slots[:1]
+            rows = group.rows[run]
+            used = slots if group.mixed[run].any() else slots[:1]
             yield Block(
                 rows,
                 weights[rows],

@@ -73,14 +73,16 @@ class CellLaw(NamedTuple):
         return np.exp(self.link.log_nonresponse(-index, self.alpha * self.sigmas, 1)[0])
 
     def _quantiles(self) -> Array:
-        t, responding = (self.y - self.means) / self.sigmas, self._responding_by_stratum()
+        t = (self.y - self.means) / self.sigmas
+        responding = self._responding_by_stratum()
         beyond = self._responding_beyond(t)
         below = np.where(t < 0, beyond, responding - beyond)
         return (self._mixed(below) / self._mixed(responding).clip(1e-300)).clip(0, 1)
 
     def _responding_beyond(self, t: Array) -> Array:
         """Return the chance of responding with an outcome beyond t SDs from the mean, outward."""
-        index, slope = self.alpha * self.means + self.baseline, self.alpha * self.sigmas
+        index = self.alpha * self.means + self.baseline
+        slope = self.alpha * self.sigmas
         # Selection can move the respondents' mode by as much as its slope.
         start, shift, outward = np.abs(t), np.abs(slope), np.where(t < 0, -slope, slope)
         width = shift + np.sqrt((start - shift) ** 2 + _TAIL) - start
@@ -103,7 +105,8 @@ def cell_laws(problem: Problem, theta: Array) -> list[CellLaw]:
     # An absent parameter has the last slot, and so reads as zero.
     theta, likelihood, laws = np.append(theta, 0.0), problem.likelihood, []
     for group in problem.groups:
-        (x, u, v), strata = group.designs, group.strata
+        x, u, v = group.designs
+        strata = group.strata
         alpha, baseline = 0.0, np.full(len(x), _CERTAIN)
         if u is not None:
             alpha, baseline = theta[strata[0].alpha], u @ theta[strata[0].baseline]

@@ -38,7 +38,8 @@ class PlugInMean:
         self._slots, self._family = problem.groups[0].strata[0].mean, problem.likelihood.family
 
     def values(self, theta: Array, weights: Array) -> Array:
-        layout, means = self._problem.layout, self._family.mean(self._x @ theta[self._slots])[0]
+        layout = self._problem.layout
+        means = self._family.mean(self._x @ theta[self._slots])[0]
         mean = layout.centre + layout.spread * (weights @ means) / weights.sum()
         return np.array([mean, *self._problem.raw_alphas(theta)])
 
@@ -66,7 +67,8 @@ class PlugInEffects:
         self._data, self._family = data, problem.likelihood.family
         self._spread, self._centre = problem.layout.spread, problem.layout.centre
         self._x, self._adjusters = data.designs["outcome"], data.adjusters
-        self._v, self._to_raw = data.designs["compliance"], self._spread * data.to_raw["outcome"]
+        self._v = data.designs["compliance"]
+        self._to_raw = self._spread * data.to_raw["outcome"]
         self._means = [group.strata[-1].mean for group in problem.groups]
         self._classes, self._alphas = problem.likelihood.classes, problem.alpha_jacobian
         # This puts the shares of the classes that exist in their places among both.
@@ -106,7 +108,8 @@ class PlugInEffects:
 
         def regression(design: Array, signs: tuple[int, int]) -> Array:
             """A regression among compliers of a contrast of the means: jacobian over influence."""
-            target, inverse = np.array(signs) @ means, pseudo_inverse(gram(design, mass))
+            target = np.array(signs) @ means
+            inverse = pseudo_inverse(gram(design, mass))
             terms = (
                 design
                 * (mass * (target - design @ (inverse @ (design.T @ (mass * target)))))[:, None]

@@ -114,7 +114,8 @@ class ClassPredictor(Predictor):
         )
 
     def response_given_outcome(self) -> Array:
-        y, d = self.sample.outcomes(self._rows), self.sample.indicator(self._rows, "treatment")
+        y = self.sample.outcomes(self._rows)
+        d = self.sample.indicator(self._rows, "treatment")
         chance = np.where(np.isnan(y), np.nan, 1)
         for group in self.spec.incomplete:
             alpha, baseline = self.response(group)

@@ -172,7 +172,8 @@ class Problem:
         self, restarts: Sequence[Optimum], ranges: Ranges, weights: Array, maxiter: int
     ) -> Array:
         """Return the highest converged theta under other weights."""
-        likelihood, (lower, upper) = self.likelihood.reweighted(weights), self.bounds(ranges)
+        likelihood = self.likelihood.reweighted(weights)
+        lower, upper = self.bounds(ranges)
         modes: list[Optimum] = []
         for point in restarts:
             optimum = self.climb(

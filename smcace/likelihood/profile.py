@@ -36,7 +36,8 @@ def profile_likelihood(
 
     Also return each one's likelihood-ratio intervals, if there is a ``level``.
     """
-    free, ranges = [k for k, a in enumerate(alphas) if a.is_free], [a.allowed for a in alphas]
+    free = [k for k, a in enumerate(alphas) if a.is_free]
+    ranges = [a.allowed for a in alphas]
     if not free:
         raise IdentificationError("No alpha is free, so there is no likelihood to profile.")
     with one_thread():
@@ -92,7 +93,8 @@ class _Profile:
 
     def above(self, floor: float) -> list[tuple[float, float]]:
         """Return where the profile is above the floor; an end beyond the grid stays open."""
-        alphas, inside = self.frame["alpha"].to_numpy(), self.frame["llf"].to_numpy() >= floor
+        alphas = self.frame["alpha"].to_numpy()
+        inside = self.frame["llf"].to_numpy() >= floor
 
         def excess(alpha: float) -> float:
             return self._at(alpha).llf - floor

@@ -100,7 +100,8 @@ class Strata:
                 for mean, scale in [outcomes[name]]
             )
             u = data.designs[group.role] if k in roles else None
-            designs, y = (data.adjusters, u, data.designs["compliance"]), group.y / data.spread
+            designs = data.adjusters, u, data.designs["compliance"]
+            y = group.y / data.spread
             groups.append(Group(group.rows, strata, y, group.seen, group.cell == k, designs))
 
         start = np.zeros(len(layout.names))

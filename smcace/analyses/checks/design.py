@@ -61,13 +61,15 @@ class Arms:
 
     def _effects(self, columns: Array) -> tuple[Array, Array]:
         """Return the effect of assignment on each column, and the effects' covariance."""
-        scale, parts = self._instrument.total(self._z)[0], column_blocks(*columns.shape)
+        scale = self._instrument.total(self._z)[0]
+        parts = column_blocks(*columns.shape)
         influences = (self._instrument.sums(Variable(columns.T[part])).influence for part in parts)
         totals = (self._data.weights * self._instrument.values[:, 0]) @ columns
         return totals / scale, self._data.sampling.covariance(*influences) / scale**2
 
     def balance(self, table: pd.DataFrame) -> tuple[Check, pd.DataFrame]:
-        table, w = table.drop(columns=list(self._spec.names("propensity")[1:])), self._data.weights
+        table = table.drop(columns=list(self._spec.names("propensity")[1:]))
+        w = self._data.weights
         if (strata := self._data.labels.get("allocation")) is not None:
             # The weights balance the strata by design.
             table = table[[k for k in table if not is_constant_within(strata, table[k].to_numpy())]]
@@ -78,7 +80,8 @@ class Arms:
         sd = np.sqrt(sums_of_squares(centred, w) / w.sum())
         centred /= sd
         gaps, cov = self._effects(centred)
-        worst, pvalue = np.abs(gaps).argmax(), wald_test(gaps, cov, self._data.sampling.df)
+        worst = np.abs(gaps).argmax()
+        pvalue = wald_test(gaps, cov, self._data.sampling.df)
         test = pvalue, {"gap": gaps[worst], "term": table.columns[worst]}
         shown = {"gap": gaps * sd, "standard": gaps, "se": np.sqrt(np.diag(cov))}
         case = "balance in gaps" if is_flag(table.columns[worst]) else "balance"

@@ -88,12 +88,15 @@ class ResponseChecks:
     def by_covariate(self, table: pd.DataFrame) -> Check:
         if self._data.levels:
             return Check("not run", "absorbed")
-        tests, dummies = [], {name for name in table if _is_dummy(table[name].to_numpy())}
+        tests = []
+        dummies = {name for name in table if _is_dummy(table[name].to_numpy())}
         for k in self._odds:
             group, test = self._groups[k], self._test(k)
             # A dummy among the response terms is fitted, or else its level has borrowed.
             fitted = dummies & {*group.spec.names(group.role)}
-            for name in (name for name in table if name not in fitted):
+            for name in table:
+                if name in fitted:
+                    continue
                 pvalue = test.pvalue(self._quarters_of(k, table[name]).dummies(1))
                 tests.append((pvalue, {"term": str(name), "group": self._alphas[k].label}))
         return Check.smallest("by covariate", tests, "no free covariates")
@@ -106,9 +109,8 @@ class ResponseChecks:
             self._alphas[k].label: self._groups[k].odds_diagnostics(self._alphas[k].value)
             for k in self._odds
         }
-        fired = least < _SMALLEST_CHANCE or any(
-            overlap.collapsed for overlap in diagnostics.values()
-        )
+        collapsed = any(overlap.collapsed for overlap in diagnostics.values())
+        fired = least < _SMALLEST_CHANCE or collapsed
         sizes = tuple((label, overlap.ess) for label, overlap in diagnostics.items())
         return Check.of(fired, "positivity", least=least, sizes=sizes)
 
@@ -119,7 +121,8 @@ class ResponseChecks:
         curves = {}
         for k, odds in self._odds.items():
             alpha, group = self._alphas[k], self._groups[k]
-            (y, at), tilt = np.unique(group.y[odds.seen], return_index=True), group.tilt[odds.seen]
+            y, at = np.unique(group.y[odds.seen], return_index=True)
+            tilt = group.tilt[odds.seen]
             seen_odds = odds.values[odds.seen]
             baseline = -np.log(seen_odds[seen_odds > 0]) - alpha.value * tilt[seen_odds > 0]
             grid = np.linspace(y.min(), y.max(), 100 if self._data.is_continuous else 2)
@@ -152,11 +155,8 @@ def instrument_strength(alphas: Sequence[Alpha]) -> Check:
     )
     if not strengths:
         return Check("not run", "none free")
-    return Check.of(
-        min(strength for _, strength in strengths) < STRONG_SHADOW,
-        "instrument",
-        strengths=strengths,
-    )
+    weakest = min(strength for _, strength in strengths)
+    return Check.of(weakest < STRONG_SHADOW, "instrument", strengths=strengths)
 
 
 def sources_agree(alphas: Sequence[Alpha]) -> Check:
