@@ -23,7 +23,7 @@ ROLES = {"assignment": "z", "treatment": "d", "controls": "x"}
 # The outcome's SD given x and the cell.
 SD = 0.77
 
-LogOdds = Callable[[np.random.Generator, pd.DataFrame], Any]
+LogOdds = Callable[[np.random.Generator, pd.DataFrame], pd.Series]
 
 
 def trial(
@@ -52,7 +52,7 @@ def trial(
     return frame.assign(y=frame["y"].where(stays))
 
 
-def selective(rng: np.random.Generator, frame: pd.DataFrame, base: float = 0.8) -> Any:
+def selective(rng: np.random.Generator, frame: pd.DataFrame, base: float = 0.8) -> pd.Series:
     """Draw the arms' shifts from the allowance; a normal outcome's alpha per SD is minus that."""
     level, gap = rng.normal(0, [0.3, 0.15])
     shifts = level + gap * (frame["z"] - 0.5)

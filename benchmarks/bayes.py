@@ -24,8 +24,9 @@ from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
 from smcace.datasets import truncation
 
+BayesianModel = BayesianLATE | BayesianSACE
 # An experiment draws a truth from the prior, and returns it with a model of data simulated from it.
-Experiment = Callable[[np.random.Generator], tuple[dict[str, float], Any]]
+Experiment = Callable[[np.random.Generator], tuple[dict[str, float], BayesianModel]]
 
 IMBENS_RUBIN = {"shares": (1, 1, 0), "outcome": (2, 2)}
 SACE_PRIOR = {"centre": 0, "coefficient": 1, "effect": 1, "variance": (4, 3), "logit": (0.7, 0.7)}
@@ -37,7 +38,7 @@ def count_table(counts: Any) -> pd.DataFrame:
     return cells.to_frame(index=False).assign(count=np.ravel(counts))
 
 
-def wald_experiment(rng: np.random.Generator, n: int) -> tuple[dict[str, float], Any]:
+def wald_experiment(rng: np.random.Generator, n: int) -> tuple[dict[str, float], BayesianModel]:
     (never, complier, always), p = rng.dirichlet([0.5] * 3), rng.beta(0.5, 0.5, 2)
     counts = [
         rng.multinomial(n // 2, np.outer([1 - taken, taken], [1 - p[z], p[z], 0]).ravel())
@@ -49,7 +50,7 @@ def wald_experiment(rng: np.random.Generator, n: int) -> tuple[dict[str, float],
 
 def strata_experiment(
     rng: np.random.Generator, n: int, exclusion: bool = True, missing: bool = False
-) -> tuple[dict[str, float], Any]:
+) -> tuple[dict[str, float], BayesianModel]:
     # Never-takers, compliers and always-takers each have an outcome probability under each Z.
     shares, p = rng.dirichlet([0.5] * 3), rng.beta(0.5, 0.5, (3, 2))
     if exclusion:
@@ -81,7 +82,7 @@ def strata_experiment(
 
 def sace_experiment(
     rng: np.random.Generator, n: int, monotone: bool, alpha: float | None = None
-) -> tuple[dict[str, float], Any]:
+) -> tuple[dict[str, float], BayesianModel]:
     names = ["LL", "LD", "DD"] if monotone else ["LL", "LD", "DD", "DL"]
     # The terms are standardised, so that the prior on whitened terms is the prior on these.
     x = np.column_stack([np.ones(n), stats.zscore(rng.standard_normal(n))])
@@ -112,7 +113,7 @@ def sace_experiment(
     )
 
 
-def _short_fit(model: Any, draws: int, rng: Any) -> pd.DataFrame:
+def _short_fit(model: BayesianModel, draws: int, rng: np.random.Generator | int) -> pd.DataFrame:
     """Short chains miss the convergence thresholds; their draws are kept all the same."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -345,7 +346,7 @@ def wrong_law(jobs: int | None) -> pd.DataFrame:
 def speed(jobs: int | None) -> pd.DataFrame:
     """Time default fits in this process, whatever ``jobs`` is, so that CPU time is all counted."""
     cells = np.array([30, 20, 0, 8, 10, 0, 12, 5, 0, 16, 35, 0])
-    models: dict[str, Any] = {
+    models: dict[str, BayesianModel] = {
         f"LATE, {model}, n={cells.sum() * times:,}": BayesianLATE.from_counts(
             count_table(cells * times), model=model
         )

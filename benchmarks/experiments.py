@@ -23,8 +23,8 @@ def complete_cases(fit: Fit, frame: pd.DataFrame) -> pd.Series:
 
 
 def rows_of(
-    name: str, draw: Draw, plain: Fit, sources: dict[str, Any], jobs: int
-) -> dict[str, Any]:
+    name: str, draw: Draw, plain: Fit, sources: dict[str, dict[str, Any]], jobs: int
+) -> dict[str, dict[str, str]]:
     """Return a row for each source of alpha, beside the complete cases' bias."""
     fits = [partial(plain, **options) for options in sources.values()]
     *tables, complete = study(name, draw, [*fits, partial(complete_cases, plain)], jobs)

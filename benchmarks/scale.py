@@ -12,6 +12,7 @@ import pandas as pd
 
 import smcace
 from benchmarks.timing import in_terms_of, python, timed, warm_up, write_times
+from smcace.cace.results import CACEResults
 from smcace.findings import ClassModel, first
 
 TERMS = " + ".join(f"x{j}" for j in range(1, 11))
@@ -25,16 +26,16 @@ def simulated(n: int, seed: int) -> pd.DataFrame:
     return frame.assign(g=(levels := rng.integers(10_000, size=n)), few=levels // 10)
 
 
-def fit(frame: pd.DataFrame, formula: str = f"y ~ {TERMS}", **options: Any) -> Any:
+def fit(frame: pd.DataFrame, formula: str = f"y ~ {TERMS}", **options: Any) -> CACEResults:
     return smcace.nonignorable_cace(formula, frame, assignment="z", treatment="d", **options).fit()
 
 
-def absorbed(frame: pd.DataFrame, factor: str) -> Any:
+def absorbed(frame: pd.DataFrame, factor: str) -> pd.Series:
     options = {"controls": TERMS, "fixed_alpha": 0.2, "absorb": factor, "cluster": factor}
     return fit(frame, "y ~ 1", **options).cace.bse
 
 
-def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> Any:
+def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> pd.Series:
     # Its import would count towards the memory of the other tasks.
     import pyfixest
 

@@ -21,6 +21,8 @@ from smcace.core.linalg import Array
 from smcace.core.parallel import run_tasks
 from smcace.core.threads import one_thread
 from smcace.datasets import simulate_shadow
+from smcace.report.estimates import Estimates
+from smcace.shadow.selection import Selection
 
 Rng = np.random.Generator
 Figures = dict[str, Any]
@@ -121,7 +123,7 @@ def three_covariates(rng: Rng, response: str, n: int = 1000) -> pd.DataFrame:
     return masked(y, 0.4 + 0.6 * y + baseline, rng, x1=x1, x2=x2, x3=x3)
 
 
-def _against(estimates: Any, name: str, truth: float) -> tuple[float, bool]:
+def _against(estimates: Estimates, name: str, truth: float) -> tuple[float, bool]:
     low, high = estimates.conf_int().loc[name]
     return estimates.params[name] - truth, low <= truth <= high
 
@@ -195,7 +197,13 @@ def _leading(draw: Callable[..., pd.DataFrame], family: str, rng: Rng) -> Figure
     return figures | {"leading covers": covers}
 
 
-def _law(label: str, draw: Any, count: int, family: str = "normal", **options: Any) -> "Case":
+def _law(
+    label: str,
+    draw: str | Callable[..., pd.DataFrame],
+    count: int,
+    family: str = "normal",
+    **options: Any,
+) -> "Case":
     draw = partial(shaped, law=draw, **options) if isinstance(draw, str) else draw
     shown = ["cautioned", "regression", "moments", "leading covers"]
     return Case(label, partial(_leading, draw, family), count, shown)
@@ -238,7 +246,7 @@ def _many(rng: Rng) -> Figures:
     return figures
 
 
-def _winners(chosen: Any, right: str) -> Figures:
+def _winners(chosen: Selection, right: str) -> Figures:
     pairs = zip(chosen.winners["penalty"], chosen.winners["model"], strict=True)
     return {f"PVC, C={constant:g}": model == right for constant, model in pairs}
 

@@ -31,7 +31,7 @@ def alternating(n: int) -> Array:
     return np.arange(n) % 2
 
 
-def _opposed(frame: pd.DataFrame, y: Any) -> Any:
+def _opposed(frame: pd.DataFrame, y: pd.Series) -> pd.Series:
     """Alpha is -0.8 in the control arm, and 0.8 in the other."""
     return 1 + 0.8 * (2 * frame["z"] - 1) * y
 

@@ -200,7 +200,7 @@ class Grid:
         estimate, margin = points.estimate.ravel(), self._margin(points).ravel()
         positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
         named = list(zip(self._suffixes, self.axes, grids, raw, positions, strict=True))
-        columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
+        columns: dict[str, Array] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
         columns |= {self._column: estimate, "se": points.se.ravel()}
         columns |= {"lower": estimate - margin, "upper": estimate + margin}
         collapsed = np.zeros(len(estimate), bool)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from smcace.analyses.trimming import OWN, ZHANG_RUBIN, Bounds, BoundsSpecification, Trimming
 from smcace.core.linalg import Array, Index, Mask
@@ -89,7 +90,7 @@ def fit_bounds(sample: Sample, spec: BoundsSpecification, settings: Settings) ->
     return with_covariance(fit, refit, _without_labels(sample, trim))
 
 
-def _totals(group: Index, treated: Mask, values: Any) -> Array:
+def _totals(group: Index, treated: Mask, values: ArrayLike) -> Array:
     """Add up values in each group and arm."""
     values = np.broadcast_to(values, group.shape)
     return np.bincount(2 * group + treated, values, 2 * group.max() + 2).reshape(-1, 2)

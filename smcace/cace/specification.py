@@ -101,7 +101,7 @@ def _pursued(sample: Sample) -> Array | None:
     return None if counts is None else counts.reshape(2, 2, 2)
 
 
-def _refuse_pairs_by_treatment(sample: Sample, *pairs: tuple[Any, Any]) -> None:
+def _refuse_pairs_by_treatment(sample: Sample, *pairs: tuple[object, object]) -> None:
     for option, (one, other) in zip(("fixed_alpha", "alpha_sign", "selection"), pairs, strict=True):
         if one != other:
             raise ValueError(

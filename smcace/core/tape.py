@@ -42,7 +42,7 @@ class _Step:
     ) -> None:
         self.pulls, self.first, self.serial = pulls, first, next(_SERIALS)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["_Step"], tuple[Callable[[], NoReturn]]]:
         """A bootstrap's workers are sent a sample's values, and build tapes of their own."""
         return _Step, (_left_behind,)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, wraps
 from threading import Event, Lock, RLock, Thread
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -12,14 +12,14 @@ from threadpoolctl import ThreadpoolController
 # each other's behind. A fit holds this lock while it calls them.
 WARNING_FILTERS = RLock()
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def keeping_warning_filters(function: Function) -> Function:
     """Make a function that calls pandas hold the lock."""
 
     @wraps(function)
-    def locked(*args: Any, **kwargs: Any) -> Any:
+    def locked(*args: object, **kwargs: object) -> object:
         with WARNING_FILTERS:
             return function(*args, **kwargs)
 
@@ -34,7 +34,7 @@ def _is_limited() -> bool:
     return all(library.num_threads == 1 for library in libraries if library.user_api == "blas")
 
 
-def _limit() -> AbstractContextManager[Any]:
+def _limit() -> AbstractContextManager[object]:
     return _controller().limit(limits=1, user_api="blas")
 
 

@@ -185,6 +185,7 @@ def at_fitted_alphas(
     estimates = estimates_with(fit.alpha_influence)([alpha.value for alpha in fit.alphas])
     if fit.effects.draws is not None:
         alphas = fit.effects.take([alpha.name for alpha in fit.alphas]).draws
+        assert alphas is not None
         (estimates,) = _resampled([estimates], partial(_at, refit, alphas), sample, fit.settings)
     at = estimates_with(firm_influence(fit.alphas, fit.alpha_influence))
     return widened(estimates, [alpha.possible for alpha in fit.alphas], at)
@@ -220,7 +221,9 @@ def _ignoring_number(refit: Refit, factors: Array, number: int) -> Array:
     return refit(factors)
 
 
-def _at(refit: Callable[[Array, Any], Array], alphas: Any, factors: Array, number: int) -> Array:
+def _at(
+    refit: Callable[[Array, Sequence[float]], Array], alphas: Array, factors: Array, number: int
+) -> Array:
     if np.isnan(alphas[number]).any():
         raise IdentificationError("The fit's own replicate failed.")
     return refit(factors, alphas[number].tolist())

@@ -1,7 +1,7 @@
 """Checks of the response model and the shadow variables; none assumes a normal outcome."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ class ResponseChecks:
         """Return the response rates in the quarters of each column."""
         return self._rates(lambda k: ((name, self._quarters_of(k, table[name])) for name in table))
 
-    def _rates(self, bins_of: Callable[[int], Iterable[tuple[Any, Bins]]]) -> list[Rate]:
+    def _rates(self, bins_of: Callable[[int], Iterable[tuple[str, Bins]]]) -> list[Rate]:
         rates = []
         for k, odds in () if self._data.levels else self._odds.items():
             group = self._groups[k]
