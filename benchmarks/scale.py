@@ -12,6 +12,7 @@ import pandas as pd
 
 import smcace
 from benchmarks.timing import in_terms_of, python, timed, warm_up, write_times
+from smcace.cace.results import CACEResults
 from smcace.findings import ClassModel, first
 
 TERMS = " + ".join(f"x{j}" for j in range(1, 11))
@@ -25,16 +26,16 @@ def simulated(n: int, seed: int) -> pd.DataFrame:
     return frame.assign(g=(levels := rng.integers(10_000, size=n)), few=levels // 10)
 
 
-def fit(frame: pd.DataFrame, formula: str = f"y ~ {TERMS}", **options: Any) -> Any:
+def fit(frame: pd.DataFrame, formula: str = f"y ~ {TERMS}", **options: Any) -> CACEResults:
     return smcace.nonignorable_cace(formula, frame, assignment="z", treatment="d", **options).fit()
 
 
-def absorbed(frame: pd.DataFrame, factor: str) -> Any:
+def absorbed(frame: pd.DataFrame, factor: str) -> pd.Series:
     options = {"controls": TERMS, "fixed_alpha": 0.2, "absorb": factor, "cluster": factor}
     return fit(frame, "y ~ 1", **options).cace.bse
 
 
-def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> Any:
+def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> pd.Series:
     # Its import would count towards the memory of the other tasks.
     import pyfixest
 
@@ -44,8 +45,9 @@ def complete_cases(frame: pd.DataFrame, factor: str | None = None) -> Any:
 
 def first_seed(n: int, differs: bool) -> int:
     """Return the first sample in which the cells are found to respond differently, or are not."""
-    fits = (fit(simulated(n, seed), shadow="x2")._fit for seed in count())
-    return next(k for k, own in enumerate(fits) if bool(first(ClassModel, own.findings)) == differs)
+    findings = (fit(simulated(n, seed), shadow="x2")._fit.findings for seed in count())
+    verdicts = (bool(first(ClassModel, of_sample)) for of_sample in findings)
+    return next(seed for seed, verdict in enumerate(verdicts) if verdict == differs)
 
 
 TASKS: dict[str, Callable[[pd.DataFrame], object]] = {
@@ -111,7 +113,7 @@ def main() -> None:
     ]
     large = {key: case for key, case in cases.items() if case[1] == MILLION}
     peaks = {key: f"{run(f'print_peak(*{case})'):.1f}" for key, case in large.items()}
-    write_times("scale", t, [(*own, peaks.get(own[1], "")) for own in rows])
+    write_times("scale", t, [(*row, peaks.get(row[1], "")) for row in rows])
 
 
 if __name__ == "__main__":

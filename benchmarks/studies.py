@@ -31,7 +31,7 @@ def alternating(n: int) -> Array:
     return np.arange(n) % 2
 
 
-def _opposed(frame: pd.DataFrame, y: Any) -> Any:
+def _opposed(frame: pd.DataFrame, y: pd.Series) -> pd.Series:
     """Alpha is -0.8 in the control arm, and 0.8 in the other."""
     return 1 + 0.8 * (2 * frame["z"] - 1) * y
 
@@ -61,7 +61,7 @@ def sites_with_visits(rng: Generator) -> pd.DataFrame:
 
 def covariates(rng: Generator) -> pd.DataFrame:
     x, errors = rng.normal(size=(400, 50)), rng.normal(size=400)
-    frame = assigned(rng, alternating(400), **{f"x{j}": own for j, own in enumerate(x.T)})
+    frame = assigned(rng, alternating(400), **{f"x{j}": column for j, column in enumerate(x.T)})
     y = frame["y"] + 0.7 * x[:, 0] + errors
     return measured(rng, frame, y, _opposed(frame, y))
 

@@ -73,8 +73,8 @@ class Axis:
 
     def meaning(self, raw: Array) -> dict[str, Array]:
         """Return columns for a grid's frame; each name has a place for the group's number."""
-        found = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
-        ess, collapsed, shortfall = np.array(found, float).T
+        figures = [self.diagnostics(a) if self.diagnostics else (np.inf, 0, 0) for a in raw]
+        ess, collapsed, shortfall = np.array(figures, float).T
         columns = {"alpha{}_raw": raw, "alpha{}_sd": raw * self.sd}
         columns |= {"odds_ratio{}": self.odds_ratio(raw), "shortfall{}": shortfall, "ess{}": ess}
         return columns | {"collapsed": collapsed > 0}
@@ -200,14 +200,14 @@ class Grid:
         estimate, margin = points.estimate.ravel(), self._margin(points).ravel()
         positions = np.indices(points.estimate.shape).reshape(len(grids), -1)
         named = list(zip(self._suffixes, self.axes, grids, raw, positions, strict=True))
-        columns: dict[str, Any] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
+        columns: dict[str, Array] = {f"alpha{s}": grid[at] for s, _, grid, _, at in named}
         columns |= {self._column: estimate, "se": points.se.ravel()}
         columns |= {"lower": estimate - margin, "upper": estimate + margin}
         collapsed = np.zeros(len(estimate), bool)
         for s, axis, _, values, at in named:
-            own = {name.format(s): column[at] for name, column in axis.meaning(values).items()}
-            collapsed |= own.pop("collapsed")
-            columns |= own
+            meaning = {name.format(s): column[at] for name, column in axis.meaning(values).items()}
+            collapsed |= meaning.pop("collapsed")
+            columns |= meaning
         columns["collapsed"] = collapsed
         return columns | ({} if points.llf is None else {"llf": points.llf.ravel()})
 

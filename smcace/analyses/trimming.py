@@ -85,7 +85,9 @@ class Trimming:
         arms = np.column_stack([~self.treated, self.treated]).astype(float)
         leverage = Leverage(sampling, LinearProjection(arms, weights))
         seen = weights * ~np.isnan(self.y)
-        influence = [weights * leverage.corrected(own / weights) for own in bounds.influence.T]
+        influence = [
+            weights * leverage.corrected(column / weights) for column in bounds.influence.T
+        ]
         df = leverage.degrees_of_freedom((seen * (arms @ ([-1, 1] / (seen @ arms))))[:, None])
         cov = sampling.covariance(np.column_stack(influence))
         return Inference.of(bounds.names, bounds.values, cov, df[0])
@@ -124,7 +126,8 @@ def _low_mean(y: Array, mass: Variable, kept: Variable) -> Variable:
 
 def imbens_manski(bounds: Inference, alpha: float) -> tuple[float, float]:
     """Return the interval that covers the effect, wherever between the two bounds it lies."""
-    (lower, upper), bse = bounds.values, bounds.bse
+    lower, upper = bounds.values
+    bse = bounds.bse
     two_sided = critical_value(alpha, bounds.fewest_df)
     if not bse.max() > 0:
         return np.nan, np.nan

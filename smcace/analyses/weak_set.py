@@ -53,9 +53,9 @@ def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Inte
         points = list(chain(*choices))
         if not all(choices):
             return ()
-        values, totals = (np.hstack(own) for own in zip(*points, strict=True))
+        values, totals = (np.hstack(parts) for parts in zip(*points, strict=True))
         cov = sampling.covariance_of(totals)
-        starts = np.cumsum([0, *(len(own.values) for own in points)])
+        starts = np.cumsum([0, *(len(point.values) for point in points)])
         firsts = np.cumsum([0, *map(len, choices)])
         for chosen in product(*map(range, firsts, firsts[1:])):
             rows = [[starts[i] + j for i in chosen] for j in (0, 1)]
@@ -65,18 +65,17 @@ def weak_set(completion: Completion, effects: ComplierEffects, fit: Fit) -> Inte
                 row[columns] = 1
             used = np.flatnonzero(picks.any(axis=0))
             picks = picks[:, used]
-            own = picks @ values[used], picks @ cov[np.ix_(used, used)] @ picks.T
-            pieces += _accepted(*own, critical)
+            chosen_cov = picks @ cov[np.ix_(used, used)] @ picks.T
+            pieces += _accepted(picks @ values[used], chosen_cov, critical)
     return ((float(np.min(pieces)), float(np.max(pieces))),) if pieces else ()
 
 
 def _thinned(points: list[_Point]) -> list[_Point]:
     """Keep a few evenly spaced points, ends included, as the combinations of many groups need."""
-    return (
-        [points[i] for i in np.unique(np.linspace(0, len(points) - 1, 11).round()).astype(int)]
-        if points
-        else []
-    )
+    if not points:
+        return []
+    kept = np.unique(np.linspace(0, len(points) - 1, 11).round()).astype(int)
+    return [points[i] for i in kept]
 
 
 def _accepted(values: Array, cov: Array, critical: float) -> list[tuple[float, float]]:
@@ -85,7 +84,8 @@ def _accepted(values: Array, cov: Array, critical: float) -> list[tuple[float, f
         precision = pseudo_inverse(cov[2:, 2:])
         critical -= values[2:] @ precision @ values[2:]
         lever = cov[:2, 2:] @ precision
-        values, cov = values[:2] - lever @ values[2:], cov[:2, :2] - lever @ cov[2:, :2]
+        values = values[:2] - lever @ values[2:]
+        cov = cov[:2, :2] - lever @ cov[2:, :2]
     return ratio_set(values, cov, critical) if critical > 0 else []
 
 

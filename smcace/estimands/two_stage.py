@@ -50,12 +50,14 @@ class TwoStage(Instrumented):
     ) -> None:
         self.data, self._lead, self._stages = data, lead, data.shared(_Stages)
         taken = treatments_of(data, complete)
-        adjustment, z, first = self._stages.adjustment, self._instruments(taken), bool(data.levels)
+        adjustment = self._stages.adjustment
+        z = self._instruments(taken)
+        first = bool(data.levels)
         self.names = data.terms["exogenous"][first:] + treatments
         # Each of these gives one coefficient of the regression on the exogenous terms alone.
         to_raw = data.to_raw["exogenous"][first:]
-        own = times(adjustment.fit.design, adjustment.fit.inverse @ to_raw.T)
-        self.loadings, self._count = beside(z, own), z.shape[1]
+        on_exogenous = times(adjustment.fit.design, adjustment.fit.inverse @ to_raw.T)
+        self.loadings, self._count = beside(z, on_exogenous), z.shape[1]
         if self._count < len(treatments):
             raise TooFewInstruments("too few instruments vary among these rows")
         self.solve(taken)
@@ -82,10 +84,8 @@ class TwoStage(Instrumented):
         usual, count = super()._equations(y, sums), len(self._treatments)
         if self._count == count or not self.data.sampling.is_corrected:
             return usual
-        z, (first_stage, on_exogenous) = (
-            self.loadings[:, : self._count],
-            np.vsplit(self.regressor_sums, [self._count]),
-        )
+        z = self.loadings[:, : self._count]
+        first_stage, on_exogenous = np.vsplit(self.regressor_sums, [self._count])
         # This is what the instruments predict of the residuals, which is zero if they agree.
         misfit = z @ (sums[: self._count] - first_stage @ (self._to_slopes @ sums))
 
@@ -125,8 +125,8 @@ class JackknifeTwoStage(TwoStage):
         unit, predictions = data.sampling.unit, []
         for treatment in treatments:
             parts = z * (data.weights * adjustment.residuals(treatment.values))[:, None]
-            own = parts if unit is None else sum_by(unit, parts, data.sampling.n_units)[unit]
-            predictions.append(z @ parts.sum(axis=0) - np.einsum("ij,ij->i", z, own))
+            left_out = parts if unit is None else sum_by(unit, parts, data.sampling.n_units)[unit]
+            predictions.append(z @ parts.sum(axis=0) - np.einsum("ij,ij->i", z, left_out))
         rest = adjustment.rest(beside(*predictions))
         return times(rest, inverse_root(gram(rest, data.weights)))
 
@@ -168,6 +168,7 @@ class ReducedForm(Estimand):
 
     def partial_rsquared(self) -> Array:
         """Return the share of each treatment's residual variance that the instruments explain."""
-        weights, rest = self.data.weights, self.stages.adjustment.residuals(self.data.treatments)
+        weights = self.data.weights
+        rest = self.stages.adjustment.residuals(self.data.treatments)
         explained = ((weights * rest.T) @ self.loadings) ** 2
         return explained.sum(axis=1) / (weights @ rest**2)

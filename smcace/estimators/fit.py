@@ -153,7 +153,9 @@ def with_covariance(
     cov_type = fit.settings.cov_type or default
     settings = replace(fit.settings, cov_type="none" if fit.failure else cov_type, rng=None)
     if fit.failure:
-        estimates = [replace(own.unknown(own.names), df=np.inf) for own in estimates]
+        estimates = [
+            replace(inference.unknown(inference.names), df=np.inf) for inference in estimates
+        ]
     elif cov_type == "bootstrap":
         settings = replace(settings, seed=settings.seed or draw_seed(fit.settings.rng))
         estimates = _resampled(
@@ -183,6 +185,7 @@ def at_fitted_alphas(
     estimates = estimates_with(fit.alpha_influence)([alpha.value for alpha in fit.alphas])
     if fit.effects.draws is not None:
         alphas = fit.effects.take([alpha.name for alpha in fit.alphas]).draws
+        assert alphas is not None
         (estimates,) = _resampled([estimates], partial(_at, refit, alphas), sample, fit.settings)
     at = estimates_with(firm_influence(fit.alphas, fit.alpha_influence))
     return widened(estimates, [alpha.possible for alpha in fit.alphas], at)
@@ -218,7 +221,9 @@ def _ignoring_number(refit: Refit, factors: Array, number: int) -> Array:
     return refit(factors)
 
 
-def _at(refit: Callable[[Array, Any], Array], alphas: Any, factors: Array, number: int) -> Array:
+def _at(
+    refit: Callable[[Array, Sequence[float]], Array], alphas: Array, factors: Array, number: int
+) -> Array:
     if np.isnan(alphas[number]).any():
         raise IdentificationError("The fit's own replicate failed.")
     return refit(factors, alphas[number].tolist())
@@ -231,7 +236,7 @@ def _resampled(
     settings: Settings,
     together: Together | None = None,
 ) -> list[Inference]:
-    ends = np.cumsum([len(own.names) for own in estimates])
+    ends = np.cumsum([len(inference.names) for inference in estimates])
     draws = bootstrap(
         statistic,
         ends[-1],
@@ -244,9 +249,11 @@ def _resampled(
     )
     parts = zip(estimates, np.hsplit(draws, ends[:-1]), strict=True)
     clustered = sample.resampled_units.clustered
-    if sample.sampling.crossed:
-        return [own.with_draws(_rescaled(part, own), clustered) for own, part in parts]
-    return [own.with_draws(part, clustered) for own, part in parts]
+    crossed = sample.sampling.crossed
+    return [
+        inference.with_draws(_rescaled(part, inference) if crossed else part, clustered)
+        for inference, part in parts
+    ]
 
 
 def _rescaled(draws: Array, estimates: Inference) -> Array:

@@ -1,7 +1,7 @@
 """Checks of the response model and the shadow variables; none assumes a normal outcome."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ class ResponseChecks:
         """Return the response rates in the quarters of each column."""
         return self._rates(lambda k: ((name, self._quarters_of(k, table[name])) for name in table))
 
-    def _rates(self, bins_of: Callable[[int], Iterable[tuple[Any, Bins]]]) -> list[Rate]:
+    def _rates(self, bins_of: Callable[[int], Iterable[tuple[str, Bins]]]) -> list[Rate]:
         rates = []
         for k, odds in () if self._data.levels else self._odds.items():
             group = self._groups[k]
@@ -88,12 +88,15 @@ class ResponseChecks:
     def by_covariate(self, table: pd.DataFrame) -> Check:
         if self._data.levels:
             return Check("not run", "absorbed")
-        tests, dummies = [], {name for name in table if _is_dummy(table[name].to_numpy())}
+        tests = []
+        dummies = {name for name in table if _is_dummy(table[name].to_numpy())}
         for k in self._odds:
             group, test = self._groups[k], self._test(k)
             # A dummy among the response terms is fitted, or else its level has borrowed.
             fitted = dummies & {*group.spec.names(group.role)}
-            for name in (name for name in table if name not in fitted):
+            for name in table:
+                if name in fitted:
+                    continue
                 pvalue = test.pvalue(self._quarters_of(k, table[name]).dummies(1))
                 tests.append((pvalue, {"term": str(name), "group": self._alphas[k].label}))
         return Check.smallest("by covariate", tests, "no free covariates")
@@ -102,12 +105,13 @@ class ResponseChecks:
         if not self._odds:
             return Check("not run", "nothing missing")
         least = min(1 / (1 + odds.values.max()) for odds in self._odds.values())
-        found = {
+        diagnostics = {
             self._alphas[k].label: self._groups[k].odds_diagnostics(self._alphas[k].value)
             for k in self._odds
         }
-        fired = least < _SMALLEST_CHANCE or any(own.collapsed for own in found.values())
-        sizes = tuple((label, own.ess) for label, own in found.items())
+        collapsed = any(overlap.collapsed for overlap in diagnostics.values())
+        fired = least < _SMALLEST_CHANCE or collapsed
+        sizes = tuple((label, overlap.ess) for label, overlap in diagnostics.items())
         return Check.of(fired, "positivity", least=least, sizes=sizes)
 
     def curves(self) -> dict[str, tuple[Array, Array]]:
@@ -117,9 +121,10 @@ class ResponseChecks:
         curves = {}
         for k, odds in self._odds.items():
             alpha, group = self._alphas[k], self._groups[k]
-            (y, at), tilt = np.unique(group.y[odds.seen], return_index=True), group.tilt[odds.seen]
-            own = odds.values[odds.seen]
-            baseline = -np.log(own[own > 0]) - alpha.value * tilt[own > 0]
+            y, at = np.unique(group.y[odds.seen], return_index=True)
+            tilt = group.tilt[odds.seen]
+            seen_odds = odds.values[odds.seen]
+            baseline = -np.log(seen_odds[seen_odds > 0]) - alpha.value * tilt[seen_odds > 0]
             grid = np.linspace(y.min(), y.max(), 100 if self._data.is_continuous else 2)
             slope = alpha.value * np.interp(grid, y, tilt[at])
             log_odds = np.quantile(baseline, [0.5, 0.1, 0.9])[:, None] + slope
@@ -145,12 +150,13 @@ def shadow_strength(alphas: Sequence[Alpha]) -> Check:
 
 
 def instrument_strength(alphas: Sequence[Alpha]) -> Check:
-    found = tuple(
+    strengths = tuple(
         (a.label, a.instrument_strength) for a in alphas if a.instrument_strength is not None
     )
-    if not found:
+    if not strengths:
         return Check("not run", "none free")
-    return Check.of(min(own for _, own in found) < STRONG_SHADOW, "instrument", strengths=found)
+    weakest = min(strength for _, strength in strengths)
+    return Check.of(weakest < STRONG_SHADOW, "instrument", strengths=strengths)
 
 
 def sources_agree(alphas: Sequence[Alpha]) -> Check:
