@@ -30,6 +30,7 @@ docs: $(READY)
 
 figures: $(READY)
 	$(BIN)/python docs/figures.py
+	$(BIN)/python docs/combinations.py
 
 package: $(READY)
 	rm -rf dist
@@ -52,6 +53,7 @@ validate: $(READY)
 	$(if $(DATA),$(BIN)/python -m benchmarks.selectivity "$(DATA)/dropout")
 	$(BIN)/python -m benchmarks.allowance
 	$(BIN)/python -m benchmarks.ordinary
+	$(BIN)/python -m benchmarks.quantiles
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.defaults
 	$(BIN)/python -m benchmarks.gaps

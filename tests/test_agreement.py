@@ -105,7 +105,9 @@ def test_without_terms_no_intercept_is_listed():
 
 OLS = smf.ols("y ~ x1 + x2 + z", TRIAL).fit(use_t=False)
 NAMES, COV = tuple(OLS.params.index), OLS.cov_params().to_numpy()
-OWN = Estimates(Inference(NAMES, OLS.params.to_numpy(), COV), "", "y", int(OLS.nobs), "nonrobust")
+LIMITS = Estimates(
+    Inference(NAMES, OLS.params.to_numpy(), COV), "", "y", int(OLS.nobs), "nonrobust"
+)
 R, ROBUST = np.array([[0, 1, -1, 0], [0, 0, 0, 1.0]]), OLS.cov_HC3
 NULL = R, R @ OLS.params + [0.03, -0.05]
 
@@ -125,17 +127,19 @@ def test_arguments_come_in_statsmodels_order(name):
     "options", [{"use_t": True}, {"use_t": False}, {"cov_p": ROBUST, "use_t": True}]
 )
 def test_keywords_of_t_test(options):
-    close(OWN.t_test(NULL, **options).summary_frame(), OLS.t_test(NULL, **options).summary_frame())
+    close(
+        LIMITS.t_test(NULL, **options).summary_frame(), OLS.t_test(NULL, **options).summary_frame()
+    )
 
 
 @pytest.mark.parametrize(
     "options", [{"cov_p": ROBUST}, {"invcov": np.diag([900.0, 400])}, {"df_constraints": 1}]
 )
 def test_keywords_of_wald_test(options):
-    ours, theirs = (res.wald_test(NULL, scalar=True, **options) for res in (OWN, OLS))
+    ours, theirs = (res.wald_test(NULL, scalar=True, **options) for res in (LIMITS, OLS))
     close([ours.statistic, ours.pvalue], [theirs.statistic, theirs.pvalue])
     if "df_constraints" not in options:
-        close(OWN.f_test(NULL, **options).fvalue, OLS.f_test(NULL, **options).fvalue)
+        close(LIMITS.f_test(NULL, **options).fvalue, OLS.f_test(NULL, **options).fvalue)
 
 
 def test_keywords_of_the_covariance_and_the_intervals():
@@ -144,18 +148,18 @@ def test_keywords_of_the_covariance_and_the_intervals():
         {"r_matrix": R, "cov_p": ROBUST, "scale": 3},
         {"column": [2, 1], "cov_p": ROBUST},
     ):
-        close(OWN.cov_params(**options), OLS._results.cov_params(**options))
-    close(OWN.cov_params(scale=3), 3 * COV)
-    close(OWN.cov_params(cov_p=OLS.cov_params().iloc[::-1, ::-1]), COV)
+        close(LIMITS.cov_params(**options), OLS._results.cov_params(**options))
+    close(LIMITS.cov_params(scale=3), 3 * COV)
+    close(LIMITS.cov_params(cov_p=OLS.cov_params().iloc[::-1, ::-1]), COV)
     for cols in ([2, 0], ["x2", "Intercept"]):
-        close(OWN.conf_int(0.1, cols), OLS.conf_int(0.1).iloc[[2, 0]])
+        close(LIMITS.conf_int(0.1, cols), OLS.conf_int(0.1).iloc[[2, 0]])
     with pytest.raises(ValueError, match="cov_p must be 4 by 4"):
-        OWN.t_test("x1", np.eye(3))
+        LIMITS.t_test("x1", np.eye(3))
 
 
 def test_keywords_of_wald_test_terms():
     options = {"combine_terms": ["x"], "extra_constraints": [("mine", R)], "scalar": True}
-    ours, theirs = (res.wald_test_terms(**options).table for res in (OWN, OLS))
+    ours, theirs = (res.wald_test_terms(**options).table for res in (LIMITS, OLS))
     assert list(ours.index) == list(theirs.index)
     close(ours, theirs.astype(float))
 

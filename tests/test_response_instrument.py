@@ -18,7 +18,7 @@ F = F.assign(
     w=1 + F.index % 3, unit=F.index // 2 % 8, site=F.index // 100, useless=F.index // 2 % 2
 )
 F = F.assign(taken=F.d.mask(F.index % 9 == 0))
-OWN = {"response_instrument": "incentive"}
+LIMITS = {"response_instrument": "incentive"}
 
 
 def test_alpha_gives_both_groups_of_the_instrument_one_mean():
@@ -30,16 +30,16 @@ def test_alpha_gives_both_groups_of_the_instrument_one_mean():
 
     low, high = (rows for _, rows in F.groupby("incentive"))
     alpha = optimize.brentq(lambda a: mean(high, a) - mean(low, a), -2, 2)
-    res = smcace.ShadowMean.from_formula("y ~ 1", F, **OWN).fit()
+    res = smcace.ShadowMean.from_formula("y ~ 1", F, **LIMITS).fit()
     close([res.alpha.params.item(), res.mean.params.item()], [alpha, mean(low, alpha)], 1e-7)
-    regression = smcace.NonignorableRegression.from_formula("y ~ 1", F, **OWN).fit()
+    regression = smcace.NonignorableRegression.from_formula("y ~ 1", F, **LIMITS).fit()
     close(regression.mean.summary_frame(), res.mean.summary_frame(), 1e-7)
-    listed = smcace.ShadowMean.from_formula("y ~ incentive", F, **OWN).fit()
+    listed = smcace.ShadowMean.from_formula("y ~ incentive", F, **LIMITS).fit()
     close(listed.mean.params, res.mean.params)
 
 
 def test_its_strength_is_its_f_in_a_model_of_response():
-    res = smcace.ShadowMean.from_formula("y ~ x", F, **OWN).fit()
+    res = smcace.ShadowMean.from_formula("y ~ x", F, **LIMITS).fit()
     linear = smcace.nonignorable_iv("seen ~ incentive + x", F.assign(seen=F.y.notna())).fit()
     # The score form that it takes is a little smaller than the Wald form.
     close(res.strength, linear.tvalues["incentive"] ** 2, 0, 0.03)
@@ -50,7 +50,7 @@ def test_its_strength_is_its_f_in_a_model_of_response():
 )
 def test_the_sandwich_is_the_derivative_in_the_weights(options):
     def estimates(data):
-        model = cace(data, "y ~ x", weights="w", cluster="unit", **OWN, **options)
+        model = cace(data, "y ~ x", weights="w", cluster="unit", **LIMITS, **options)
         res = model.fit(cov_type="HC0")
         return joined(res.cace, res.alpha)
 
@@ -59,7 +59,7 @@ def test_the_sandwich_is_the_derivative_in_the_weights(options):
 
 def test_a_large_sample_recovers_the_effect_that_missing_at_random_misses():
     data = dropouts.incentive(0, 100_000)
-    own = cace(data, "y ~ 1", controls="x", **OWN).fit()
+    own = cace(data, "y ~ 1", controls="x", **LIMITS).fit()
     plain = cace(data, "y ~ 1", controls="x", fixed_alpha=0).fit().cace
     error, missed = (abs(res.params.item() - dropouts.EFFECT) for res in (own.cace, plain))
     assert error < 3.5 * own.cace.bse.item() < missed
@@ -67,8 +67,8 @@ def test_a_large_sample_recovers_the_effect_that_missing_at_random_misses():
 
 
 def test_the_iv_model_saving_params_and_the_bootstrap():
-    res = cace(F, "y ~ 1", controls="x", treatment=None, **OWN).fit()
-    iv = smcace.nonignorable_iv("y ~ z + x", F, **OWN).fit()
+    res = cace(F, "y ~ 1", controls="x", treatment=None, **LIMITS).fit()
+    iv = smcace.nonignorable_iv("y ~ z + x", F, **LIMITS).fit()
     close(iv.summary_frame().loc["z"], res.itt.summary_frame().iloc[0], 1e-6)
     assert "Response instrument: incentive (F =" in text(res)
     assert text(pickle.loads(pickle.dumps(res))) == text(res)
@@ -99,7 +99,7 @@ def test_it_is_tested_against_a_shadow_variable(slope, status):
     data["y"] = data.y.where(
         rng.random(len(data)) < stats.logistic.cdf(9 - 5 * slope + slope * data.x)
     )
-    res = cace(data, "y ~ x", shadow="x", **OWN).fit()
+    res = cace(data, "y ~ x", shadow="x", **LIMITS).fit()
     assert res.diagnostics().frame.loc["instrument against shadow", "status"] == status
     assert "test of equality" in text(res)
     assert ("DISAGREE" in text(res)) == bool(slope)
@@ -108,7 +108,7 @@ def test_it_is_tested_against_a_shadow_variable(slope, status):
 @pytest.mark.parametrize("options", [{"controls": "incentive"}, {"shadow": "incentive"}])
 def test_it_may_not_predict_the_outcome(options):
     with pytest.raises(DataError, match="unrelated to the outcome"):
-        cace(F, "y ~ x", **OWN, **options)
+        cace(F, "y ~ x", **LIMITS, **options)
 
 
 def selected(seed=0, n=3000, strength=1.0):

@@ -1,6 +1,5 @@
 """The CACE within the levels of a column, from completed outcomes at a fit's alphas."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -13,7 +12,7 @@ from smcace.errors import DataError, IdentificationError
 from smcace.estimands.compliers import SubgroupCACEs
 from smcace.estimators.allowance import allowed_like
 from smcace.estimators.completed import CompletedOutcomes
-from smcace.estimators.fit import Fit, at_fitted_alphas
+from smcace.estimators.fit import Fit
 from smcace.inference.estimates import Inference, critical_value
 from smcace.inputs.frames import listing
 from smcace.inputs.sample import Sample
@@ -51,12 +50,8 @@ def subgroup_effects(
             "into a few bins. If not, do not group by it."
         )
     _check_clusters(sample, codes, labels, title)
-    effects = at_fitted_alphas(fit, sample, by_level.estimates_with, partial(_refit, by_level))
+    effects = by_level.at_fitted_alphas(fit, sample)
     return allowed_like(fit, effects.take(names), by_level), title, z**2
-
-
-def _refit(by_level: CompletedOutcomes, factors: Array, alphas: Sequence[float]) -> Array:
-    return by_level.on(by_level.completion.resampled(factors)).effects(alphas).values
 
 
 def _check_clusters(sample: Sample, codes: Index, labels: list[Any], title: str) -> None:

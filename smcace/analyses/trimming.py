@@ -18,7 +18,7 @@ from smcace.inference.estimates import Inference, critical_value
 from smcace.inference.named import NamedEstimates
 
 # A fit holds its own bounds, and under monotonicity those without it, which may be NaN.
-OWN, ZHANG_RUBIN = ("lower", "upper"), ("Zhang-Rubin lower", "Zhang-Rubin upper")
+LIMITS, ZHANG_RUBIN = ("lower", "upper"), ("Zhang-Rubin lower", "Zhang-Rubin upper")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smcace.analyses.trimming import OWN, ZHANG_RUBIN, Bounds, BoundsSpecification, Trimming
+from smcace.analyses.trimming import LIMITS, ZHANG_RUBIN, Bounds, BoundsSpecification, Trimming
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.tape import Variable
 from smcace.errors import IdentificationError
@@ -62,7 +62,7 @@ def fit_bounds(sample: Sample, spec: BoundsSpecification, settings: Settings) ->
     trim, pooling = _pooled(sample, spec.monotone)
     gains, is_clear = _gains(trim, sample)
     trim = replace(trim, apart=tuple(np.flatnonzero(is_clear).tolist()))
-    on_tape, names = Variable.weights(weights), OWN + ZHANG_RUBIN * spec.monotone
+    on_tape, names = Variable.weights(weights), LIMITS + ZHANG_RUBIN * spec.monotone
     free = replace(trim, part=np.zeros_like(group), monotone=False)
 
     def with_free(bounds: Bounds, weights: Variable) -> Variable:
@@ -86,7 +86,7 @@ def fit_bounds(sample: Sample, spec: BoundsSpecification, settings: Settings) ->
         findings.append(OpposedGroups(float(clear.max()), float(-clear.min())))
     estimates = NamedEstimates(names, with_free(bounds, on_tape))
     effects = trim.inference(estimates, weights, sample.sampling)
-    fit = Fit(settings, effects, (), tuple(findings), Parameters(effects.take(OWN)))
+    fit = Fit(settings, effects, (), tuple(findings), Parameters(effects.take(LIMITS)))
     return with_covariance(fit, refit, _without_labels(sample, trim))
 
 

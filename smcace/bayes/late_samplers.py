@@ -20,7 +20,7 @@ from smcace.missing.specification import PURE
 # each D: of y=1 for the pure class in its own cell, for it in the mixed cell and for compliers;
 # of response, midway between y=0 and y=1; and last, alpha.
 COMPLIER, NEVER = 0, 1
-OWN, MIXED, COMPLIERS, RESPONSE, ALPHA = ((2 + j, 7 + j) for j in range(5))
+LIMITS, MIXED, COMPLIERS, RESPONSE, ALPHA = ((2 + j, 7 + j) for j in range(5))
 
 
 def _odds_to_pair(log_odds: float) -> tuple[float, float]:
@@ -114,13 +114,13 @@ class Strata(Wald):
 
     def __init__(self, spec: LATESpecification, table: Array) -> None:
         super().__init__(spec, table)
-        self.mixed = [OWN[d] if spec.exclusion[d] else MIXED[d] for d in (0, 1)]
+        self.mixed = [LIMITS[d] if spec.exclusion[d] else MIXED[d] for d in (0, 1)]
         self.cells = [table[[1 - d, d], d].ravel().tolist() for d in (0, 1)]
         self.incomplete = [bool(table[:, d, MISSING].any()) for d in (0, 1)]
         self.is_uncertain = [sd > 0 for _, sd in spec.alphas]
         self.outcome_priors = [{COMPLIERS[d]: spec.prior[f"complier{d}"]} for d in (0, 1)]
         for d in filter(spec.has_class, (0, 1)):
-            self.outcome_priors[d] |= dict.fromkeys([OWN[d], self.mixed[d]], spec.prior[PURE[d]])
+            self.outcome_priors[d] |= dict.fromkeys([LIMITS[d], self.mixed[d]], spec.prior[PURE[d]])
         seen = table[..., :MISSING].sum(axis=0) + 0.5
         self.seen_rate = (seen[:, 1] / seen.sum(axis=1)).tolist()
 
@@ -144,7 +144,7 @@ class Strata(Wald):
 
     def treatment_density(self, d: int, point: Point) -> float:
         pure, complier = _shares(point, d)
-        pure0, pure1 = _odds_to_pair(point[OWN[d]])
+        pure0, pure1 = _odds_to_pair(point[LIMITS[d]])
         mixed0, mixed1 = _odds_to_pair(point[self.mixed[d]])
         complier0, complier1 = _odds_to_pair(point[COMPLIERS[d]])
         pure0, pure1 = pure * pure0, pure * pure1
@@ -203,9 +203,9 @@ class Strata(Wald):
         columns |= {f"outcome.complier{d}": p[COMPLIERS[d]] for d in (0, 1)}
         for d, name in enumerate(PURE):
             if self.spec.has_class(d) and self.spec.exclusion[d]:
-                columns[f"outcome.{name}"] = p[OWN[d]]
+                columns[f"outcome.{name}"] = p[LIMITS[d]]
             elif self.spec.has_class(d):
-                z0, z1 = (p[MIXED[d] if z == d else OWN[d]] for z in (0, 1))
+                z0, z1 = (p[MIXED[d] if z == d else LIMITS[d]] for z in (0, 1))
                 columns |= {f"outcome.{name}_z0": z0, f"outcome.{name}_z1": z1}
                 columns["itt"] += shares[name] * (z1 - z0)
             if self.incomplete[d]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from smcace.analyses.trimming import OWN, Trimming
+from smcace.analyses.trimming import LIMITS, Trimming
 from smcace.base.model import Model
 from smcace.base.study import Study, announced
 from smcace.bayes.chains import Run
@@ -255,7 +255,7 @@ class BayesianSACE(Model[Study[SACESpecification]], kind="SACE model"):
             bounds = trim(Variable.weights(weights := data.labels["balancing"]))
         except IdentificationError:
             return None
-        return trim.inference(NamedEstimates(OWN, bounds.limits), weights, sample.sampling)
+        return trim.inference(NamedEstimates(LIMITS, bounds.limits), weights, sample.sampling)
 
 
 def _study_of(

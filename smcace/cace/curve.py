@@ -110,4 +110,4 @@ class EffectCurve(Estimates, kind="effect curve"):
         if x is None:
             raise ValueError("There is no curve to draw: no column varies among these rows.")
         values, table = frames.column(rows, x, "x"), self.summary_frame()
-        return plots.curve(table, values, self._outcome, self.cautions, ax)
+        return plots.curve(table, values, f"CACE({x}) on {self._outcome}", self.cautions, ax)

@@ -1,6 +1,7 @@
 """What a CACE fit offers its user."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,15 +15,15 @@ from smcace.base.likelihood_results import LikelihoodResults
 from smcace.base.selection_results import EffectResults
 from smcace.cace.checks.diagnostics import Diagnostics
 from smcace.cace.curve import EffectCurve
+from smcace.cace.quantiles import QuantileEffects, checked_probabilities, quantile_effects
 from smcace.cace.shared_alphas import SharedAlphas
 from smcace.cace.study import CACEStudy
 from smcace.cace.subgroups import SubgroupEffects
 from smcace.core.threads import one_thread
 from smcace.errors import IdentificationError, NotAvailableError
-from smcace.estimators.by_cell import by_class
-from smcace.estimators.fit import Parameters, Settings
-from smcace.findings import ClassModel, FailedCheck, WeakShadowSet, first
-from smcace.inference.widening import spanning
+from smcace.estimators.fit import Parameters
+from smcace.findings import FailedCheck, WeakShadowSet, first
+from smcace.inference.estimates import Inference
 from smcace.report import cace as report
 from smcace.report import cace_cautions as cautions
 from smcace.report import cace_summary, titles
@@ -116,8 +117,8 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         return Summary(cace_summary.title(sample, fit), [*self._warnings(1 - alpha), *body])
 
     def _model_cautions(self, level: float = 0.95) -> list[Caution]:
-        own = cautions.weak(self._fit, level) + cautions.impossible(self._fit, self._study.spec)
-        return own + self._shared_cautions()
+        of_cace = cautions.weak(self._fit, level) + cautions.impossible(self._fit, self._study.spec)
+        return of_cace + self._shared_cautions()
 
     def _shared_cautions(self) -> list[Caution]:
         return overlap(self._fit.findings) + super()._model_cautions()
@@ -131,8 +132,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         """The effect, and the coefficients of CACE(x), the effect among compliers with terms x."""
         spec, title, found = self._study.spec, self._TITLE, self._model_cautions()
         if spec.has("outcome"):
-            own = self._effects.take(["CACE", *report.slope_names(spec)])
-            return self._estimates(own, title, [report.SLOPES_NOTE, *self._effect_notes], found)
+            estimates = self._effects.take(["CACE", *report.slope_names(spec)])
+            return self._estimates(
+                estimates, title, [report.SLOPES_NOTE, *self._effect_notes], found
+            )
         return self._estimates(self._effects.take(["CACE"]), title, self._effect_notes, found)
 
     @property
@@ -144,8 +147,8 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
     @property
     def first_stage(self) -> Estimates:
         """The effect of assignment on treatment."""
-        own = derived.first_stage(self._fit.effects)
-        return self._estimates(own, titles.FIRST_STAGE, (), cautions.weak(self._fit))
+        estimates = derived.first_stage(self._fit.effects)
+        return self._estimates(estimates, titles.FIRST_STAGE, (), cautions.weak(self._fit))
 
     @property
     def shares(self) -> Estimates:
@@ -169,9 +172,9 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         """The variance of the compliers' outcome pooled over arms, at their mean covariates."""
         if self._study.spec.family != "normal":
             raise NotAvailableError("Only a normal outcome has a pooled complier variance.")
-        own = report.pooled_variance(self._parameters, self._study.spec)
+        estimates = report.pooled_variance(self._parameters, self._study.spec)
         return self._estimates(
-            own, titles.POOLED_VARIANCE, [report.POOLED_NOTE], self._model_cautions()
+            estimates, titles.POOLED_VARIANCE, [report.POOLED_NOTE], self._model_cautions()
         )
 
     @property
@@ -241,24 +244,70 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         >>> len(smcace.nonignorable_cace("y ~ x1", trial, **roles).fit().cace_by("high").params)
         2
         """
+        self._require_estimate()
+        study, sample = self._study, self._study.sample
+        with one_thread():
+            effects, title, strengths = subgroup_effects(
+                sample, self._completion, self._fit, column
+            )
+            effects = study.spanning_classes(
+                effects,
+                self._fit,
+                lambda completion, fit: subgroup_effects(sample, completion, fit, column)[0],
+            )
+        found = self._model_cautions() + cautions.weak_levels(effects.names, strengths.tolist())
+        if study.spec.family == "binomial":
+            found += cautions.impossible_in_levels(effects)
+        labels = self._labels_at_alphas(effects, found)
+        return SubgroupEffects(effects, titles.SUBGROUPS.format(title), **labels)
+
+    def quantiles(self, q: Any = (0.25, 0.5, 0.75)) -> QuantileEffects:
+        """
+        Return the effects on the compliers' quantiles, such as their median.
+
+        Whatever the estimator, these come from outcomes completed at the fit's alphas.
+
+        Parameters
+        ----------
+        q : float or sequence of float
+            Probabilities between 0 and 1. The effects come in their order.
+
+        Returns
+        -------
+        QuantileEffects
+            With ``summary()``, ``plot()`` and the two groups' own ``complier_quantiles``.
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(rng=0)
+        >>> roles = {"assignment": "z", "treatment": "d", "shadow": "x2"}
+        >>> res = smcace.nonignorable_cace("y ~ x1 + x2", trial, **roles).fit()
+        >>> res.quantiles(0.5).params.round(2).to_dict()
+        {'QTE[0.5]': 0.65}
+        """
+        self._require_estimate()
+        study, q = self._study, checked_probabilities(q)
+        study.require_compliers("A quantile effect")
+        estimate = partial(quantile_effects, study.sample, q)
+        with one_thread():
+            effects = study.spanning_classes(
+                estimate(self._completion, self._fit), self._fit, estimate
+            )
+        title = titles.QUANTILES if study.sample.has_treatment else titles.QUANTILES_OF_ARMS
+        labels = self._labels_at_alphas(effects, self._model_cautions())
+        return QuantileEffects.of(effects, q, title=title, **labels)
+
+    def _require_estimate(self) -> None:
         if self._advice:
             raise IdentificationError(self._advice)
         self._require_convergence()
-        with one_thread():
-            sample = self._study.sample
-            own, title, strengths = subgroup_effects(sample, self._completion, self._fit, column)
-            if (spanned := first(ClassModel, self._fit.findings)) and spanned.groups:
-                completion = by_class(self._study.common, spanned.groups)
-                fit = self._study.default.on(completion).fit(sample, Settings("robust"))
-                other = subgroup_effects(sample, completion, fit, column)[0]
-                own = spanning(own.allowing(None), other).allowing(own.allowance)
-        found = self._model_cautions() + cautions.weak_levels(own.names, strengths.tolist())
-        if self._study.spec.family == "binomial":
-            found += cautions.impossible_in_levels(own)
-        labels = self._labels_with(found)
-        labels["cov_type"] = "sandwich" if own.draws is None else "bootstrap"
-        notes = report.subgroup_notes(self._study.sample, own)
-        return SubgroupEffects(own, titles.SUBGROUPS.format(title), notes=notes, **labels)
+
+    def _labels_at_alphas(self, effects: Inference, found: Sequence[Caution]) -> dict[str, Any]:
+        """Return the labels of further estimates from the completed outcomes."""
+        return self._labels_with(found) | {
+            "cov_type": "sandwich" if effects.draws is None else "bootstrap",
+            "notes": report.further_notes(self._study.sample, effects),
+        }
 
     def predict(self, exog: Any = None, *, which: str = "mean") -> pd.DataFrame | pd.Series:
         """

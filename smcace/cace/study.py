@@ -1,6 +1,6 @@
 """The study of a trial with noncompliance: its response groups, its effects and their rivals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import cast
@@ -25,7 +25,9 @@ from smcace.estimands.instrument import OverlapError
 from smcace.estimators.by_cell import by_class
 from smcace.estimators.completed import CompletedOutcomes, Kind
 from smcace.estimators.fit import Fit, Settings
-from smcace.findings import FailedCheck, WeakShadowSet
+from smcace.findings import ClassModel, FailedCheck, WeakShadowSet, first
+from smcace.inference.estimates import Inference
+from smcace.inference.widening import spanning
 from smcace.inputs.sample import Sample
 from smcace.likelihood.plug_in import PlugInEffects
 from smcace.likelihood.prediction import ClassPredictor
@@ -136,15 +138,19 @@ class CACEStudy(EffectStudy, LikelihoodStudy):
         if any(target in estimand.names for estimand in others):
             # This estimate does not concern compliers.
             return super().cautions(target, fit)
-        if target != "ITT" and not self.compliers.has_compliers:
-            raise IdentificationError(
-                f"{target} concerns compliers, and this sample shows none: its first stage is not "
-                'positive. Report itt and anderson_rubin, and analyse target="ITT"; in the '
-                "attrition report, leave out treatment=."
-            )
+        if target != "ITT":
+            self.require_compliers(target)
         of_compliers = cautions.for_reanalysis(self.compliers, self.spec, fit, target)
         of_compliers += overlap(poor_overlap(self.compliers, self.spec))
         return super().cautions(target, fit) + of_compliers
+
+    def require_compliers(self, subject: str) -> None:
+        if not self.compliers.has_compliers:
+            raise IdentificationError(
+                f"{subject} concerns compliers, and this sample shows none: its first stage is not "
+                'positive. Report itt and anderson_rubin, and analyse target="ITT"; in the '
+                "attrition report, leave out treatment=."
+            )
 
     @property
     def headline(self) -> str:
@@ -178,6 +184,19 @@ class CACEStudy(EffectStudy, LikelihoodStudy):
             warn(alarm)
         warn_of_fit(fit)
         return fit
+
+    def spanning_classes(
+        self, estimates: Inference, fit: Fit, estimate: Callable[[Completion, Fit], Inference]
+    ) -> Inference:
+        """Widen further estimates to cover the class model's, if the fit's own effects do."""
+        spanned = first(ClassModel, fit.findings)
+        if not (spanned and spanned.groups):
+            return estimates
+        completion = by_class(self.common, spanned.groups)
+        rival = estimate(
+            completion, self.default.on(completion).fit(self.sample, Settings("robust"))
+        )
+        return spanning(estimates.allowing(None), rival).allowing(estimates.allowance)
 
     def model_notes(self, fit: Fit) -> list[str]:
         return report.notes(fit, self.spec)

@@ -24,3 +24,8 @@ class Distribution(NamedTuple):
     @property
     def masses(self) -> Array:
         return np.diff(self.below, prepend=0)
+
+    def quantile(self, probability: float) -> float:
+        """Return the least value with that share at or below it; beyond 0 or 1, an extreme."""
+        # The tolerance keeps rounding from passing over a value that has exactly that share.
+        return float(self.values[np.searchsorted(self.below[:-1], max(probability - 1e-12, 1e-12))])

@@ -108,6 +108,6 @@ def _allowing(estimates: Inference, default: CompletedOutcomes, fit: Fit) -> Inf
     rows, slopes = open_rows(completion, fit.alphas), []
     for arm in range(arms.max() + 1):
         shift = completion.linear_shift(allowance.sd * (rows & (arms == arm))).values
-        moves = {k: v for estimand in default.estimands for k, v in estimand.moves(shift).items()}
+        moves = default.moves(shift)
         slopes.append([moves.get(name, 0.0) for name in estimates.names])
     return estimates.allowing(allowance_from(np.array(slopes).T, allowance.level, allowance.gap))

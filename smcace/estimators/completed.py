@@ -13,6 +13,7 @@ from smcace.estimators.fit import (
     Fit,
     Settings,
     alpha_variables,
+    at_fitted_alphas,
     firm_influence,
     with_alpha_rules,
     with_covariance,
@@ -70,9 +71,10 @@ class CompletedOutcomes:
         """The estimands, with any missing treatments completed under missing at random."""
         if self.data.recorded is None:
             return [kind(self.data) for kind in self.kinds]
-        return self._estimands_at(self.completion.at_random())
+        return self.estimands_at(self.completion.at_random())
 
-    def _estimands_at(self, complete: Complete) -> list[Estimand]:
+    def estimands_at(self, complete: Complete) -> list[Estimand]:
+        """Return the estimands with these completed treatments, if any are missing."""
         if self.data.recorded is None:
             return self.estimands
         return [kind(self.data, complete) for kind in self.kinds]
@@ -88,7 +90,7 @@ class CompletedOutcomes:
     def effects(self, alphas: Sequence[Operand], shift: Variable | None = None) -> NamedEstimates:
         """Return every estimate at these alphas, with any ``shift`` of y, and then the alphas."""
         complete = self.completion.at(alphas)
-        estimands = self._estimands_at(complete)
+        estimands = self.estimands_at(complete)
         outcome = complete.outcome + shift if shift else complete.outcome
         return self._joined(estimands, [estimand(outcome) for estimand in estimands], alphas)
 
@@ -103,6 +105,11 @@ class CompletedOutcomes:
         names = [alpha.name for alpha in self.completion.stated]
         joined = Variable.join(*map(Variable.of, alphas)).settled(len(self.data.y))
         return NamedEstimates.join(*estimates, *auxiliary, NamedEstimates(names, joined))
+
+    def moves(self, shift: Array) -> dict[str, float]:
+        """Return how far each estimate moves if the rows' outcomes do by so much."""
+        by_estimand = (estimand.moves(shift) for estimand in self.estimands)
+        return {name: move for moves in by_estimand for name, move in moves.items()}
 
     @cached_property
     def _df(self) -> dict[str, float]:
@@ -209,6 +216,13 @@ class CompletedOutcomes:
             return self.inference(self._joined(self.estimands, estimates, variables))
 
         return at
+
+    def at_fitted_alphas(self, fit: Fit, sample: Sample) -> Inference:
+        """Return the estimates at another fit's alphas, with its kind of covariance."""
+        return at_fitted_alphas(fit, sample, self.estimates_with, self._refit_at)
+
+    def _refit_at(self, factors: Array, alphas: Sequence[float]) -> Array:
+        return self.on(self.completion.resampled(factors)).effects(alphas).values
 
     def _refit(self, estimates: Sequence[AlphaEstimate], factors: Array) -> Array:
         """Every stage is repeated, and each alpha keeps its source."""

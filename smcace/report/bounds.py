@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from smcace.analyses.trimming import OWN, ZHANG_RUBIN, BoundsSpecification, imbens_manski
+from smcace.analyses.trimming import LIMITS, ZHANG_RUBIN, BoundsSpecification, imbens_manski
 from smcace.analyses.trimming_by_group import OpposedGroups
 from smcace.core.linalg import Array
 from smcace.estimators.fit import Fit
@@ -105,7 +105,7 @@ def summary(
         ("Always-survivors", f"{'' if spec.monotone else 'at least '}{always.share:.1%}"),
         *fits.covariance_facts(fit)[:1],
     ]
-    bounds = fit.effects.take(OWN)
+    bounds = fit.effects.take(LIMITS)
     limits = with_interval(bounds, alpha, "interval for the effect")
     return [
         Table.of_facts(facts),

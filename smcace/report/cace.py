@@ -79,8 +79,8 @@ def ratio_notes(means: Inference) -> list[str]:
     return []
 
 
-def subgroup_notes(sample: Sample, effects: Inference) -> list[str]:
-    """Return the notes on the CACE by the levels of a column."""
+def further_notes(sample: Sample, effects: Inference) -> list[str]:
+    """Return the notes on further estimates at a fit's alphas, such as the CACE by subgroup."""
     failed = [f"{effects.failed} bootstrap replicates failed."] if effects.failed else []
     return wording.data_notes(sample) + failed
 

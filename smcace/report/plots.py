@@ -296,10 +296,9 @@ def histograms(cells: Mapping[str, tuple[Any, Any, Any, Any]], label: str, ax: A
 
 
 def curve(
-    table: pd.DataFrame, x: pd.Series, outcome: str, cautions: Sequence[Caution], ax: Axes | None
+    table: pd.DataFrame, x: pd.Series, label: str, cautions: Sequence[Caution], ax: Axes | None
 ) -> Axes:
     """Draw the effects in ``table`` as a band along x, or as an interval a row if x is a factor."""
-    label = f"CACE({x.name}) on {outcome}"
     if frames.is_factor(x):
         return cautioned(forest(table.set_axis(x.tolist()), label, ax), cautions)
     position = coding.numbers(x, "x")

@@ -20,6 +20,8 @@ MEAN = "Mean"
 POOLED_VARIANCE = "Pooled complier variance"
 POPULATION_MEAN = "Population mean"
 SHARES = "Shares of the classes"
+QUANTILES = "Effects on the compliers' quantiles"
+QUANTILES_OF_ARMS = "Effects of assignment on the quantiles"
 SUBGROUPS = "CACE by {}"
 
 COEFFICIENT = "coefficient of {}"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from smcace.analyses.trimming import OWN, BoundsSpecification, imbens_manski
+from smcace.analyses.trimming import LIMITS, BoundsSpecification, imbens_manski
 from smcace.base.results import Results
 from smcace.base.study import Study
 from smcace.report import bounds as report
@@ -55,7 +55,7 @@ class BoundsResults(Results, kind="bounds results"):
         >>> np.round(res.interval(), 2).tolist()
         [-0.27, 0.04]
         """
-        return imbens_manski(self._effects.take(OWN), alpha)
+        return imbens_manski(self._effects.take(LIMITS), alpha)
 
     def _model_cautions(self, level: float = 0.95) -> list[Caution]:
         return report.cautions(self._fit) + of_design(self._study.sample)

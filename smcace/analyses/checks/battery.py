@@ -16,8 +16,8 @@ class Battery:
     """
     The checks of the design and of the response model.
 
-    ``own`` has the fit's odds. ``common`` gives those of one model for each treatment group, under
-    which the two cells' response rates can be compared.
+    ``response`` has the fit's odds. ``common`` gives those of one model for each treatment group,
+    under which the two cells' response rates can be compared.
     """
 
     def __init__(
@@ -25,14 +25,14 @@ class Battery:
         sample: Sample,
         spec: Specification,
         effects: ComplierEffects,
-        own: ResponseChecks,
+        response: ResponseChecks,
         common: Callable[[], ResponseChecks],
     ) -> None:
         self.covariates = table = design.covariates(sample, spec)
         self.arms = design.Arms(effects, spec)
         balance, self.balance = self.arms.balance(table)
         self.of_design = {"balance": balance, "instrument inequalities": self.arms.inequalities()}
-        self.response, self._common = own, common
+        self.response, self._common = response, common
 
     @cached_property
     def common(self) -> ResponseChecks:

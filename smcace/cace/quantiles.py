@@ -1,0 +1,243 @@
+"""
+Effects on the compliers' quantiles.
+
+Completing ``1{y <= q}`` gives the share of the untreated and of the treated compliers who lie at or
+below q. Those two distribution functions are sorted and inverted.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from smcace.core.distribution import Distribution
+from smcace.core.linalg import Array
+from smcace.core.tape import Operand, Variable
+from smcace.errors import NotAvailableError
+from smcace.estimands.compliers import ComplierEffects
+from smcace.estimators.allowance import allowed_like
+from smcace.estimators.completed import CompletedOutcomes
+from smcace.estimators.fit import Fit, alpha_variables
+from smcace.inference.estimates import Inference, critical_value
+from smcace.inference.named import NamedEstimates
+from smcace.inputs.sample import Sample
+from smcace.missing.completion import Completion
+from smcace.report.estimates import Estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST = 99
+_GROUPS = "untreated", "treated"
+
+
+class _Compliers:
+    """The untreated (0) or the treated (1) compliers, at some alphas."""
+
+    def __init__(self, estimator: CompletedOutcomes, alphas: Sequence[Operand], group: int) -> None:
+        self.estimator, self.data, self.group = estimator, estimator.data, group
+        self.complete = estimator.completion.at(alphas)
+        self.effects = cast(ComplierEffects, estimator.estimands_at(self.complete)[0])
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The mean of any function of y is a weighted sum of its values among the respondents."""
+        data, function = self.data, Variable.free(np.zeros(len(self.data.y)))
+        in_group = self.complete.treated(function)
+        if not self.group:
+            in_group -= self.complete.of(function)
+        weights = in_group.dot(self.effects.row_loadings("CACE")).slope[0]
+        return Distribution.of(data.y[data.seen], weights[data.seen])
+
+    def mean(self, function: Array) -> Variable:
+        """Return the mean of a function of y."""
+        known = Variable(1.0 * function)
+        means = self.effects.complier_means(self.complete.of(known), self.complete.treated(known))
+        return means[self.group].settled(self.data.rows_on_tape)
+
+
+class _Window(NamedTuple):
+    """
+    Woodruff's interval for a quantile, with the ``masses`` of the values in it.
+
+    The share below the quantile has a 95% interval that extends so far, ``reach``, to either side.
+    """
+
+    low: float
+    high: float
+    reach: float
+    masses: Array
+
+
+class _Quantile:
+    """One quantile of some compliers, with the window in which its error leaves it."""
+
+    def __init__(self, compliers: _Compliers, probability: float) -> None:
+        self._compliers, self._probability = compliers, probability
+        self._value = compliers.distribution.quantile(probability)
+
+    @cached_property
+    def _share_below(self) -> Variable:
+        return self._compliers.mean(self._compliers.data.y <= self._value)
+
+    @cached_property
+    def _window(self) -> _Window:
+        compliers, law = self._compliers, self._compliers.distribution
+        error = np.sqrt(compliers.data.sampling.covariance(self._share_below.influence).item())
+        df = compliers.estimator.df(f"complier{compliers.group}")
+        reach = float(critical_value(0.05, df) * error)
+        low, high = law.quantile(self._probability - reach), law.quantile(self._probability + reach)
+        return _Window(low, high, reach, law.masses[(low <= law.values) & (law.values <= high)])
+
+    def variable(self) -> Variable:
+        """Return the quantile, which crosses its window as the share below crosses its interval."""
+
+        def across_window() -> Variable:
+            low, high, reach, masses = self._window
+            half = (high - low) / 2
+            if masses.max() > reach:
+                # Among tied values the quantile jumps, and the interval must reach the farther end.
+                half = max(high - self._value, self._value - low)
+            return self._share_below * (-half / reach if reach else 0.0)
+
+        return Variable.moving_as(self._value + self._compliers.data.centre, across_window)
+
+    @cached_property
+    def _nearness(self) -> Array:
+        """Each missing outcome's chance of lying in the window, over the compliers' chance."""
+        compliers, window, y = self._compliers, self._window, self._compliers.data.y
+        inside = compliers.complete.of(Variable(1.0 * ((window.low <= y) & (y <= window.high))))
+        # After a follow-up, a pursued row's completed value counts those whom it stands for.
+        rows = compliers.estimator.completion.sampling_factors.clip(1)
+        return inside.values / rows / window.masses.sum()
+
+    def moved_by(self, shift: Variable) -> Variable:
+        """Return how far a small shift of the missing outcomes moves it; only near ones count."""
+        effects, near = self._compliers.effects, shift * self._nearness
+        return effects.complier_means(near, near * effects.taken)[self._compliers.group]
+
+
+class ComplierQuantiles(CompletedOutcomes):
+    """The estimator of the effects on some quantiles, and of the two groups' own."""
+
+    def __init__(self, completion: Completion, probabilities: Array, fit: Fit) -> None:
+        super().__init__(completion, [ComplierEffects])
+        self._probabilities, self._fit = probabilities, fit
+        # This takes the groups' quantiles to their differences, and to themselves.
+        same = np.eye(len(probabilities))
+        self._to_estimates = np.kron([[-1, 1], [1, 0], [0, 1]], same)
+
+    def on(self, completion: Completion) -> "ComplierQuantiles":
+        return ComplierQuantiles(completion, self._probabilities, self._fit)
+
+    @property
+    def targets(self) -> list[str]:
+        return [f"{kind}[{p:g}]" for kind in ("QTE", *_GROUPS) for p in self._probabilities]
+
+    def df(self, name: str) -> float:
+        return super().df(name if name.startswith("complier") else "CACE")
+
+    def _quantiles(self, alphas: Sequence[Operand]) -> list[_Quantile]:
+        groups = (_Compliers(self, alphas, group) for group in (0, 1))
+        return [_Quantile(compliers, p) for compliers in groups for p in self._probabilities]
+
+    @cached_property
+    def _as_fitted(self) -> list[_Quantile]:
+        return self._quantiles(self._fit.alpha_variables)
+
+    def effects(self, alphas: Sequence[Operand], shift: Variable | None = None) -> NamedEstimates:
+        quantiles = self._quantiles(alphas)
+        levels = Variable.join(*(quantile.variable() for quantile in quantiles))
+        if shift:
+            levels += Variable.join(*(quantile.moved_by(shift) for quantile in quantiles))
+        return NamedEstimates(self.targets, self._to_estimates @ levels)
+
+    def estimates_with(self, influence: Array) -> Callable[[Sequence[float]], Inference]:
+        return lambda alphas: self.inference(self.effects(alpha_variables(alphas, influence)))
+
+    def moves(self, shift: Array) -> dict[str, float]:
+        moves = [float(quantile.moved_by(Variable(shift))) for quantile in self._as_fitted]
+        return dict(zip(self.targets, self._to_estimates @ moves, strict=True))
+
+
+def quantile_effects(
+    sample: Sample, probabilities: Array, completion: Completion, fit: Fit
+) -> Inference:
+    """Return the effects at a fit's alphas, followed by the untreated and the treated quantiles."""
+    if len(np.unique(sample.y[sample.seen])) < 3:
+        raise NotAvailableError("An outcome with two values has no quantiles; see complier_means.")
+    estimator = ComplierQuantiles(completion, probabilities, fit)
+    return allowed_like(fit, estimator.at_fitted_alphas(fit, sample), estimator)
+
+
+def checked_probabilities(q: Any) -> Array:
+    """Return the user's probabilities, which must be distinct and lie between 0 and 1."""
+    values = np.ravel(q)
+    is_valid = values.dtype.kind == "f" and ((values > 0) & (values < 1)).all()
+    if not (is_valid and 0 < len({f"{p:g}" for p in values}) == len(values) <= _MOST):
+        raise ValueError(
+            f"q must be up to {_MOST} different numbers between 0 and 1, such as 0.5 for the "
+            f"median; got {q!r}."
+        )
+    return values
+
+
+class QuantileEffects(Estimates, kind="quantile effects"):
+    """
+    The treated compliers' quantiles less the untreated compliers'.
+
+    These compare two distributions. They are not the effects on the people at those ranks, unless
+    treatment keeps everyone's rank.
+
+    Attributes
+    ----------
+    complier_quantiles : DataFrame
+        The ``untreated`` and the ``treated`` quantiles, by probability.
+
+    Examples
+    --------
+    >>> trial = smcace.datasets.simulate_attrition(rng=0)
+    >>> res = smcace.nonignorable_cace("y ~ x1 + x2", trial, assignment="z", treatment="d").fit()
+    >>> effects = res.quantiles([0.25, 0.5])
+    >>> list(effects.params.index), effects.complier_quantiles.shape
+    (['QTE[0.25]', 'QTE[0.5]'], (2, 2))
+    """
+
+    def __init__(self, inference: Inference, q: Array, levels: Array, **labels: Any) -> None:
+        super().__init__(inference, **labels)
+        self.complier_quantiles = pd.DataFrame(levels, pd.Index(q, name="q"), list(_GROUPS))
+
+    @classmethod
+    def of(cls, estimates: Inference, q: Array, **labels: Any) -> Self:
+        levels = estimates.values[len(q) :].reshape(2, -1).T
+        return cls(estimates.take(estimates.names[: len(q)]), q, levels, **labels)
+
+    def _record(self) -> dict[str, Any]:
+        levels = self.complier_quantiles
+        return super()._record() | {"q": levels.index.to_numpy(), "levels": levels.to_numpy()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
+        return super()._from_record(record, q=record["q"], levels=record["levels"])
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """
+        Draw the effects against the probabilities, with their pointwise 95% band.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+
+        Examples
+        --------
+        >>> trial = smcace.datasets.simulate_attrition(1000, rng=0)
+        >>> res = smcace.nonignorable_cace("y ~ x2", trial, assignment="z", treatment="d").fit()
+        >>> ax = res.quantiles(np.arange(1, 10) / 10).plot()
+        """
+        from smcace.report import plots
+
+        q = pd.Series(self.complier_quantiles.index, name="Quantile")
+        label = f"Effect on the quantile of {self._outcome}"
+        return plots.curve(self.summary_frame(), q, label, self.cautions, ax)

@@ -1,0 +1,103 @@
+"""Effects on the compliers' quantiles."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from smcace.cace.quantiles import _Compliers
+from smcace.errors import NotAvailableError
+from tests import features
+from tests.helpers import cace, close, text
+from tests.test_corrected_errors import COMPLETIONS
+
+Q = [0.25, 0.5, 0.75]
+TRIAL = features.trial()
+
+
+def test_with_nothing_missing_they_are_the_arms_sample_quantiles():
+    effects = cace(TRIAL, "full ~ 1", treatment=None, weights="w").fit().quantiles(Q)
+    arms = [
+        np.quantile(arm.full, Q, weights=arm.w, method="inverted_cdf")
+        for _, arm in TRIAL.groupby("z")
+    ]
+    close(effects.complier_quantiles.T, arms)
+    close(effects.params, arms[1] - arms[0])
+    assert "Effects of assignment on the quantiles" in text(effects)
+
+
+def test_the_errors_are_those_of_normal_quantiles():
+    frame = features.trial(n=200_000).assign(e=np.random.default_rng(1).normal(size=200_000))
+    effects = cace(frame, "e ~ 1", treatment=None).fit().quantiles(Q)
+    q = np.array(Q)
+    close(
+        effects.bse,
+        np.sqrt(4 * q * (1 - q) / len(frame)) / stats.norm.pdf(stats.norm.ppf(q)),
+        0,
+        0.15,
+    )
+
+
+@pytest.mark.parametrize("used", COMPLETIONS, ids=", ".join)
+def test_the_distributions_have_the_compliers_means(used, monkeypatch):
+    # Sorting a function that chance made fall would move its mean a little.
+    monkeypatch.setattr(
+        "smcace.cace.quantiles.Distribution.of", lambda values, weights: values @ weights
+    )
+    res = features.fit([*used, "weights"], features.trial(used, 700))
+    estimator = res._study.estimator_of(res._fit)
+    means = [_Compliers(estimator, res._fit.alpha_variables, d).distribution for d in (0, 1)]
+    close(np.add(means, estimator.data.centre), res.complier_means.params)
+
+
+@pytest.mark.parametrize("used", [[], ["shadow"], ["response_instrument"], ["absorb"]], ids=str)
+def test_a_constant_effect_is_found_at_every_quantile(used):
+    frame = features.trial(used, 20_000)
+    stated = {} if {"shadow", "response_instrument"} & {*used} else {"fixed_alpha": 0.4}
+    effects = features.model(used, frame, **stated).fit().quantiles(Q)
+    assert (np.abs(effects.params - 0.5) < 4 * effects.bse).all()
+    assert (effects.bse < 0.15).all()
+
+
+def test_they_follow_the_outcomes_units_and_not_the_rows_order():
+    effects = cace(TRIAL, "y ~ x").fit().quantiles(Q)
+    other = cace(TRIAL.assign(y=100 * TRIAL.y + 7)[::-1], "y ~ x").fit().quantiles(Q[::-1])
+    close(other.params[::-1], 100 * effects.params, 1e-6)
+    close(other.bse[::-1], 100 * effects.bse, 1e-6)
+
+
+def test_the_allowance_is_what_a_shift_of_the_missing_outcomes_does():
+    """Outcomes that are lost completely at random lie near a quantile as often as any others."""
+    frame = features.trial(n=60_000).assign(y=lambda f: f.full.where(f.index % 3 > 0))
+    res = cace(frame, "y ~ x", allowance=(0, 0.15)).fit()
+    tables = res.quantiles(Q).summary_frame(), res.cace.summary_frame()[:1]
+    of_quantiles, of_mean = (np.sqrt(table.se**2 - table.sampling_se**2) for table in tables)
+    close(of_quantiles, of_mean.item(), 0, 0.2)
+
+
+def test_a_bootstrapped_fit_resamples_them():
+    model = features.model(["clusters"])
+    resampled, plain = model.fit(n_boot=60, rng=0).quantiles(0.5), model.fit().quantiles(0.5)
+    assert resampled.cov_type == "bootstrap"
+    close(resampled.params, plain.params)
+    close(resampled.bse, plain.bse, 0, 0.6)
+
+
+def test_they_are_saved_and_drawn():
+    effects = features.fit([]).quantiles([0.75, 0.25, 0.5])
+    loaded = pickle.loads(pickle.dumps(effects))
+    assert text(loaded) == text(effects)
+    assert loaded.complier_quantiles.equals(effects.complier_quantiles)
+    close(loaded.plot().lines[2].get_xydata(), np.c_[Q, effects.params.iloc[[1, 2, 0]]])
+
+
+@pytest.mark.parametrize("q", [50, [25, 50], 0.0, [0.5, 1.0], [0.5, 0.5], [], np.nan, "median"])
+def test_probabilities_are_checked(q):
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        features.fit([]).quantiles(q)
+
+
+def test_a_binary_outcome_is_sent_to_the_means():
+    with pytest.raises(NotAvailableError, match="complier_means"):
+        features.fit(["a binary outcome"]).quantiles()
