@@ -98,8 +98,9 @@ class _Quantile:
             low, high, reach, masses = self._window
             half = (high - low) / 2
             if masses.max() > reach:
-                # Among tied values the quantile jumps, and the interval must reach the farther end.
-                half = max(high - self._value, self._value - low)
+                # Among tied values the quantile jumps, so its interval passes the farther end.
+                step = (high - low) / max(len(masses) - 1, 1)
+                half = max(high - self._value, self._value - low) + step / 2
             return self._share_below * (-half / reach if reach else 0.0)
 
         return Variable.moving_as(self._value + self._compliers.data.centre, across_window)
