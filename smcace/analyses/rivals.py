@@ -53,7 +53,7 @@ class Rivals:
     def _among(self, respondents: ScaledSample, sampling: Sampling) -> Inference:
         estimands = (kind(respondents) for kind in self._default.kinds)
         try:
-            estimand = next(own for own in estimands if self._target in own.names)
+            estimand = next(e for e in estimands if self._target in e.names)
         except OverlapError:
             raise NoRival("no overlap") from None
         estimate = estimand.estimate(self._target, Variable(respondents.y + respondents.centre))

@@ -8,8 +8,8 @@ An adjoint has a row for each estimate, and a column for each of the variable's 
 
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -27,7 +27,11 @@ class _Placed(NamedTuple):
 
 Pull: TypeAlias = Callable[[Any], "Array | _Placed | None"]
 Operand: TypeAlias = "Variable | Array | float"
+# The steps of a variable's inputs, each with the map to its adjoint.
+Pulls: TypeAlias = Iterable[tuple["_Step", Pull]]
 _SERIALS = itertools.count()
+# A pass holds about this many times as much as other work on a block of columns does.
+_LIVE = 6
 
 
 class _Step:
@@ -35,20 +39,29 @@ class _Step:
 
     __slots__ = ("first", "pulls", "serial")
 
-    def __init__(
-        self,
-        pulls: Callable[[], Sequence[tuple["_Step", Pull]]] = tuple,
-        first: Callable[[Array], Any] | None = None,
-    ) -> None:
+    def __init__(self, pulls: Pulls = (), first: Callable[[Array], Any] | None = None) -> None:
         self.pulls, self.first, self.serial = pulls, first, next(_SERIALS)
 
-    def __reduce__(self) -> tuple[type["_Step"], tuple[Callable[[], NoReturn]]]:
+    def __reduce__(self) -> tuple[type["_Step"], tuple["_Later"]]:
         """A bootstrap's workers are sent a sample's values, and build tapes of their own."""
-        return _Step, (_left_behind,)
+        return _Step, (_Later(_left_behind),)
 
 
 def _left_behind() -> NoReturn:
     raise RuntimeError("A variable's derivative stays in the process that computed it.")
+
+
+class _Later:
+    """The pull to a variable that is built only if a pass comes this far."""
+
+    def __init__(self, build: Callable[[], "Variable"]) -> None:
+        self._build = build
+        self._pulls: Pulls | None = None
+
+    def __iter__(self) -> Iterator[tuple[_Step, Pull]]:
+        if self._pulls is None:
+            self._pulls = [(step, _unchanged)] if (step := self._build()._step) else []
+        return iter(self._pulls)
 
 
 # Every pass ends in the logarithms of the rows' weights, and in any free variable.
@@ -69,7 +82,10 @@ class Variable:
     __iter__ = None
 
     def __init__(self, values: Array | float, step: _Step | None = None) -> None:
-        self.values, self._step = np.atleast_1d(values), step
+        self.values = (
+            values if type(values) is np.ndarray and values.ndim else np.atleast_1d(values)
+        )
+        self._step = step
 
     @classmethod
     def of(cls, operand: Operand) -> "Variable":
@@ -78,12 +94,12 @@ class Variable:
     @classmethod
     def weights(cls, values: Array) -> "Variable":
         """Return the weights of the rows whose `influence` is wanted."""
-        return cls(values, _Step(lambda: [(_ROWS, partial(np.multiply, values))]))
+        return cls(values, _Step([(_ROWS, partial(np.multiply, values))]))
 
     @classmethod
     def free(cls, values: Array | float) -> "Variable":
         """Return the variable in which a `slope` is wanted."""
-        return cls(values, _Step(lambda: [(_FREE, _unchanged)]))
+        return cls(values, _Step([(_FREE, _unchanged)]))
 
     @staticmethod
     def estimated(values: Array | float, influence: Array | Callable[[], Array]) -> "Variable":
@@ -100,7 +116,7 @@ class Variable:
         Any work that those maps share is done ``first``, and they are given its result.
         """
         used = [(source._step, pull) for source, pull in pulls if source._step]
-        return Variable(values, _Step(lambda: used, first) if used else None)
+        return Variable(values, _Step(used, first) if used else None)
 
     @staticmethod
     def moving_as(values: Array | float, build: Callable[[], "Variable"]) -> "Variable":
@@ -109,12 +125,7 @@ class Variable:
 
         For estimates that solve some equations, that is the step that Newton's method would take.
         """
-
-        @cache
-        def pulls() -> list[tuple[_Step, Pull]]:
-            return [(step, _unchanged)] if (step := build()._step) else []
-
-        return Variable(values, _Step(pulls))
+        return Variable(values, _Step(_Later(build)))
 
     @staticmethod
     def join(*parts: "Variable") -> "Variable":
@@ -156,7 +167,7 @@ class Variable:
 
         def influence() -> Array:
             # A few columns at a time keep the adjoints of a large sample small.
-            seeds, blocks = np.eye(count), column_blocks(rows, count)
+            seeds, blocks = np.eye(count), column_blocks(_LIVE * rows, count)
             if step and len(blocks) == 1:
                 return _backwards(step, seeds).get(_ROWS, np.zeros((count, rows))).T
             by_estimate = np.zeros((count, rows))
@@ -171,11 +182,13 @@ class Variable:
         return _elementwise(values, (self, slopes))
 
     def __add__(self, other: Operand) -> "Variable":
-        other = Variable.of(other)
+        if not isinstance(other, Variable):
+            return _elementwise(self.values + other, (self, None))
         return _elementwise(self.values + other.values, (self, None), (other, None))
 
     def __sub__(self, other: Operand) -> "Variable":
-        other = Variable.of(other)
+        if not isinstance(other, Variable):
+            return _elementwise(self.values - other, (self, None))
         return _elementwise(self.values - other.values, (self, None), (other, -1.0))
 
     def __rsub__(self, other: Array | float) -> "Variable":
@@ -185,7 +198,8 @@ class Variable:
         return self.mapped(-self.values, -1.0)
 
     def __mul__(self, other: Operand) -> "Variable":
-        other = Variable.of(other)
+        if not isinstance(other, Variable):
+            return _elementwise(self.values * other, (self, other))
         return _elementwise(self.values * other.values, (self, other.values), (other, self.values))
 
     def __truediv__(self, other: Operand) -> "Variable":
@@ -292,7 +306,7 @@ class _Known:
 class _Estimated(Variable):
     def __init__(self, values: Array | float, influence: Array | Callable[[], Array]) -> None:
         self._known = known = _Known(influence)
-        super().__init__(values, _Step(lambda: [(_ROWS, lambda adjoint: _times(adjoint, known()))]))
+        super().__init__(values, _Step([(_ROWS, lambda adjoint: _times(adjoint, known()))]))
 
     @property
     def influence(self) -> Array:
@@ -328,15 +342,18 @@ def _columns_of(start: int, end: int, adjoint: Array) -> Array | None:
 
 def _elementwise(values: Array, *slopes: tuple[Variable, Array | float | None]) -> Variable:
     """Return a function of some variables from its slope in each, where None stands for 1."""
-    pulls: list[tuple[Variable, Pull]] = []
+    pulls: list[tuple[_Step, Pull]] = []
     for source, slope in slopes:
-        if not source.is_estimated:
+        if (step := source._step) is None:
             continue
         if source.values.shape[-1] < values.shape[-1]:
-            pulls.append((source, partial(_summed, slope)))
+            pulls.append((step, partial(_summed, slope)))
         else:
-            pulls.append((source, _unchanged if slope is None else partial(np.multiply, slope)))
-    return Variable.derived(values, *pulls)
+            pulls.append((step, _unchanged if slope is None else partial(np.multiply, slope)))
+    if len(pulls) == 1 and pulls[0][1] is _unchanged:
+        # Adding what is known changes no derivative.
+        return Variable(values, pulls[0][0])
+    return Variable(values, _Step(pulls) if pulls else None)
 
 
 def _summed(slope: Array | float | None, adjoint: Array) -> Array:
@@ -359,20 +376,24 @@ def _backwards(last: _Step | None, seed: Array) -> dict[_Step, Array]:
         summed.discard(step)
         if step.first:
             adjoint = step.first(adjoint)
-        for source, pull in step.pulls():
+        for source, pull in step.pulls:
             if (part := pull(adjoint)) is None:
                 continue
-            if (known := adjoints.get(source)) is None and source not in (_ROWS, _FREE):
+            known = adjoints.get(source)
+            if known is None and source is not _ROWS and source is not _FREE:
                 heapq.heappush(waiting, (-source.serial, source))
-            adjoints[source] = _added(known, part, source in summed)
-            if known is not None or isinstance(part, _Placed):
+            if known is None and not isinstance(part, _Placed):
+                adjoints[source] = part
+            else:
+                adjoints[source] = _added(known, part, source in summed)
                 summed.add(source)
     return adjoints
 
 
 def _added(known: Array | None, part: Array | _Placed, in_place: bool) -> Array:
     if not isinstance(part, _Placed):
-        return part if known is None else np.add(known, part, out=known if in_place else None)
+        assert known is not None
+        return np.add(known, part, out=known if in_place else None)
     if known is None:
         known = np.zeros((len(part.values), part.length))
     elif not in_place:

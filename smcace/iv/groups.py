@@ -76,8 +76,8 @@ def other_factors(sample: Sample, leading: Design) -> tuple[str, ...]:
     terms = dict.fromkeys(
         c.term for c in design.columns if c not in leading.columns and not is_flag(c.name)
     )
-    own = {term: design.values[:, [c.term == term for c in design.columns]] for term in terms}
-    return tuple(term for term, values in own.items() if _patterns(values) is not None)
+    by_term = {term: design.values[:, [c.term == term for c in design.columns]] for term in terms}
+    return tuple(term for term, values in by_term.items() if _patterns(values) is not None)
 
 
 def factor_cells(sample: Sample, groups: Index, terms: tuple[str, ...]) -> Index:
@@ -94,7 +94,9 @@ def factor_cells(sample: Sample, groups: Index, terms: tuple[str, ...]) -> Index
         return float((np.bincount(codes, gaps) ** 2 / np.bincount(codes)).sum())
 
     # The factors that move response most come first, whatever their order in the formula.
-    for codes in sorted((own for own in factors if own is not None), key=spread, reverse=True):
+    for codes in sorted(
+        (factor for factor in factors if factor is not None), key=spread, reverse=True
+    ):
         both = crossing(groups, finer := crossing(cells, codes))
         fewest = np.bincount(both, sample.seen).min()
         if both.max() < _MOST_CELLS and fewest >= _PER_TERM * len(design.columns):
@@ -110,8 +112,8 @@ def _patterns(columns: Array, most: int = MAX_GROUPS) -> Index | None:
     """Number the distinct rows in the order of a factor's levels, if they are few."""
     codes = np.zeros(len(columns), np.intp)
     for column in columns.T[::-1]:
-        values, own = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(values) + own, return_inverse=True)[1]
+        values, level = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(values) + level, return_inverse=True)[1]
         if codes.max() >= most:
             return None
     return codes
@@ -123,16 +125,16 @@ def response_groups(sample: Sample, leading: Design, response_by: Any, role: str
         return _named(sample, response_by, role)
     # An instrument's interactions with covariates make no further groups.
     plain = [j for j, c in enumerate(leading.columns) if ":" not in syntax.outline(c.term)]
-    own = leading.take(plain) if len(plain) > 1 else leading
-    is_factor = "instruments" not in sample.designs and np.isin(own.values, (0, 1)).all()
-    codes = _patterns(own.values[:, 1:], len(own.columns) if is_factor else _MOST_OFFERS)
+    assigned = leading.take(plain) if len(plain) > 1 else leading
+    is_factor = "instruments" not in sample.designs and np.isin(assigned.values, (0, 1)).all()
+    codes = _patterns(assigned.values[:, 1:], len(assigned.columns) if is_factor else _MOST_OFFERS)
     if codes is not None and codes.max() >= MAX_ARMS:
         raise DataError(
-            f"formula: {own.columns[1].term} has {codes.max() + 1} levels, and a study may have "
-            f"at most {MAX_ARMS} arms. If it is a covariate, pass it as absorb=."
+            f"formula: {assigned.columns[1].term} has {codes.max() + 1} levels, and a study may "
+            f"have at most {MAX_ARMS} arms. If it is a covariate, pass it as absorb=."
         )
-    if codes is not None and (codes.max() == 1 or _are_arms(own, codes)):
-        return _levels(sample, own, codes)
+    if codes is not None and (codes.max() == 1 or _are_arms(assigned, codes)):
+        return _levels(sample, assigned, codes)
     if len(leading.columns) == 2:
         return halves(leading.values[:, 1], sample.weights, leading.names[1])
     return halves(_index(sample, leading), sample.weights, titles.FIRST_STAGE_INDEX)
@@ -169,8 +171,8 @@ def _levels(sample: Sample, design: Design, codes: Index) -> Groups:
     found: dict[str, Any] = dict(zip(design.names[1:], design.values[firsts, 1:].T, strict=True))
     if all(name in sample.frame for name in names):
         columns = {k: frames.column(sample.frame, k, "formula").iloc[sample.rows] for k in names}
-        if all(own.groupby(codes).nunique().max() == 1 for own in columns.values()):
-            found = {name: own.iloc[firsts].tolist() for name, own in columns.items()}
+        if all(column.groupby(codes).nunique().max() == 1 for column in columns.values()):
+            found = {name: column.iloc[firsts].tolist() for name, column in columns.items()}
     labels = [
         ", ".join(f"{name}={spelt(values[k])}" for name, values in found.items())
         for k in range(len(firsts))

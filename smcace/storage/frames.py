@@ -51,8 +51,11 @@ def _column(values: pd.Series | pd.Index) -> dict[str, Any]:
         return {"values": _cells(_arrow_cells(values.array.__arrow_array__()))}
     plain = _cells(np.where(values.isna(), None, values.to_numpy(object)))
     # pandas 2 reads "str" as an order to turn None into "None". Other packages may be absent.
-    is_own = type(dtype).__module__.startswith("pandas") and dtype.name not in ("str", "category")
-    portable = is_own and not isinstance(dtype, pd.SparseDtype)
+    is_pandas = type(dtype).__module__.startswith("pandas") and dtype.name not in (
+        "str",
+        "category",
+    )
+    portable = is_pandas and not isinstance(dtype, pd.SparseDtype)
     return {"values": plain, "dtype": dtype.name if portable else None}
 
 
