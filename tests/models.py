@@ -51,7 +51,8 @@ def _late(frame, left, right, **options):
 
 def _sace(frame, left, right, **options):
     roles = {"treatment": "z", "survived": "alive"}
-    study = smcace.BayesianSACE.from_formula(f"{left} ~ {right}", frame, **roles, **options)._sample
+    model = smcace.BayesianSACE.from_formula(f"{left} ~ {right}", frame, **roles, **options)
+    study = model._study.sample
     return np.r_[np.nan_to_num(study.y), study.designs["formula"].values.sum(axis=1)]
 
 

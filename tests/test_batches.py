@@ -120,7 +120,7 @@ def test_neighbours_do_not_cut_the_search_short_where_levels_separate(monkeypatc
 def test_scouting_on_some_rows_leaves_the_maximum_as_it_is(monkeypatch, options, is_followed, seed):
     # Without a shadow variable, a part of the rows says too little of alpha to be followed.
     design = Design(n=80_000) if options else Design(n=2400, shadow=0)
-    problem, ranges = cace(design.sample(seed), **options)._problem, [(-np.inf, np.inf)] * 2
+    problem, ranges = cace(design.sample(seed), **options)._study.problem, [(-np.inf, np.inf)] * 2
     plain = Maximum.search(problem, ranges)
     monkeypatch.setattr("smcace.likelihood.problem._SCOUTED_ROWS", design.n // 4)
     assert bool(problem._scouted(*problem.bounds(ranges), 200, False)) == is_followed
@@ -132,7 +132,7 @@ def test_scouting_on_some_rows_leaves_the_maximum_as_it_is(monkeypatch, options,
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_firm_maximum_leads_to_the_one_at_fixed_alphas(seed):
-    problem = cace(Design(n=30_000).sample(seed), **SHADOW)._problem
+    problem = cace(Design(n=30_000).sample(seed), **SHADOW)._study.problem
     free = Maximum.search(problem, [(-np.inf, np.inf)] * 2)
     held = Maximum.search(problem, held_at(np.add(free.alphas, [0.1, -0.1])))
     gap = free.nearby(held.ranges) - held.theta
@@ -144,7 +144,7 @@ def test_blocks_of_one_stratum_give_the_same_likelihood(monkeypatch):
     params = whole.fit().params
     monkeypatch.setattr("smcace.likelihood.mixture.BLOCK_ROWS", 20)
     split = cace(SMALL.sample(0), **SHADOW)
-    assert {len(block.slots) for block in split._problem.likelihood.blocks} == {1, 2}
+    assert {len(block.slots) for block in split._study.problem.likelihood.blocks} == {1, 2}
     for method in ("loglikeobs", "score_obs", "hessian"):
         # Each block picks its own quadrature, which is good to 1e-8 a row.
         close(getattr(split, method)(params), getattr(whole, method)(params), 1e-8 * SMALL.n)

@@ -187,7 +187,7 @@ def test_bins_are_quartiles_in_which_ties_stay_together(levels, size):
 @pytest.mark.parametrize("moved_by_all", [False, True])
 def test_a_balance_test_is_the_wald_test_of_the_gaps_derivatives_in_the_weights(moved_by_all):
     data = Design(300, weighted=True).sample(0)
-    completion = cace(data, shadow="x2", weights="w")._common
+    completion = cace(data, shadow="x2", weights="w")._study.common
     group, n = completion.groups[1], len(data)
     dummies = Bins(data.x1.to_numpy()[group.rows], 3).dummies(1)
     on_alpha = np.random.default_rng(0).normal(0, 0.01, n) * (moved_by_all | (data.d == 1))

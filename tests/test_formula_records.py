@@ -71,7 +71,7 @@ def model(formula, engine, frame=F, scope=SCOPE, **options):
 
 
 def encoder(*args, **options):
-    return model(*args, **options)._sample.encoder
+    return model(*args, **options)._study.sample.encoder
 
 
 def is_plain(value):
@@ -103,13 +103,13 @@ def directly(engine, right, frame=F, new=NEW, scope=SCOPE):
 @pytest.mark.parametrize(("engine", "right"), CASES)
 def test_a_record_gives_the_engines_own_matrix(engine, right):
     built = model(f"y ~ {right}", engine)
-    live = built._sample.encoder
+    live = built._study.sample.encoder
     again = restored(live)
     assert again.record()["objects"] is None
     for each in (live, again):
         np.testing.assert_array_equal(each.rebuild("formula", NEW), directly(engine, right))
     names = tuple(column.name for column in live.columns["formula"])
-    close(again.rebuild("formula", F), built._sample.matrix(None, names), 1e-12)
+    close(again.rebuild("formula", F), built._study.sample.matrix(None, names), 1e-12)
     np.testing.assert_equal(again.record(), live.record())
 
 
@@ -144,10 +144,10 @@ def test_levels_and_fills_of_any_type(kind, engine):
     codes = np.where(np.arange(len(F)) % 10 == 0, -1, THIRDS)
     frame = F.assign(g=pd.Categorical.from_codes(codes, LEVELS[kind]))
     built = model("y ~ g + x:C(g, Sum)", engine, frame, missing="indicator")
-    again = restored(built._sample.encoder)
+    again = restored(built._study.sample.encoder)
     assert (again.record()["objects"] is not None) == (kind == "the user's own")
     names = tuple(column.name for column in again.columns["formula"])
-    close(again.rebuild("formula", frame.head(2)), built._sample.matrix(None, names)[:2], 0)
+    close(again.rebuild("formula", frame.head(2)), built._study.sample.matrix(None, names)[:2], 0)
 
 
 @engines

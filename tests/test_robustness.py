@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from copy import copy
 from dataclasses import replace
 from itertools import product
 
@@ -61,9 +62,8 @@ def test_that_multiple_of_the_allowance_brings_the_interval_to_the_threshold(nam
     threshold = res.cace.conf_int().iloc[0, 0] - 0.02
     multiple = res.robustness(threshold).multiple
     assert multiple > 1
-    wider = model._of(
-        model._study.sample, replace(model._study.spec, allowance=(0.3 * multiple, 0.15 * multiple))
-    )
+    wider = copy(model)
+    wider._study.spec = replace(wider._study.spec, allowance=(0.3 * multiple, 0.15 * multiple))
     close(wider.fit(**fit).cace.conf_int().iloc[0, 0], threshold, 1e-6)
 
 

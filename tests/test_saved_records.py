@@ -49,6 +49,7 @@ DERIVED = {
     "likelihood fit": lambda res: res.model.fit(estimator="ml"),
     "bootstrap fit": lambda res: res.model.fit(cov_type="bootstrap", n_boot=3, rng=0),
     "effect": lambda res: res.cace,
+    "quantiles": lambda res: res.quantiles(),
     "subgroups": lambda res: res.cace_by("g"),
     "curve": lambda res: res.cace_at(TRIAL.head(3)),
     "comparison": lambda res: res.compare(),

@@ -172,7 +172,7 @@ def test_every_option_of_a_released_format_keeps_its_numbers_and_notes(version, 
 )
 def test_a_frame_is_saved_whatever_else_it_holds(values):
     frame = TRIAL.assign(other=values.iloc[TRIAL.index % 2].set_axis(TRIAL.index))
-    again = pickle.loads(pickle.dumps(cace(frame)))._sample.frame.other
+    again = pickle.loads(pickle.dumps(cace(frame)))._study.sample.frame.other
     assert list(again.isna()) == list(frame.other.isna())
     assert list(again.dropna().map(np.ravel).map(list)) == list(
         frame.other.dropna().astype(object).map(np.ravel).map(list)

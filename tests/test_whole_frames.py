@@ -84,7 +84,7 @@ def test_long_identifiers_with_a_gap_stay_distinct(kind, base):
     expected = effect(F.assign(id=F.index // 4).iloc[1:], cluster="id")
     model = cace(frame, "y ~ x", fixed_alpha=0.2, cluster="id", subset=F.index > 0)
     close(model.fit().cace.summary_frame().iloc[0], expected)
-    assert pickle.loads(pickle.dumps(model))._sample.frame["id"].nunique() == N // 4
+    assert pickle.loads(pickle.dumps(model))._study.sample.frame["id"].nunique() == N // 4
 
 
 def _local_objects():
@@ -172,7 +172,9 @@ def test_an_unused_column_matters_neither_to_fitting_nor_to_saving(kind):
 
 
 def test_a_saved_time_keeps_its_instant_and_its_clock():
-    when = pickle.loads(pickle.dumps(cace(F.assign(when=ZONED), "y ~ x")))._sample.frame["when"]
+    when = pickle.loads(pickle.dumps(cace(F.assign(when=ZONED), "y ~ x")))._study.sample.frame[
+        "when"
+    ]
     assert (when == ZONED).all()
     assert (when.dt.hour == 0).all()
 

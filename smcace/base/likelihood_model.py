@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 
+from smcace.base.likelihood_results import SET_TO_ZERO, LikelihoodResults
 from smcace.base.likelihood_study import LikelihoodStudy
 from smcace.base.model import SelectionModel
 from smcace.core.linalg import Array, Mask
 from smcace.estimators.likelihood import stated_alphas
 from smcace.inputs.frames import listing
 from smcace.likelihood.profile import profile_likelihood
+from smcace.report import fits
 from smcace.report.profile import ProfileLikelihood
 
 AnyLikelihood = TypeVar("AnyLikelihood", bound=LikelihoodStudy)
-# Under this key, a fit's params list the alphas that they leave out.
-SET_TO_ZERO = "set to zero"
+AnyResults = TypeVar("AnyResults", bound=LikelihoodResults)
 
 
 class LikelihoodModel(SelectionModel[AnyLikelihood], GenericLikelihoodModel):
@@ -82,6 +83,13 @@ class LikelihoodModel(SelectionModel[AnyLikelihood], GenericLikelihoodModel):
 
     def _theta(self, params: Any) -> Array:
         return self._study.problem.layout.theta(self._checked(params))
+
+    @staticmethod
+    def _announced(results: AnyResults, disp: bool) -> AnyResults:
+        """Return a fit's results, and print how the search ended if that was asked for."""
+        if disp:
+            print(fits.SEARCH.format(**results.mle_retvals))
+        return results
 
     def profile_likelihood(self, *, level: float = 0.95) -> ProfileLikelihood:
         """

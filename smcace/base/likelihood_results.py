@@ -1,14 +1,13 @@
 """What the results of a model with a selection likelihood share."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from smcace.analyses.imputation import imputations
 from smcace.base.features import IMPUTE, check_together
-from smcace.base.likelihood_model import SET_TO_ZERO, LikelihoodModel
 from smcace.base.likelihood_study import LikelihoodStudy
 from smcace.base.selection_results import SelectionResults
 from smcace.core.limits import MAX_IMPUTATIONS, check_count
@@ -21,6 +20,12 @@ from smcace.findings import Search, first
 from smcace.inference.bootstrap import Seed
 from smcace.report import fits, wording
 from smcace.report.profile import ProfileLikelihood
+
+if TYPE_CHECKING:
+    from smcace.base.likelihood_model import LikelihoodModel
+
+# Under this key, a fit's params list the alphas that they leave out.
+SET_TO_ZERO = "set to zero"
 
 
 class LikelihoodResults(SelectionResults):
@@ -38,7 +43,7 @@ class LikelihoodResults(SelectionResults):
     True
     """
 
-    model: LikelihoodModel[Any]
+    model: "LikelihoodModel[Any]"
     _study: LikelihoodStudy
 
     def _parameter_names(self, free: list[str]) -> list[str]:

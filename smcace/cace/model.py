@@ -33,7 +33,6 @@ from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
 from smcace.likelihood.prediction import ClassPredictor
 from smcace.missing.specification import USUAL_ALLOWANCE
-from smcace.report.fits import SEARCH
 
 ResponseBy = Literal["cell", "treatment", "assignment", "class"] | None
 
@@ -366,9 +365,7 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
             study.bandwidth(odds),
         )
         results = CACEResults(self._on(study), study.fit(settings.checked(study.sample)))
-        if disp:
-            print(SEARCH.format(**results.mle_retvals))
-        return results
+        return self._announced(results, disp)
 
     def predict(self, params: Any, exog: Any = None, *, which: str = "mean") -> Any:
         """

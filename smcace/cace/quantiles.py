@@ -210,11 +210,6 @@ class QuantileEffects(Estimates, kind="quantile effects"):
         super().__init__(inference, **labels)
         self.complier_quantiles = pd.DataFrame(levels, pd.Index(q, name="q"), list(_GROUPS))
 
-    @classmethod
-    def of(cls, estimates: Inference, q: Array, **labels: Any) -> Self:
-        levels = estimates.values[len(q) :].reshape(2, -1).T
-        return cls(estimates.take(estimates.names[: len(q)]), q, levels, **labels)
-
     def _record(self) -> dict[str, Any]:
         levels = self.complier_quantiles
         return super()._record() | {"q": levels.index.to_numpy(), "levels": levels.to_numpy()}

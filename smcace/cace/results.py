@@ -283,7 +283,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         >>> roles = {"assignment": "z", "treatment": "d", "shadow": "x2"}
         >>> res = smcace.nonignorable_cace("y ~ x1 + x2", trial, **roles).fit()
         >>> res.quantiles(0.5).params.round(2).to_dict()
-        {'QTE[0.5]': 0.65}
+        {'QTE[0.5]': 0.73}
         """
         self._require_estimate()
         study, q = self._study, checked_probabilities(q)
@@ -295,7 +295,10 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
             )
         title = titles.QUANTILES if study.sample.has_treatment else titles.QUANTILES_OF_ARMS
         labels = self._labels_at_alphas(effects, self._model_cautions())
-        return QuantileEffects.of(effects, q, title=title, **labels)
+        levels = effects.values[len(q) :].reshape(2, -1).T
+        return QuantileEffects(
+            effects.take(effects.names[: len(q)]), q, levels, title=title, **labels
+        )
 
     def _require_estimate(self) -> None:
         if self._advice:

@@ -18,7 +18,6 @@ from smcace.inputs.syntax import caller_scope
 from smcace.missing.specification import USUAL_ALLOWANCE
 from smcace.regression.results import RegressionResults
 from smcace.regression.study import RegressionStudy
-from smcace.report.fits import SEARCH
 
 
 class NonignorableRegression(
@@ -204,9 +203,7 @@ class NonignorableRegression(
         settings = Settings(name, cov_type, n_boot, rng, n_jobs, progress, maxiter, start)
         fit = study.fit(settings.checked(study.sample), is_ml_asked=estimator == "ml")
         results = RegressionResults(self._on(study), fit)
-        if disp:
-            print(SEARCH.format(**results.mle_retvals))
-        return results
+        return self._announced(results, disp)
 
     def predict(
         self, params: Any, exog: Any = None, *, which: Literal["mean", "response"] = "mean"

@@ -52,7 +52,7 @@ def test_kernel_odds_remove_the_bias_of_a_wrong_baseline(monkeypatch):
 def test_functions_of_the_response_terms_add_no_axis_and_are_no_shadow():
     frame = curved(rng())
     plain, square = (
-        mean_model(frame, formula)._with_odds(1.0).completion.groups[0].smoother
+        mean_model(frame, formula)._study.with_odds(1.0).completion.groups[0].smoother
         for formula in ("y~u", "y~u+I(u**2)")
     )
     assert (plain.bins != square.bins).nnz == 0
