@@ -40,15 +40,12 @@ def test_the_errors_are_those_of_normal_quantiles():
 
 
 @pytest.mark.parametrize("used", COMPLETIONS, ids=", ".join)
-def test_the_distributions_have_the_compliers_means(used, monkeypatch):
-    # Sorting a function that chance made fall would move its mean a little.
-    monkeypatch.setattr(
-        "smcace.cace.quantiles.Distribution.of", lambda values, weights: values @ weights
-    )
+def test_the_weights_give_the_compliers_means(used):
     res = features.fit([*used, "weights"], features.trial(used, 700))
     estimator = res._study.estimator_of(res._fit)
-    means = [_Compliers(estimator, res._fit.alpha_variables, d).distribution for d in (0, 1)]
-    close(np.add(means, estimator.data.centre), res.complier_means.params)
+    y, alphas = estimator.data.y[estimator.data.seen], res._fit.alpha_variables
+    means = [_Compliers(estimator, alphas, d).weights @ y + estimator.data.centre for d in (0, 1)]
+    close(means, res.complier_means.params)
 
 
 @pytest.mark.parametrize("used", [[], ["shadow"], ["response_instrument"], ["absorb"]], ids=str)
@@ -82,6 +79,21 @@ def test_a_bootstrapped_fit_resamples_them():
     assert resampled.cov_type == "bootstrap"
     close(resampled.params, plain.params)
     close(resampled.bse, plain.bse, 0, 0.6)
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_boot": 20, "rng": 0}])
+def test_a_quantile_with_few_beyond_it_has_no_interval(settings):
+    effects = cace(TRIAL[:300], "y ~ x").fit(**settings).quantiles([0.01, 0.5, 0.99])
+    assert effects.conf_int().isna().all(axis=1).tolist() == [True, False, True]
+    assert "too few compliers lie beyond" in text(effects)
+
+
+def test_a_quantile_inside_a_heap_of_zeros_is_certain():
+    frame = TRIAL.assign(y=(TRIAL.y - 1.5).clip(0))
+    effects = cace(frame, "y ~ x", fixed_alpha=0).fit().quantiles([0.25, 0.9])
+    close(effects.conf_int().iloc[0], 0)
+    assert effects.bse.iloc[1] > 0
+    assert "too few" not in text(effects)
 
 
 def test_they_are_saved_and_drawn():

@@ -55,6 +55,7 @@ class SelectionStudy(Study[Specification]):
 
     @classmethod
     def specify(cls, sample: Sample, options: Options) -> Specification:
+        """Compose the designs, and say what was stated of each alpha."""
         raise NotImplementedError
 
     def check_design(self) -> None:
@@ -84,6 +85,7 @@ class SelectionStudy(Study[Specification]):
 
     @cached_property
     def default(self) -> CompletedOutcomes:
+        """The default estimator, with logit odds."""
         return CompletedOutcomes(self.grouped(), self.estimands())
 
     def estimands(self) -> Sequence[Kind]:
@@ -152,6 +154,7 @@ class SelectionStudy(Study[Specification]):
         return failure + of_design(self.sample)
 
     def targets(self) -> list[str]:
+        """Return the names of the estimates that an analysis may follow."""
         return self.default.targets
 
     def target(self, typed: str) -> str:
@@ -179,14 +182,12 @@ class SelectionStudy(Study[Specification]):
         return tuple(dict.fromkeys(filter(None, notes)))
 
     def model_notes(self, fit: Fit) -> list[str]:
+        """Return the notes that are particular to this model."""
         return [note for alpha in fit.alphas for note in wording.alpha_notes(alpha)]
 
 
 def one_group(
-    sample: Sample,
-    designs: Mapping[str, Design],
-    name: str,
-    options: Options,
+    sample: Sample, designs: Mapping[str, Design], name: str, options: Options
 ) -> Specification:
     """Return the specification in which all rows form one response group, with this alpha."""
     missing = int(np.count_nonzero(~sample.seen))

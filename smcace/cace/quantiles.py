@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.distribution import Distribution
-from smcace.core.linalg import Array
+from smcace.core.linalg import Array, effective_size
 from smcace.core.tape import Operand, Variable
 from smcace.errors import NotAvailableError
 from smcace.estimands.compliers import ComplierEffects
@@ -24,12 +24,15 @@ from smcace.inference.estimates import Inference, critical_value
 from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
 from smcace.missing.completion import Completion
+from smcace.report.cace import FAR_QUANTILES
 from smcace.report.estimates import Estimates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST = 99
+# With fewer compliers than this beyond a quantile, in effect, intervals cover as little as half.
+_FEWEST_BEYOND = 3
 _GROUPS = "untreated", "treated"
 
 
@@ -42,14 +45,17 @@ class _Compliers:
         self.effects = cast(ComplierEffects, estimator.estimands_at(self.complete)[0])
 
     @cached_property
-    def distribution(self) -> Distribution:
-        """The mean of any function of y is a weighted sum of its values among the respondents."""
+    def weights(self) -> Array:
+        """The mean of any function of y is this weighted sum of its values among respondents."""
         data, function = self.data, Variable.free(np.zeros(len(self.data.y)))
         in_group = self.complete.treated(function)
         if not self.group:
             in_group -= self.complete.of(function)
-        weights = in_group.dot(self.effects.row_loadings("CACE")).slope[0]
-        return Distribution.of(data.y[data.seen], weights[data.seen])
+        return in_group.dot(self.effects.row_loadings("CACE")).slope[0, data.seen]
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return Distribution.of(self.data.y[self.data.seen], self.weights)
 
     def mean(self, function: Array) -> Variable:
         """Return the mean of a function of y."""
@@ -77,6 +83,12 @@ class _Quantile:
     def __init__(self, compliers: _Compliers, probability: float) -> None:
         self._compliers, self._probability = compliers, probability
         self._value = compliers.distribution.quantile(probability)
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether too few lie beyond it for any interval."""
+        tail = min(self._probability, 1 - self._probability)
+        return tail * effective_size(self._compliers.weights) < _FEWEST_BEYOND
 
     @cached_property
     def _share_below(self) -> Variable:
@@ -148,6 +160,12 @@ class ComplierQuantiles(CompletedOutcomes):
     def _as_fitted(self) -> list[_Quantile]:
         return self._quantiles(self._fit.alpha_variables)
 
+    @property
+    def extreme(self) -> list[str]:
+        """The estimates that rest on a quantile too far out in a tail."""
+        is_extreme = [quantile.is_extreme for quantile in self._as_fitted]
+        return np.compress(np.abs(self._to_estimates) @ is_extreme, self.targets).tolist()
+
     def effects(self, alphas: Sequence[Operand], shift: Variable | None = None) -> NamedEstimates:
         quantiles = self._quantiles(alphas)
         levels = Variable.join(*(quantile.variable() for quantile in quantiles))
@@ -170,7 +188,8 @@ def quantile_effects(
     if len(np.unique(sample.y[sample.seen])) < 3:
         raise NotAvailableError("An outcome with two values has no quantiles; see complier_means.")
     estimator = ComplierQuantiles(completion, probabilities, fit)
-    return allowed_like(fit, estimator.at_fitted_alphas(fit, sample), estimator)
+    estimates = allowed_like(fit, estimator.at_fitted_alphas(fit, sample), estimator)
+    return estimates.unknown(estimator.extreme)
 
 
 def checked_probabilities(q: Any) -> Array:
@@ -217,6 +236,9 @@ class QuantileEffects(Estimates, kind="quantile effects"):
     @classmethod
     def _from_record(cls, record: dict[str, Any], **arguments: Any) -> Self:
         return super()._from_record(record, q=record["q"], levels=record["levels"])
+
+    def _footer(self) -> str:
+        return FAR_QUANTILES if self.bse.isna().any() else ""
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """

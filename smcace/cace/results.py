@@ -105,11 +105,8 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         True
         """
         full = self.estimator != "robust" if full is None else full
-        fit, sample, spec = (
-            self._stored_fit() if full else self._reviewed(),
-            self._study.sample,
-            self._study.spec,
-        )
+        fit = self._stored_fit() if full else self._reviewed()
+        sample, spec = self._study.sample, self._study.spec
         notes = self._notes_with(fit.parameters) if full else self._effect_notes
         body = cace_summary.verdict_first(sample, spec, fit, notes, alpha, full)
         if full:
