@@ -178,3 +178,12 @@ def test_a_baseline_that_one_arm_lacks_gets_no_test():
     frame = trial([0, 1]).assign(base=lambda f: f.base.where(f.arm == 1))
     tests = REPORT("y", frame, assignment="arm", baseline="base").tests
     assert list(tests.loc["y"].index) == ["differential attrition"]
+
+
+def test_an_arm_that_nothing_can_be_fitted_for_stays_in_the_flow():
+    is_low = THREE.arm == "Low"
+    report = REPORT("y", THREE.assign(y=THREE.y.mask(is_low)), assignment="arm")
+    assert report.flow.loc["Assigned"].to_numpy().sum() == len(THREE)
+    assert report.flow.loc["Left out of the analysis", "arm=Low"].item() == is_low.sum()
+    assert f"missing in all {is_low.sum()} rows with arm=Low, so" in text(report)
+    assert "further rows" not in text(report)

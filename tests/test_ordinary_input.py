@@ -67,6 +67,7 @@ def test_an_event_coded_0_and_100_is_in_percentage_points():
     frame = F.assign(y=(F.y > -0.2).where(F.y.notna()).astype(float))
     risk, percent = (cace(frame.assign(y=frame.y * k), "y ~ 1").fit() for k in (1, 100))
     close(percent.cace.conf_int(), 100 * risk.cace.conf_int(), 1e-6)
+    close(percent.complier_means.params, [100, 100, 1, 1] * risk.complier_means.params, 1e-6)
     grids = (res.sensitivity(scale="delta").frame.delta1.abs().max() for res in (percent, risk))
     close(list(grids), [100, 1])
     own, expected = (res.robustness(-k / 5).breakdown for res, k in ((percent, 100), (risk, 1)))

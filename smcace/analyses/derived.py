@@ -7,6 +7,8 @@ import numpy as np
 
 from smcace.core.linalg import Array
 from smcace.estimands.compliers import ComplierEffects, EffectModifiers
+from smcace.estimators.fit import Parameters
+from smcace.findings import ComplierTerms, first
 from smcace.inference.estimates import Inference
 
 # Below this F, the usual interval for an effect among compliers can mislead.
@@ -37,28 +39,32 @@ def first_stage_f(effects: Inference) -> float:
     return np.inf if stage.bse[0] == 0 else float((stage.values[0] / stage.bse[0]) ** 2)
 
 
-def complier_means(effects: Inference, family: str) -> Inference:
-    """Return the two means and, for a binary outcome, their ratios where those are defined."""
+def complier_means(effects: Inference, ceiling: float | None) -> Inference:
+    """Return the two means and, if a ``ceiling`` marks an event, the ratios that are defined."""
     means = effects.take(["complier0", "complier1"])
-    if family == "normal":
+    if ceiling is None:
         return means
 
-    def with_ratios(risks: Array) -> Array:
+    def with_ratios(values: Array) -> Array:
+        risks = values / ceiling
         # A replicate beyond 0 or 1 still counts, as the most extreme ratio.
         p = np.where(risks.real < 1e-9, 1e-9, np.where(risks.real > 1 - 1e-9, 1 - 1e-9, risks))
         odds = p / (1 - p)
-        return np.concatenate([risks, p[..., 1:] / p[..., :1], odds[..., 1:] / odds[..., :1]], -1)
+        return np.concatenate([values, p[..., 1:] / p[..., :1], odds[..., 1:] / odds[..., :1]], -1)
 
     ratios = "risk_ratio", "odds_ratio"
     estimates = replace(means.transform(with_ratios, (*means.names, *ratios)), ratios=ratios)
-    positive, below_one = (means.values > 1e-7).all(), (means.values < 1 - 1e-7).all()
+    positive, below_one = (means.values > 1e-7).all(), (means.values / ceiling < 1 - 1e-7).all()
     undefined = np.array([False, False, not positive, not (positive and below_one)])
     estimates = replace(estimates, values=np.where(undefined, np.nan, estimates.values))
     return estimates.unknown(np.compress(undefined, estimates.names))
 
 
-def pooled_variance(params: Inference, terms: Sequence[str], means: Sequence[float]) -> Inference:
-    """Return the paper's sigma2_c; ``means`` are the compliers' means of the outcome's terms."""
+def pooled_variance(parameters: Parameters, terms: Sequence[str]) -> Inference:
+    """Return the paper's sigma2_c, which is undefined if a stratum's variance is."""
+    params, compliers = parameters.estimates, first(ComplierTerms, parameters.findings)
+    assert params is not None
+    means = compliers.means if compliers else [np.nan] * len(terms)
     names = [f"complier{d}.{term}" for d in (0, 1) for term in (*terms, "sigma2")]
 
     def pooled(values: Array) -> Array:

@@ -1,21 +1,23 @@
 """The probit selection model in Heckman's parameters."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from smcace.core.linalg import Array
+from smcace.estimators.fit import Fit
 from smcace.inference.estimates import Inference
+from smcace.missing.specification import Specification
 
 
-def heckman(
-    params: Inference, alpha: float, outcome: Sequence[str], selection: Sequence[str]
-) -> Inference:
+def heckman(spec: Specification, fit: Fit, params: Inference) -> Inference | None:
     """
     Return the probit of response on the terms alone, the regression, and sigma, rho and lambda.
 
-    ``alpha`` is the value to use if it is not among the parameters.
+    A model that is not Heckman's has none.
     """
+    outcome, selection, alpha = spec.names("outcome"), spec.names("selection"), fit.alphas[0].value
+    is_probit = (spec.link, spec.family) == ("probit", "normal")
+    if not (is_probit and spec.missing and {*outcome} <= {*selection}):
+        return None
     names = [*(f"selection.{name}" for name in selection), *(f"outcome.{name}" for name in outcome)]
     free = ["selection.alpha"] if "selection.alpha" in params.names else []
     in_selection = 1.0 * np.equal.outer(outcome, selection)

@@ -121,6 +121,7 @@ def attrition_report(
     )
     roles = {"reference": reference} if terms else {"treatment": treatment}
     given: dict[Key, Given] = {}
+    sizes: dict[str | None, int] = {}
     for name, stated in by_outcome.items():
         before, margin = stated.pop("baseline", None), stated.pop("threshold", 0.0)
         check_threshold(margin)
@@ -132,7 +133,8 @@ def attrition_report(
         else:
             whole = cast(NonignorableIV | str, build(name, options=stated))
             found = [contrasts.by_target(whole, target, rows)]
-        for narrowed, arm in found:
+        for narrowed, arm, size in found:
+            sizes[arm] = max(size, sizes.get(arm, 0))
             model, visits = _with_visits(build, name, stated | narrowed)
             if isinstance(model, NonignorableIV):
                 contrasts.require_reference(model, target)
@@ -142,12 +144,13 @@ def attrition_report(
         analyse, list(given.values()), label="outcomes", n_jobs=n_jobs, progress=progress
     )
     why = None if reasons is None else frames.column(frame, reasons, "reasons")
-    return _report(given, dict(zip(given, results, strict=True)), why, target, level)
+    return _report(given, dict(zip(given, results, strict=True)), sizes, why, target, level)
 
 
 def _report(
     given: Mapping[Key, Given],
     analyses: Mapping[Key, OutcomeAnalysis],
+    sizes: Mapping[str | None, int],
     reasons: pd.Series | None,
     target: str | None,
     level: float,
@@ -166,12 +169,16 @@ def _report(
         keys = [key for key in studies if key[1] == arm]
         samples = [studies[key].sample for key in keys]
         flows.append(Flow.of(samples, {key[0]: analyses[key] for key in keys}, reasons))
+    flow = Flow.joined(flows)
+    for arm, size in sizes.items():
+        if arm and not any(key[1] == arm for key in studies):
+            flow = flow.with_unfitted(arm, size)
     designs = {titles[key]: (study.sample, study.spec) for key, study in studies.items()}
     first = next(iter(studies.values()))
     described = Study.of(designs, first.effect_name(target or first.lead))
     by_arm = {titles[name, arm]: (name, arm) for name, arm in given if arm}
     named = {titles[key]: analysis for key, analysis in analyses.items()}
-    return AttritionReport(named, Flow.joined(flows), described, level, by_arm)
+    return AttritionReport(named, flow, described, level, by_arm)
 
 
 def _with_visits(

@@ -15,10 +15,11 @@ from smcace.iv.model import NonignorableIV
 
 
 class Contrast(NamedTuple):
-    """The ``options`` that narrow a model to two arms; ``arm`` names one of several."""
+    """The ``options`` that narrow a model to two arms; ``arm`` is one of several, of this size."""
 
     options: dict[str, Any]
     arm: str | None = None
+    size: int = 0
 
 
 def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) -> list[Contrast]:
@@ -40,6 +41,7 @@ def by_assignment(frame: pd.DataFrame, name: Any, reference: Any, rows: Mask) ->
         Contrast(
             {"reference": reference, "subset": rows & _among(values, [reference, label])},
             f"{name}={arms.spelt(label)}",
+            int(used.isin([label]).sum()),
         )
         for label in labels
         if label != reference

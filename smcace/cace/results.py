@@ -160,7 +160,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
     @property
     def complier_means(self) -> Estimates:
         """The compliers' mean without and with treatment; if binary, risk and odds ratios too."""
-        means = derived.complier_means(self._effects, self._study.spec.family)
+        means = derived.complier_means(self._effects, self._study.spec.ceiling)
         notes = report.ratio_notes(means)
         return self._estimates(means, titles.COMPLIER_MEANS, notes, self._model_cautions())
 
@@ -169,7 +169,7 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         """The variance of the compliers' outcome pooled over arms, at their mean covariates."""
         if self._study.spec.family != "normal":
             raise NotAvailableError("Only a normal outcome has a pooled complier variance.")
-        estimates = report.pooled_variance(self._parameters, self._study.spec)
+        estimates = derived.pooled_variance(self._parameters, self._study.spec.names("outcome"))
         return self._estimates(
             estimates, titles.POOLED_VARIANCE, [report.POOLED_NOTE], self._model_cautions()
         )

@@ -186,19 +186,25 @@ def _counts(sample: Sample) -> Array:
             )
     for i, j in np.ndindex(2, 2):
         seen, missing = counts[j, i]
+        if missing and not seen and not sample.has_treatment:
+            raise IdentificationError(
+                f"The outcome {sample.outcome!r} is missing in all {missing} rows with "
+                f"{sample.group_labels('assignment')[i]}, so nothing is known of that arm."
+            )
         if missing and not seen:
             raise IdentificationError(
                 f"The outcome {sample.outcome!r} is missing in all {missing} rows with "
-                f"{sample.names['assignment']}={i} and {sample.names['treatment']}={j}, so nothing "
-                "is known of that cell. Recover some of its outcomes, or correct the treatment if "
-                "it was misrecorded. Leaving the rows out would select on the treatment received, "
-                "which biases the effect."
+                f"{sample.group_labels('assignment')[i]} and {sample.group_labels('treatment')[j]}, "
+                "so nothing is known of that cell. Recover some of its outcomes, or correct the "
+                "treatment if it was misrecorded. Leaving the rows out would select on the "
+                "treatment received, which biases the effect."
             )
     unit = np.arange(sample.nobs) if sample.sampling.unit is None else sample.sampling.unit
     for arm in (arm for arm in (0, 1) if np.ptp(unit.compress(sample.seen & (z == arm))) == 0):
         where = "cluster" if sample.sampling.clustered else "row"
         raise IdentificationError(
-            f"With {sample.names['assignment']}={arm}, the outcome {sample.outcome!r} is seen in a "
+            f"With {sample.group_labels('assignment')[arm]}, the outcome {sample.outcome!r} is seen "
+            "in a "
             f"single {where}, so that arm has no variance to estimate."
         )
     return counts

@@ -138,11 +138,14 @@ class CACEStudy(EffectStudy, LikelihoodStudy):
         if any(target in estimand.names for estimand in others):
             # This estimate does not concern compliers.
             return super().cautions(target, fit)
-        if target != "ITT":
+        if target == "ITT":
+            of_design = cautions.impossible(fit, self.spec, ["ITT"]) if fit else []
+        else:
             self.require_compliers(target)
-        of_compliers = cautions.for_reanalysis(self.compliers, self.spec, fit, target)
-        of_compliers += overlap(poor_overlap(self.compliers, self.spec))
-        return super().cautions(target, fit) + of_compliers
+            strength = derived.first_stage_z(self.compliers) ** 2
+            of_design = cautions.for_reanalysis(strength, self.spec, fit)
+        of_design += overlap(poor_overlap(self.compliers, self.spec))
+        return super().cautions(target, fit) + of_design
 
     def require_compliers(self, subject: str) -> None:
         if not self.compliers.has_compliers:

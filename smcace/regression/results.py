@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from smcace.analyses.heckman import heckman
 from smcace.base.analyses import MeanAnalyses
 from smcace.base.likelihood_results import LikelihoodResults
 from smcace.errors import NotAvailableError
@@ -61,7 +62,7 @@ class RegressionResults(LikelihoodResults, MeanAnalyses, kind="regression result
         >>> list(model.fit(cov_type="nonrobust").heckman.params.index[-3:])
         ['sigma', 'rho', 'lambda']
         """
-        if (estimates := report.heckman(self._study.spec, self._fit, self._inference)) is None:
+        if (estimates := heckman(self._study.spec, self._fit, self._inference)) is None:
             raise NotAvailableError(
                 'Heckman\'s model has link="probit", every term of the formula in selection= too, '
                 "and a continuous outcome that is NaN where it is missing."

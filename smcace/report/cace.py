@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from smcace.analyses import derived
 from smcace.estimands.compliers import NO_FIRST_STAGE
-from smcace.estimators.fit import Fit, Parameters
-from smcace.findings import ComplierTerms, first
+from smcace.estimators.fit import Fit
 from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
@@ -84,14 +82,6 @@ def further_notes(sample: Sample, effects: Inference) -> list[str]:
     """Return the notes on further estimates at a fit's alphas, such as the CACE by subgroup."""
     failed = [f"{effects.failed} bootstrap replicates failed."] if effects.failed else []
     return wording.data_notes(sample) + failed
-
-
-def pooled_variance(parameters: Parameters, spec: Specification) -> Inference:
-    """Return the pooled complier variance, which is undefined if a stratum's variance is."""
-    assert parameters.estimates is not None
-    terms, compliers = spec.names("outcome"), first(ComplierTerms, parameters.findings)
-    means = compliers.means if compliers else [np.nan] * len(terms)
-    return derived.pooled_variance(parameters.estimates, terms, means)
 
 
 def first_rows_note(shown: int, rows: int) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 
 from smcace.analyses import derived
 from smcace.core.linalg import Array
-from smcace.estimands.compliers import ComplierEffects
 from smcace.estimators.fit import Fit
 from smcace.inference.anderson_rubin import anderson_rubin
 from smcace.inference.estimates import Inference
@@ -80,14 +79,9 @@ def weak_levels(names: Sequence[str], strengths: Sequence[float]) -> list[Cautio
     return [WeakFirstStage(float(min(strengths)), groups)] if groups else []
 
 
-def for_reanalysis(
-    effects: ComplierEffects, spec: Specification, fit: Fit | None, target: str
-) -> list[Caution]:
-    """Return the cautions for a target that is estimated afresh, beside a fit or not."""
-    if target == "ITT":
-        return impossible(fit, spec, ["ITT"]) if fit else []
-    strengths = [derived.first_stage_f(fit.effects)] if fit else []
-    strengths.append(derived.first_stage_z(effects) ** 2)
+def for_reanalysis(strength: float, spec: Specification, fit: Fit | None) -> list[Caution]:
+    """Return the cautions for a compliers' effect that is estimated afresh, at a first-stage F."""
+    strengths = [derived.first_stage_f(fit.effects), strength] if fit else [strength]
     # The fit's Anderson-Rubin set holds at its own alphas alone, so it does not come along.
     weak: list[Caution] = [WeakFirstStage(f) for f in strengths if f < derived.WEAK_FIRST_STAGE]
     return weak[:1] + (impossible(fit, spec) if fit else [])

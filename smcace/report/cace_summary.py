@@ -21,7 +21,7 @@ from smcace.findings import (
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import Specification
 from smcace.report import assumptions, checks, fits, titles, verdict, wording
-from smcace.report.cace import pooled_variance, ratio_notes, slope_names
+from smcace.report.cace import ratio_notes, slope_names
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import estimates_table, interval_text
 from smcace.report.fits import Parts
@@ -246,7 +246,7 @@ def details(spec: Specification, fit: Fit, advice: str, alpha: float) -> Parts:
         parts.append(
             estimates_table("CACE(x): how the effect varies with the terms", slopes, alpha)
         )
-    means = derived.complier_means(fit.effects, spec.family)
+    means = derived.complier_means(fit.effects, spec.ceiling)
     labels = ["untreated", "treated", "risk ratio", "odds ratio"][: len(means.names)]
     shown = means.take(means.names, labels)
     parts.append(estimates_table("Compliers' mean outcome", shown, alpha, tests=False))
@@ -259,7 +259,9 @@ def _strata(parameters: Parameters, spec: Specification, alpha: float) -> Parts:
     if parameters.estimates is None:
         return [fits.no_parameters(parameters)]
     sentences = [] if np.isnan(parameters.llf) else [f"Log-likelihood: {parameters.llf:,.2f}."]
-    pooled = pooled_variance(parameters, spec).values[0] if spec.family == "normal" else np.nan
+    pooled = np.nan
+    if spec.family == "normal":
+        pooled = derived.pooled_variance(parameters, spec.names("outcome")).values[0]
     if not np.isnan(pooled):
         sentences.append(
             "Variance of the compliers' outcome pooled over arms, at their mean covariates: "

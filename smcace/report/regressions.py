@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from smcace.analyses.heckman import heckman as in_heckmans_form
+from smcace.analyses.heckman import heckman
 from smcace.estimators.fit import Fit
-from smcace.inference.estimates import Inference
 from smcace.inputs.sample import Sample
 from smcace.missing.specification import USUAL_ALLOWANCE, Specification
 from smcace.report import assumptions, fits
@@ -65,14 +64,3 @@ def _allowance(spec: Specification, fit: Fit, alpha: float) -> str:
     if spec.link == "logit" and set(spec.names("selection")) > set(spec.names("outcome")):
         sentences.append('For Heckman\'s model, which assumes normal errors, pass link="probit".')
     return " ".join(filter(None, sentences))
-
-
-def heckman(spec: Specification, fit: Fit, params: Inference) -> Inference | None:
-    """Return the parameters in Heckman's form, if this is his model."""
-    outcome, selection = spec.names("outcome"), spec.names("selection")
-    is_his = (spec.link, spec.family) == ("probit", "normal") and {*outcome} <= {*selection}
-    return (
-        in_heckmans_form(params, fit.alphas[0].value, outcome, selection)
-        if is_his and spec.missing
-        else None
-    )

@@ -84,6 +84,17 @@ class Flow(StoredFields, kind="flow"):
         index = pd.MultiIndex.from_tuples(list(rows), names=["stage", "item"])
         return cls(pd.DataFrame(list(rows.values()), index, arms), len(first.frame) - len(z))
 
+    def with_unfitted(self, arm: str, count: int) -> "Flow":
+        """Return the flow with a further arm, for which no outcome could be fitted."""
+        stage = _LEAVING[0], "no outcome could be fitted"
+        stages = self.counts.index.get_level_values("stage")
+        before = int(np.argmax(stages.isin(_LEAVING)))
+        index = self.counts.index
+        index = index if stage in index else index.insert(before, stage)
+        counts = self.counts.reindex(index, fill_value=0).assign(**{arm: 0})
+        counts.loc[[("Assigned", "all"), stage], arm] = count
+        return Flow(counts, self.left_out - count)
+
     @classmethod
     def joined(cls, flows: Sequence["Flow"]) -> "Flow":
         """Return the flow of all arms, from those of each arm with the reference."""
