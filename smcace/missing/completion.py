@@ -10,8 +10,9 @@ from smcace.core.linalg import Array, Mask
 from smcace.core.tape import Operand, Variable, total
 from smcace.inputs.sample import Sample
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.absorbed.regression import Split
 from smcace.missing.alpha import Alpha
-from smcace.missing.follow_up import pursued_alone, second_draws
+from smcace.missing.follow_up import first_round_regression, pursued_alone, second_draws
 from smcace.missing.group import Kernel, ResponseGroup
 from smcace.missing.specification import Specification
 from smcace.missing.stages import Quantity, StandIns, completed
@@ -187,13 +188,15 @@ class Complete:
         return [Variable(taken * np.any(members, axis=0)) for taken in self.data.treatments.T]
 
     def _completed(self, quantity: Quantity) -> Variable:
-        parts = []
+        if not self._completion.has_follow_up:
+            return total([complete(quantity) for _, complete in self._groups])
+        known, parts = quantity.known(self.data.treatments), []
+        # The pursued stand in only for what the levels leave, or their effects would be noise.
+        regression = self.data.shared(first_round_regression)
+        expected = Split(regression, known).additive if regression else Variable(0.0)
         for group, complete in self._groups:
-            part = complete(quantity)
-            if self._completion.has_follow_up:
-                members = group.members.among(self.data.labels)
-                answered_at_first = members & ~group.members.among(group.sample.labels)
-                part += quantity.known(self.data.treatments) * answered_at_first
-                part = self._completion.for_everyone(part, members)
-            parts.append(part)
+            members = group.members.among(self.data.labels)
+            answered_at_first = members & ~group.members.among(group.sample.labels)
+            rest = complete(quantity) + known * answered_at_first - expected * members
+            parts.append(self._completion.for_everyone(rest, members) + expected * members)
         return total(parts)

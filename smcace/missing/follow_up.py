@@ -2,7 +2,8 @@
 The stages when a random sample of the first round's nonrespondents was pursued.
 
 Those still missing are completed from the pursued who answered. The pursued then stand in for all
-the first-round nonrespondents of their cell.
+the first-round nonrespondents of their cell. A level holds few of the pursued, so absorbed effects
+come from the first round too.
 """
 
 from dataclasses import replace
@@ -14,6 +15,7 @@ from smcace.core.projection import Regression
 from smcace.core.whitening import take_whitened, whitened
 from smcace.errors import IdentificationError
 from smcace.inputs.scaling import ScaledSample
+from smcace.missing.absorbed.regression import CellRegression
 from smcace.missing.stages import Stage, StandIns
 
 # A cell needs this many pursued rows for each term by which they predict the others.
@@ -25,7 +27,16 @@ def pursued_alone(data: ScaledSample) -> ScaledSample:
     group = data.labels["group"]
     # A group in which nobody needed pursuit keeps its rows, and has nothing to complete.
     is_aside = ~data.pursued & np.isin(group, group[data.pursued])
-    return replace(data, labels=data.labels | {"group": np.where(is_aside, -1, group)})
+    labels = {"group": np.where(is_aside, -1, group), "aside from": np.where(is_aside, group, -1)}
+    return replace(data, labels=data.labels | labels)
+
+
+def first_round_regression(data: ScaledSample) -> CellRegression | None:
+    """Return the regression on absorbed levels among those who answered at first, if any."""
+    at_first = data.seen & ~data.pursued
+    if not (data.levels and at_first.any()):
+        return None
+    return CellRegression(data, at_first, lambda _: data.adjusters[:, 1:], pooled=True)
 
 
 def second_draws(data: ScaledSample) -> list[StandIns]:

@@ -10,7 +10,7 @@ from smcace.core import gmm
 from smcace.core.linalg import Array, beside, gram, inverse_root, times
 from smcace.core.odds import LogitResponse, Odds, Response
 from smcace.core.tape import Variable
-from smcace.core.whitening import whitened
+from smcace.core.whitening import new_directions, whitened
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import SmallLevels, level_odds
 from smcace.missing.absorbed.prediction import Predictor, Tilt, UptakePredictor, VisitPredictor
@@ -82,9 +82,13 @@ class Residuals:
     @cached_property
     def shadows(self) -> Array:
         """The respondents' studentised residuals of the shadow terms, on the response terms."""
-        regression, h = self.on_response_terms.regression, self.data.designs["shadow"][:, 1:]
-        rest = (h - regression.fitted(h)) * regression.studentising[:, None]
+        rest = self.within_levels(self.data.designs["shadow"][:, 1:])
         return np.where(np.abs(rest) > 1e-7, rest, 0)
+
+    def within_levels(self, columns: Array) -> Array:
+        """Return the same of any columns."""
+        regression = self.on_response_terms.regression
+        return (columns - regression.fitted(columns)) * regression.studentising[:, None]
 
 
 class AbsorbedGroup(ResponseGroup):
@@ -161,6 +165,14 @@ class AbsorbedGroup(ResponseGroup):
     @cached_property
     def shadows(self) -> Array:
         return times(self.residuals.shadows[self.rows], self._shadow_map)
+
+    @property
+    def _beside_shadows(self) -> Array:
+        """The shadow terms are residuals within levels, so the visits must be too."""
+        if not (self.data.levels and self.data.visits.size):
+            return super()._beside_shadows
+        visits = self.residuals.within_levels(self.data.visits)[self.rows]
+        return beside(self.v, new_directions(visits, self.v, self.weights))
 
     def criterion(self, grid: dict[float, Odds]) -> gmm.MomentCriterion:
         h = times(self.residuals.data.designs["shadow"][:, 1:], self._shadow_map)

@@ -31,11 +31,13 @@ def response_shares(data: ScaledSample, donors: Mask, cell: Mask, has_residual: 
     if known.sum() < _RESIDUALS or donors.all() or not data.by_level:
         return columns[0]
     arms = data.possible_arms
+    # The first round's shares do not depend on whether one of the pursued answered.
+    counted = donors & ~data.pursued if "follow_up" in data.labels else donors
     # Among many arms, a cell takes only its own arm's share and the first's.
     among = np.unique(arms) if arms.max() < _ARMS else np.union1d(0, arms[cell])
-    for level in (own for own in data.levels if own.max() + 1 >= _LEVELS):
+    for level in (level for level in data.levels if level.max() + 1 >= _LEVELS):
         for arm in among:
-            rows, measured = (np.bincount(level, own * (arms == arm)) for own in (1, donors))
+            rows, measured = (np.bincount(level, kind * (arms == arm)) for kind in (1, counted))
             share = np.where(rows > 0, measured / rows.clip(1), measured.sum() / max(rows.sum(), 1))
             share = share[level] - share[level[known]].mean()
             if (spread := share[known].std()) > max(abs(share @ lacking) / cell.sum() / 1.5, 1e-9):

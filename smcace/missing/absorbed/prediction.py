@@ -76,7 +76,7 @@ class VisitPredictor(Predictor):
     """
     Predicts for those who left after each visit, from all who stayed longer.
 
-    It works backwards from the completers. The cells share their slopes, as in a mixed model.
+    It works backwards from the completers. Crowded cells share their slopes, as in a mixed model.
     """
 
     def __init__(self, data: ScaledSample, terms: Callable[[int], Array]) -> None:
@@ -87,9 +87,9 @@ class VisitPredictor(Predictor):
         self._steps: list[tuple[Mask, CellRegression]] = []
         for count in range(visits.shape[1], -1, -1):
             if (lost := ~data.seen & (data.attended == count)).any():
-                own = partial(self._with, visits[:, :count])
+                so_far = partial(self._with, visits[:, :count])
                 stayed = data.seen | (data.attended > count)
-                self._steps.append((lost, CellRegression(data, stayed, own, pooled=True)))
+                self._steps.append((lost, CellRegression(data, stayed, so_far, data.is_crowded)))
 
     def _with(self, visits: Array, group: int) -> Array:
         return beside(self.terms(group), visits)

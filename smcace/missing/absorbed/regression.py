@@ -25,14 +25,19 @@ from smcace.missing.absorbed.levels import PRIOR_ROWS, response_shares
 _PER_TERM = 10
 
 
-def cells_of(data: ScaledSample) -> list[tuple[int, Mask]]:
+def cells_of(data: ScaledSample, role: str = "group") -> list[tuple[int, Mask]]:
     """Return each cell's response group and its rows."""
-    group, cell = data.labels["group"], data.labels["cell"]
+    group, cell = data.labels[role], data.labels["cell"]
     members = (
         (int(k), (group == k) & (cell == j)) for k in np.unique(group) for j in np.unique(cell)
     )
     # The rows that a follow-up sets aside are in no group.
     return [(k, rows) for k, rows in members if k >= 0 and rows.any()]
+
+
+def _cells_aside(data: ScaledSample) -> list[tuple[int, Mask]]:
+    """Return the cells that a follow-up sets aside, if there are levels for them to tell of."""
+    return cells_of(data, "aside from") if data.levels and "aside from" in data.labels else []
 
 
 class CellRegression:
@@ -42,7 +47,7 @@ class CellRegression:
         self, data: ScaledSample, donors: Mask, terms: Callable[[int], Array], pooled: bool = False
     ) -> None:
         """If it is ``pooled``, no cell has slopes of its own."""
-        donors = donors & (data.labels["group"] >= 0)
+        donors = donors & ((data.labels["group"] >= 0) | (data.seen & bool(data.levels)))
         self.data, self.donors, self.w = data, donors, data.w * donors
         self.mass = self.w.values
         self.effects = FixedEffects(data.levels, self.mass)
@@ -83,7 +88,9 @@ class CellRegression:
     @cached_property
     def by_arm(self) -> tuple[FixedEffects, Array]:
         """The effects of each arm of each level, and how far each row's is trusted."""
-        levels = tuple(crossing(level, self.data.possible_arms) for level in self.data.levels)
+        # Those who answered at first say nothing of how the pursued differ from them in a level.
+        arms = 2 * self.data.possible_arms + (self.data.labels["group"] < 0)
+        levels = tuple(crossing(level, arms) for level in self.data.levels)
         count = np.min([np.bincount(level, self.donors)[level] for level in levels], axis=0)
         return FixedEffects(levels, self.mass), count / (count + PRIOR_ROWS)
 
@@ -106,8 +113,24 @@ class CellRegression:
 def _by_cell(
     data: ScaledSample, donors: Mask, terms: Callable[[int], Array], pooled: bool
 ) -> Array:
-    """A thin cell keeps its intercept, and shares the slopes of its group's largest cell."""
-    cells, has_residual = cells_of(data), FixedEffects(data.levels, 1.0 * donors).studentising > 0
+    """Return the design. The two rounds of a follow-up share nothing but the levels."""
+    has_residual = FixedEffects(data.levels, 1.0 * donors).studentising > 0
+    blocks: list[tuple[Mask, Array]] = []
+    for cells in cells_of(data), _cells_aside(data):
+        blocks += [(rows, np.ones((len(rows), 1))) for _, rows in cells]
+        blocks += _slopes(cells, has_residual, terms, pooled)
+        blocks += [(rows, response_shares(data, donors, rows, has_residual)) for _, rows in cells]
+    # This is a fit's largest array, so it is filled in place, and row by row for sums by level.
+    design = np.empty((len(donors), sum(columns.shape[1] for _, columns in blocks)))
+    for some in row_blocks(len(design)):
+        design[some] = beside(*(columns[some] * rows[some, None] for rows, columns in blocks))
+    return design
+
+
+def _slopes(
+    cells: list[tuple[int, Mask]], has_residual: Mask, terms: Callable[[int], Array], pooled: bool
+) -> list[tuple[Mask, Array]]:
+    """Return the rows that share slopes, with their terms; a thin cell joins a larger one."""
     sizes = [np.count_nonzero(has_residual & rows) for _, rows in cells]
     is_rich = [
         not pooled and n >= _PER_TERM * terms(k).shape[1]
@@ -118,15 +141,7 @@ def _by_cell(
         ranks = [(is_rich[j] and k == group, sizes[j]) for j, (k, _) in enumerate(cells)]
         host = i if is_rich[i] else ranks.index(max(ranks))
         sharing[host] = sharing.get(host, rows) | rows
-    blocks = [(rows, np.ones((len(rows), 1))) for _, rows in cells]
-    blocks += [(rows, terms(cells[host][0])) for host, rows in sharing.items()]
-    for _, rows in cells:
-        blocks.append((rows, response_shares(data, donors, rows, has_residual)))
-    # This is a fit's largest array, so it is filled in place, and row by row for sums by level.
-    design = np.empty((len(donors), sum(own.shape[1] for _, own in blocks)))
-    for some in row_blocks(len(design)):
-        design[some] = beside(*(own[some] * rows[some, None] for rows, own in blocks))
-    return design
+    return [(rows, terms(cells[host][0])) for host, rows in sharing.items()]
 
 
 class Split:
@@ -135,8 +150,8 @@ class Split:
     def __init__(self, regression: CellRegression, target: Variable) -> None:
         effects, leverage = regression.effects, regression.leverage
         self._regression = regression
-        self._additive = fitted_values(regression, target, regression.w, leverage.corrected)
-        self._rest = target - self._additive
+        self.additive = fitted_values(regression, target, regression.w, leverage.corrected)
+        self._rest = target - self.additive
         scale = Variable.moving_as(
             effects.studentising, partial(effects.studentising_at, regression.w)
         )
@@ -154,13 +169,13 @@ class Split:
         """
         regression, rest, data = self._regression, self._rest, self._regression.data
         if not data.levels:
-            return self._additive
+            return self.additive
         effects, trust = regression.by_arm
         if not data.sampling.is_corrected:
-            return self._additive + fitted_values(effects, rest, regression.w) * trust
+            return self.additive + fitted_values(effects, rest, regression.w) * trust
         # A few donors hide their errors in their mean. So its error is counted as theirs: they
         # move it by their whole residuals, and a row's own weight does not multiply it.
         means = fitted_values(
             effects, rest, regression.w, lambda _: regression.leverage.corrected(rest.values)
         )
-        return self._additive + means * (trust * data.weights / data.w)
+        return self.additive + means * (trust * data.weights / data.w)
