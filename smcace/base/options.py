@@ -12,8 +12,6 @@ _CONFLICTS = {
     ("absorb", "kernel odds"): _LOGIT,
     ("absorb", _CLASS): _FEW_LEVELS,
     ("absorb", _SHADOW): _FEW_LEVELS,
-    ("absorb", "history"): _FEW_LEVELS,
-    ("absorb", "follow_up"): _FEW_LEVELS,
     ("a missing treatment", "kernel odds"): _LOGIT,
     ("a missing treatment", _SHADOW): "Use another shadow variable.",
     ("a missing treatment", 'response_by="cell"'): _BY_ARM,
@@ -29,6 +27,10 @@ _CONFLICTS = {
     "related to the outcomes of those who were pursued. Use the follow-up alone.",
     ("response_instrument", _CLASS): _LEAVE_OUT,
 }
+_BESIDE_ABSORB_AND_HISTORY = {
+    "a missing treatment": f"{_FEW_LEVELS} Otherwise estimate the effect of assignment.",
+    "follow_up": "Leave history out: the pursued stand in for the others without it.",
+}
 
 
 def check_together(spec: Specification, has_kernel: bool = False) -> None:
@@ -42,3 +44,6 @@ def check_together(spec: Specification, has_kernel: bool = False) -> None:
     for (one, other), remedy in _CONFLICTS.items():
         if one in used and other in used:
             raise ValueError(f"A model with {one} does not take {other}. {remedy}")
+    for other, remedy in _BESIDE_ABSORB_AND_HISTORY.items():
+        if used >= {"absorb", "history", other}:
+            raise ValueError(f"A model with absorb and history does not take {other}. {remedy}")
