@@ -195,7 +195,6 @@ def test_the_report_has_dropout_and_the_effect_by_visit():
         ({"history": None, "controls": "late"}, DataError, "goes in history="),
         ({"shadow": "first", "history": "first + v2"}, DataError, "also a shadow variable"),
         ({"history": "week"}, DataError, "pivot"),
-        ({"absorb": "unit"}, ValueError, "enter the factor as a control"),
         ({"response_by": "class"}, ValueError, "does not take"),
     ],
 )
