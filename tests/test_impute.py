@@ -6,8 +6,10 @@ import pytest
 from scipy import stats
 
 import smcace
-from benchmarks import gaps
+from benchmarks import dropouts, gaps
 from benchmarks.designs import Design
+from smcace.errors import NotAvailableError
+from tests import features
 from tests.helpers import cace, close
 
 
@@ -91,3 +93,54 @@ def test_draws_ignore_the_order_of_the_rows_and_the_units(cluster):
         for f, alpha in ((frame, 0.5), (other, 0.0005))
     )
     close(5 + 1000 * one, two, 1e-6)
+
+
+def with_visits(n, alpha):
+    frame = dropouts.visits(0, n, alpha, gaps=0.05)
+    return frame, cace(frame, "y ~ x", history=dropouts.VISITS, fixed_alpha=alpha).fit()
+
+
+@pytest.mark.parametrize("n", [200, 3000])
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+def test_draws_given_visits_average_to_the_fits_own_estimate(n, alpha):
+    frame, res = with_visits(n, alpha)
+    copies = res.impute(25, rng=0)
+    pd.testing.assert_frame_equal(copies[0].drop(columns="y"), frame.drop(columns="y"))
+    assert all(copy.y.isin(frame.y.dropna()).all() for copy in copies)
+    effects = pd.Series([cace(copy, "y ~ x").fit().cace.params["CACE"] for copy in copies])
+    close(effects.mean(), res.cace.params["CACE"], 5 * effects.sem())
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.6])
+def test_draws_go_with_the_visits_as_the_hidden_outcomes_do(alpha):
+    rng, n = np.random.default_rng(0), 60000
+    z, path = rng.integers(2, size=n), rng.normal(size=(n, 3)).cumsum(axis=1) / 1.5
+    latest = np.column_stack([np.zeros(n), path[:, :2]])
+    log_odds = 1.8 + (z[:, None] - 0.4) * latest + alpha * path[:, 2:]
+    stays = (rng.logistic(size=(n, 3)) < log_odds).cumprod(axis=1) == 1
+    frame = pd.DataFrame(np.where(stays, path, np.nan), columns=["v1", "v2", "y"])
+    frame = frame.assign(z=z, full=path[:, 2], left=stays.sum(axis=1))
+    model = cace(frame, "y ~ 1", treatment=None, history=["v1", "v2"], fixed_alpha=alpha)
+    completed = model.fit().impute(1, rng=0)[0]
+    for (_, left), rows in completed.query("left < 3").groupby(["z", "left"]):
+        close(rows.y.agg(["mean", "std"]), rows.full.agg(["mean", "std"]), 0.12)
+        if left:
+            close(rows.y.corr(rows[f"v{left}"]), rows.full.corr(rows[f"v{left}"]), 0.08)
+
+
+@pytest.mark.parametrize("other", ["absorb", "follow_up", "a missing treatment"])
+def test_visits_do_not_lift_another_features_refusal(other):
+    with pytest.raises(NotAvailableError, match=f"impute does not take {other}"):
+        features.fit(["history", other]).impute(1)
+
+
+@pytest.mark.parametrize(
+    "other", ["clusters", "weights", "shadow", "unknown alpha", "many terms", "a binary outcome"]
+)
+def test_draws_given_visits_do_not_depend_on_the_rows_order(other):
+    frame = features.trial(used := ["history", other], 600)
+    forwards, backwards = (
+        features.fit(used, data).impute(1, rng=0)[0] for data in (frame, frame[::-1])
+    )
+    assert forwards.y.notna().all()
+    close(forwards.y, backwards.y[::-1])

@@ -2,11 +2,14 @@
 Multiple imputation by predictive mean matching, with donors weighted by their odds of nonresponse.
 
 Each copy reweights the sampling units by the Bayesian bootstrap, and moves alpha to match.
-Where alpha is unknown, it draws a shift from the allowance.
+Where alpha is unknown, it draws a shift from the allowance. Those who left after some visits are
+matched on these, with the odds of leaving just then.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ from scipy.special import softmax
 from smcace.core.linalg import Array, Index, Mask, beside, effective_size, least_squares
 from smcace.core.links import LOG_ODDS
 from smcace.core.sampling import Sampling
+from smcace.core.tape import Variable
 from smcace.core.whitening import whitened
 from smcace.errors import DataError
 from smcace.estimators.allowance import allowance_from, open_rows
@@ -27,8 +31,23 @@ from smcace.missing.group import ResponseGroup
 
 # A nonrespondent's donors are this many respondents of its cell, or a quarter of a small cell's.
 _DONORS = 20
+# Odds that pass through several visits are uneven, and a small pool would then lose spread. Such
+# pools grow as the root of the respondents, up to this size.
+_DONORS_GIVEN_VISITS = 100
 # A cell needs this many respondents, in effect, for each slope of its own.
 _PER_TERM = 10
+
+
+class _Pattern(NamedTuple):
+    """
+    The ``rows`` with some number of earlier visits; without a history, that is all rows.
+
+    Every row is ``predicted`` from so many visits, and a donor has a ``mass`` for those who left.
+    """
+
+    rows: Mask
+    predicted: Array
+    mass: Array
 
 
 def imputations(
@@ -51,25 +70,27 @@ def imputations(
         factors = rng.standard_exponential(len(units.ranked))[unit_rank]
         factors /= factors.mean()
         alphas, again = draw_alphas(factors, rng), completion.resampled(factors)
-        predicted = np.zeros(sample.nobs)
-        for group in again.groups:
-            predicted[group.rows] = _predicted(group, sample.weights[group.rows])
-        if sample.sampling.clustered:
-            predicted += _cluster_effects(again, predicted, unit_rank, factors, rng)
+        attended, patterns = again.data.attended, []
+        for count in np.unique(attended[~sample.seen]).tolist():
+            predicted, mass = _by_pattern(again, alphas, count, sample.weights)
+            if sample.sampling.clustered:
+                predicted += _cluster_effects(again, predicted, unit_rank, factors, rng)
+            patterns.append(_Pattern(attended == count, predicted, mass))
         y, uniform = sample.y.copy(), rng.random((sample.nobs, 2))[row_rank]
         completed = again.at(alphas).outcome.values + _drawn_shifts(completion, fit, rng)
-        for group, alpha in zip(again.groups, alphas, strict=True):
+        for group in again.groups:
             for cell in np.unique(group.cell[~group.seen]):
-                rows, weights = group.rows[own := group.cell == cell], group.weights[own]
-                seen, mass = group.seen[own], group.odds(alpha).mass[own]
-                donors, takers = rows[seen], rows[~seen]
+                in_cell = group.cell == cell
+                rows, weights = group.rows[in_cell], group.weights[in_cell]
+                takers = rows[absent := ~group.seen[in_cell]]
+                predicted, pools, masses = _matched(
+                    patterns, rows, absent, uniform[rows, 0], bool(sample.history)
+                )
                 total = weights @ (completed[rows] - np.nan_to_num(sample.y[rows]))
                 # The bootstrap is to move the estimates, and not who is missing.
-                shares = [w / w.sum() for w in (sample.weights[takers], weights[~seen])]
-                mean = total / weights[~seen].sum() + np.subtract(*shares) @ predicted[takers]
-                pools = _pools(predicted[rows], seen, uniform[rows, 0])
-                values = y[donors][pools]
-                chances = _chances(values, mass[seen][pools], shares[0], mean)
+                shares = [w / w.sum() for w in (sample.weights[takers], weights[absent])]
+                mean = total / weights[absent].sum() + np.subtract(*shares) @ predicted
+                chances = _chances(values := y[pools], masses, shares[0], mean)
                 picks = (chances.cumsum(axis=1)[:, :-1] < uniform[takers, 1:]).sum(axis=1)
                 y[takers] = values[np.arange(len(takers)), picks]
         yield _completed_frame(sample, y)
@@ -125,11 +146,30 @@ def _logit_alpha(completion: Completion, fit: Fit) -> float:
     return brentq(excess, *ends) if guess and excess(ends[0]) * excess(ends[1]) < 0 else guess
 
 
-def _predicted(group: ResponseGroup, sampling_weights: Array) -> Array:
+def _by_pattern(
+    completion: Completion, alphas: Sequence[float], count: int, sampling_weights: Array
+) -> tuple[Array, Array]:
+    """Return all rows' predictions and masses, for those who left after so many visits."""
+    data = completion.data
+    predicted, mass = np.zeros((2, len(data.y)))
+    for group, alpha in zip(completion.groups, alphas, strict=True):
+        weights = group.weights.copy()
+        for stand_ins in group.stand_ins(Variable(alpha)):
+            stage, rows = stand_ins.stage, group.rows[stand_ins.stage.rows]
+            if (data.attended[rows[~stage.is_donor]] == count).all():
+                # By now, the completers also stand for those who left later.
+                weights[stage.rows] = stand_ins.weights.values
+                mass[rows] = stand_ins.weights.values * stand_ins.odds.values
+        # A weight may tell of the outcome, as it does if sampling depended on that.
+        others = beside(sampling_weights[group.rows], data.visits[group.rows, :count])
+        predicted[group.rows] = _predicted(group, others, weights, data.attended >= count)
+    return predicted, mass
+
+
+def _predicted(group: ResponseGroup, others: Array, weights: Array, present: Mask) -> Array:
     """Regress the respondents' outcomes on every term, with common slopes for a thin cell."""
-    # A weight may tell of the outcome, as it does if sampling depended on that.
-    terms = beside(group.x, group.v[:, 1:], group.design("shadow")[:, 1:], sampling_weights)
-    terms, mass = whitened(terms, group.weights), group.weights * group.seen
+    terms = beside(group.x, group.v[:, 1:], group.design("shadow")[:, 1:], others)
+    terms, mass = whitened(terms, group.weights * present[group.rows]), weights * group.seen
     cells = group.cell == np.unique(group.cell)[:, None]
     pooled = beside(cells.T, terms[:, 1:])
     predicted = pooled @ least_squares(pooled, group.y, mass)
@@ -158,14 +198,33 @@ def _cluster_effects(
     return (sums / within / precision + rng.standard_normal(len(sizes)) / np.sqrt(precision))[unit]
 
 
-def _pools(predicted: Array, seen: Mask, uniform: Array) -> Index:
+def _matched(
+    patterns: Sequence[_Pattern], rows: Index, absent: Mask, uniform: Array, has_visits: bool
+) -> tuple[Array, Index, Array]:
+    """Return the prediction of each of a cell's nonrespondents, its donors and their masses."""
+    donors, takers = rows[~absent], rows[absent]
+    size = min(len(donors), _DONORS, max(len(donors) // 4, 5))
+    if has_visits:
+        size = max(size, min(isqrt(len(donors)), _DONORS_GIVEN_VISITS))
+    found, positions = [], []
+    for pattern in patterns:
+        if (left := pattern.rows[takers]).any():
+            pools = donors[_pools(pattern.predicted[rows], ~absent, uniform, size)[left]]
+            found.append((pattern.predicted[takers[left]], pools, pattern.mass[pools]))
+            positions.append(np.flatnonzero(left))
+    order = np.argsort(np.concatenate(positions))
+    predicted, pools, masses = (np.concatenate(parts)[order] for parts in zip(*found, strict=True))
+    return predicted, pools, masses
+
+
+def _pools(predicted: Array, seen: Mask, uniform: Array, size: int) -> Index:
     """Return each nonrespondent's neighbours among the respondents, by their predictions."""
     # Predictions that differ by rounding alone are tied, and ties are in random order.
     order = np.argsort(predicted)
     steps = np.diff(predicted[order]) > 1e-9 * np.abs(predicted).max() + 1e-300
     level = np.r_[0, steps.cumsum()][np.argsort(order)]
     key, count = level + uniform, int(seen.sum())
-    donors, size = np.argsort(key[seen]), min(count, _DONORS, max(count // 4, 5))
+    donors = np.argsort(key[seen])
     start, first, last = np.searchsorted(
         key[seen][donors], [key[~seen], level[~seen], level[~seen] + 1]
     )

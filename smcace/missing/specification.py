@@ -166,6 +166,12 @@ class Specification:
         return next((name for name in self.extensions if name != "response_instrument"), "")
 
     @property
+    def beyond_imputation(self) -> str:
+        """A feature of the data for which no donors can be drawn, if there is one."""
+        allowed = "history", "response_instrument"
+        return next((name for name in self.extensions if name not in allowed), "")
+
+    @property
     def unsuited(self) -> str:
         """A feature of the model for which the likelihood has no place, if there is one."""
         return self.beyond_strata or ("transform" if self.transform else "")
