@@ -488,7 +488,7 @@ class LikelihoodResults(Results):
         """
         check_count("m, the number of completed frames,", m, 1, MAX_IMPUTATIONS)
         sample, generator = self.model._sample.require_data(), np.random.default_rng(rng)
-        if (feature := self.model._spec.beyond_strata) or sample.sampling.crossed:
+        if (feature := self.model._spec.beyond_imputation) or sample.sampling.crossed:
             raise NotAvailableError(
                 f"impute does not take {feature or 'clusters in two dimensions'}. For a linear "
                 "analysis of the completed outcomes, use nonignorable_iv."
