@@ -116,7 +116,7 @@ def _alpha_sampler(
         influence = np.zeros((len(completion.data.y), len(alphas)))
     linear = np.sqrt(np.diag(completion.data.sampling.covariance(influence)))
     ranges = [alpha.plausible or alpha.search or alpha.allowed for alpha in alphas]
-    low, high = np.array([(min(own), max(own)) for own in ranges]).T
+    low, high = np.array([(min(ends), max(ends)) for ends in ranges]).T
     is_unknown = np.array([bool(alpha.plausible) and not alpha.estimated for alpha in alphas])
     centre, scale = values, 1.0
     if completion.spec.link == "probit":
@@ -186,7 +186,7 @@ def _cluster_effects(
     """Draw each row's random intercept from its posterior, with variance components by moments."""
     seen = completion.data.seen
     residual = seen * (completion.data.y - predicted)
-    sizes, sums, squares = (np.bincount(unit, own) for own in (seen, residual, residual**2))
+    sizes, sums, squares = (np.bincount(unit, values) for values in (seen, residual, residual**2))
     weights = np.zeros(len(sizes))
     weights[unit] = factors
     variance, pairs = weights @ squares / (weights @ sizes), weights @ (sizes - 1).clip(0)
@@ -255,9 +255,9 @@ def _chances(values: Array, mass: Array, shares: Array, mean: float) -> Array:
 
 def _completed_frame(sample: Sample, y: Array) -> pd.DataFrame:
     """Return a copy of the user's frame in which the rows that the fit used have this outcome."""
-    own = sample.outcome in sample.frame
-    values = sample.outcomes(sample.frame).copy() if own else np.full(len(sample.frame), np.nan)
-    values[sample.rows] = y
     frame = sample.frame.copy()
+    is_column = sample.outcome in frame
+    values = sample.outcomes(frame).copy() if is_column else np.full(len(frame), np.nan)
+    values[sample.rows] = y
     frame[sample.outcome] = values
     return frame

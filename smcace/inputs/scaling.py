@@ -234,8 +234,8 @@ def _whitened(
         raw = sample.matrix(None, ordered)
         to_ordered = whitening(raw, sample.weights, full_rank=names != shadow)
         design = times(raw, to_ordered)
-        for own in names[:1], first:
-            found[own] = design[:, : len(own)], to_ordered[: len(own), : len(own)]
+        for leading in names[:1], first:
+            found[leading] = design[:, : len(leading)], to_ordered[: len(leading), : len(leading)]
         found[names] = design, to_ordered[[*map(ordered.index, names)]]
     return found
 

@@ -55,10 +55,11 @@ def parts_along(
     group.calibrate(alphas)
     if not (solved := [odds for odds in map(group.odds, alphas) if odds.exact]):
         return None
-    odds = np.array([own.values for own in solved])
+    odds = np.array([solution.values for solution in solved])
     rho, masses = odds - ~group.seen, odds * group.weights
     outcome, response = (
-        Projections(own, masses, group.odds(0.0).mass) for own in (regression.design, _terms(group))
+        Projections(design, masses, group.odds(0.0).mass)
+        for design in (regression.design, _terms(group))
     )
     errors = regression.in_gapped_cell * (group.y - outcome.fitted(group.y))
 
@@ -75,7 +76,7 @@ def parts_along(
     elif group.sampling.is_corrected:
         influence += odds * net * (inflation(outcome.leverages(), as_if_left_out=True) - 1)
     regular = outcome.is_regular & response.is_regular
-    kept = [own.alpha for own, is_regular in zip(solved, regular, strict=True) if is_regular]
+    kept = [solved[j].alpha for j in np.flatnonzero(regular)]
     return Parts(kept, (group.y + rho * errors)[regular], (group.weights * influence)[regular])
 
 
@@ -133,8 +134,8 @@ class Replicates:
 
     def _at(self, alphas: Array, among: Mask) -> Array:
         """Return the respondents' shares of the odds in some of the replicates."""
-        own = self._donors[among], self._terms, self._u, self._targets[among]
-        return self._checked(balance(*own, self._start(alphas)[among]), among).shares
+        problem = self._donors[among], self._terms, self._u, self._targets[among]
+        return self._checked(balance(*problem, self._start(alphas)[among]), among).shares
 
     def masses(self, alphas: Array) -> Array:
         """Return ``w o`` at each regular replicate's alpha."""
@@ -145,8 +146,8 @@ class Replicates:
 
     def roots(self, term: Array, grid: Sequence[float], near: float) -> Array:
         """Return the alphas that also balance a term; the grid must hold no root nearer to 0."""
-        own, target = term[self._seen], self._absent @ term
-        balanced, targets = beside(self._u, own), np.column_stack([self._targets, target])
+        among_donors, target = term[self._seen], self._absent @ term
+        balanced, targets = beside(self._u, among_donors), np.column_stack([self._targets, target])
         start = self._start(np.full(len(target), near))
         found = self._checked(balance(self._donors, self._terms, balanced, targets, start))
         roots, reach = found.coefficients[:, -1], np.diff(grid).max()
@@ -155,7 +156,7 @@ class Replicates:
         sides = np.zeros((len(grid), len(roots)))
         for side, alpha in zip(sides, grid, strict=True):
             if (among := self.is_regular & (abs(alpha) < np.abs(roots) + reach)).any():
-                moments = self._at(np.full(len(roots), alpha), among) @ own - target[among]
+                moments = self._at(np.full(len(roots), alpha), among) @ among_donors - target[among]
                 side[among] = np.sign(moments * (alpha - roots[among]))
         self.is_regular &= np.ptp(sides, axis=0) < 2
         return roots
@@ -187,7 +188,7 @@ class ReplicatedOutcome:
         found = []
         for group in self._completion.groups:
             parts = group.parts if group.members.baseline == "separate" else [group]
-            found.append([Replicates(own, self._factors) for own in parts if own.is_incomplete])
+            found.append([Replicates(part, self._factors) for part in parts if part.is_incomplete])
         return found
 
     def at(self, alphas: Array) -> tuple[Array, Mask]:
@@ -211,12 +212,12 @@ class ReplicatedOutcome:
         group = self._completion.groups[k]
         regression = group.outcome_terms
         masses, regular = np.zeros(weights.shape), np.ones(len(weights), bool)
-        for own in self.odds[k]:
-            masses[:, np.isin(group.rows, own.group.rows)] = own.masses(alphas)
-            regular &= own.is_regular
+        for replicates in self.odds[k]:
+            masses[:, np.isin(group.rows, replicates.group.rows)] = replicates.masses(alphas)
+            regular &= replicates.is_regular
             # The regression must stay one with slopes by cell.
-            for cell in own.group.cells:
-                shares = own.at_zero.shares[:, cell[own.group.seen]]
+            for cell in replicates.group.cells:
+                shares = replicates.at_zero.shares[:, cell[replicates.group.seen]]
                 with np.errstate(all="ignore"):
                     regular &= shares.sum(axis=1) ** 2 / (shares**2).sum(axis=1) > regression.needed
         design, donors = regression.design, weights * group.seen

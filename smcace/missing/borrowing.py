@@ -33,16 +33,16 @@ def borrowed(design: Array, to_raw: Array, columns: Sequence[Column], donors: Ma
     terms = np.array([column.term for column in columns])
     raw, levels = times(design, np.linalg.inv(to_raw)), {}
     for term in dict.fromkeys(terms[1:].tolist()):
-        own = raw[:, terms == term]
+        values = raw[:, terms == term]
         # Rounding leaves a trace in the column of a level that these rows lack.
-        own = np.where(np.abs(own) < 1e-10 * np.abs(own).max(initial=1), 0, own)
-        block = whitened(np.column_stack([design[:, 0], own]), np.ones(len(own)))
+        values = np.where(np.abs(values) < 1e-10 * np.abs(values).max(initial=1), 0, values)
+        block = whitened(np.column_stack([design[:, 0], values]), np.ones(len(values)))
         is_crowded = _is_crowded(block.shape[1] - 1, donors)
-        rows = np.ones(len(own), bool) if is_crowded else _outside_span(block, donors)
+        rows = np.ones(len(values), bool) if is_crowded else _outside_span(block, donors)
         if rows.any():
             levels[term] = len(np.unique(block[rows].round(6), axis=0)), rows
-            own[rows] = own[donors].mean(axis=0)
-            raw[:, terms == term] = own
+            values[rows] = values[donors].mean(axis=0)
+            raw[:, terms == term] = values
     return Borrowed(times(raw, to_raw), levels)
 
 

@@ -43,7 +43,7 @@ def crowding(data: ScaledSample, spec: Specification) -> tuple[bool, bool]:
     is_crowded = bool(slopes >= _SLOPES and slopes * cells > _RATIO * np.sqrt(measured.sum()))
     if slopes and data.recorded is None and (is_crowded or spec.history or len(spec.alphas) > 2):
         groups = data.arms, data.labels["group"]
-        counts = (measured[own == k].sum() for own in groups for k in np.unique(own[missing]))
+        counts = (measured[group == k].sum() for group in groups for k in np.unique(group[missing]))
         if min(counts, default=np.inf) < _PER_TERM * (slopes + 1):
             return True, True
     return is_crowded, False

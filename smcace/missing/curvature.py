@@ -37,7 +37,7 @@ def with_curvature(data: ScaledSample, sample: Sample, names: tuple[str, ...]) -
     if not names:
         return data
     values = sample.matrix(None, ("Intercept", *names))[:, 1:]
-    scores = beside(*(_normal_scores(own, data.weights) for own in values.T))
+    scores = beside(*(_normal_scores(column, data.weights) for column in values.T))
     raw = beside(data.ones, scores, scores**2)
     return replace(
         data,

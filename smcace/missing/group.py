@@ -91,7 +91,7 @@ class _Terms(NamedTuple):
 def _rows_of(data: ScaledSample, members: Members) -> Index:
     """Return the members' rows, with respondents first."""
     among = members.among(data.labels)
-    return np.concatenate([np.flatnonzero(among & own) for own in (data.seen, ~data.seen)])
+    return np.concatenate([np.flatnonzero(among & kind) for kind in (data.seen, ~data.seen)])
 
 
 class ResponseGroup:
@@ -312,7 +312,7 @@ class ResponseGroup:
         # Terms that were whitened over all rows are whitened again, as the penalty needs.
         whole, to_given, ends = whitened_in_turn([*given, self.augment, shadows], self.weights)
         in_u, in_v = ends[-3:-1]
-        on_last = to_given[sum(own.shape[1] for own in given) - 1, :in_u]
+        on_last = to_given[sum(block.shape[1] for block in given) - 1, :in_u]
         u = whole[:, :in_u]
         return _Terms(whole, u, whole[:, :in_v] if self.augment.size else u, on_last)
 
@@ -377,8 +377,8 @@ class ResponseGroup:
     def _sd(self, design: Array) -> float:
         sd = residual_sd(design, self.tilt, self.weights * self.seen)
         # Too few or tied respondents have no spread of their own, and take the whole sample's.
-        is_own = self.data.is_continuous and sd > 1e-8 * self.data.tilt_sd
-        return sd if is_own else float(self.data.tilt_sd)
+        has_spread = self.data.is_continuous and sd > 1e-8 * self.data.tilt_sd
+        return sd if has_spread else float(self.data.tilt_sd)
 
     @cached_property
     def sd(self) -> float:
@@ -393,7 +393,8 @@ class ResponseGroup:
             return KernelResponse(self.tilt, self.seen, self.weights, self.smoother)
         if self.members.baseline != "separate":
             return LogitResponse(self.tilt, self.seen, self.weights, self.u)
-        parts = [own for own in zip(self.cells, self.parts, strict=True) if own[1].is_incomplete]
+        by_cell = zip(self.cells, self.parts, strict=True)
+        parts = [(cell, part) for cell, part in by_cell if part.is_incomplete]
         responses = [(cell, part.response) for cell, part in parts]
         same_terms = not any(part.borrowing(self.role) for _, part in parts)
         return SeparateResponses(self.seen, self.weights, responses, same_terms)
@@ -450,14 +451,15 @@ class ResponseGroup:
         return self._diagnosed[alpha]
 
     def _shortfall(self, alpha: float) -> float:
-        at_zero, own = self.odds(0.0).mass, self.odds(alpha).mass
-        return float((at_zero / at_zero.sum() - own / own.sum()) @ self.y)
+        at_zero, tilted = self.odds(0.0).mass, self.odds(alpha).mass
+        return float((at_zero / at_zero.sum() - tilted / tilted.sum()) @ self.y)
 
     def corrected(self, alpha: float, influence: Array) -> Array:
         """Return the rows' influence on alpha, allowing for their leverage and their cluster's."""
         rows = Sampling(len(self.rows), is_corrected=self.sampling.is_corrected)
-        own = Leverage(rows, LinearProjection(self.v, self.odds(alpha).mass), as_if_left_out=True)
-        return self.weights * self._in_a_mean.corrected(own.corrected(influence) / self.weights)
+        fit = LinearProjection(self.v, self.odds(alpha).mass)
+        by_row = Leverage(rows, fit, as_if_left_out=True)
+        return self.weights * self._in_a_mean.corrected(by_row.corrected(influence) / self.weights)
 
     @property
     def _in_a_mean(self) -> Leverage:

@@ -33,7 +33,7 @@ def by_cell(completion: Completion) -> Completion:
 def _fewest(group: ResponseGroup) -> int:
     """Return the least number of respondents or nonrespondents in one of the group's cells."""
     kinds = group.seen, ~group.seen
-    return min(int(np.count_nonzero(cell & own)) for cell in group.cells for own in kinds)
+    return min(int(np.count_nonzero(cell & kind)) for cell in group.cells for kind in kinds)
 
 
 def _by_cell(group: ResponseGroup, separate: bool) -> Alpha:
@@ -53,9 +53,9 @@ def cell_alphas(completion: Completion) -> tuple[Completion, list[AlphaEstimate]
     """Estimate an alpha for each cell where that can be done, and otherwise for its group."""
     groups, estimates = [], []
     for group in completion.groups:
-        own = _of_cells(group)
-        groups += [part for part, _ in own]
-        estimates += [estimate for _, estimate in own]
+        fitted = _of_cells(group)
+        groups += [part for part, _ in fitted]
+        estimates += [estimate for _, estimate in fitted]
     return completion.with_groups(groups), estimates
 
 
@@ -66,7 +66,7 @@ def _of_cells(group: ResponseGroup) -> list[tuple[ResponseGroup, AlphaEstimate]]
     cause = _cause_for_sharing(group)
     if not cause:
         estimates = list(map(estimate_alpha, group.parts))
-        if not _fewest(group) or all(_is_firm(own.alpha) for own in estimates):
+        if not _fewest(group) or all(_is_firm(estimate.alpha) for estimate in estimates):
             return list(zip(group.parts, estimates, strict=True))
     shared = group.regrouped(with_baseline(stated, "intercepts", cause or "unsolved"))
     return [(shared, estimate_alpha(shared))]
@@ -81,7 +81,7 @@ def _cause_for_sharing(group: ResponseGroup) -> str:
     if not _fewest(group):
         return ""
     units = [part.sampling.unit for part in group.parts]
-    clusters = min((len(np.unique(own)) for own in units if own is not None), default=np.inf)
+    clusters = min((len(np.unique(unit)) for unit in units if unit is not None), default=np.inf)
     is_small = _fewest(group) < _FOR_ALPHA or clusters < _CLUSTERS
     if is_small or group.stated.members.baseline == "intercepts":
         return "thin"

@@ -230,7 +230,9 @@ class Specification:
             names = [column.name for column in columns]
             if taken := [name for name in ("alpha", "sigma2") if names.count(name) > 1]:
                 raise DataError(f"The column name {taken[0]!r} is taken by a parameter. Rename it.")
-        return {f"{block}.{c.name}": f"{block}.{c.term}" for block, own in blocks for c in own}
+        return {
+            f"{block}.{c.name}": f"{block}.{c.term}" for block, columns in blocks for c in columns
+        }
 
 
 def checked_allowance(allowance: Any) -> tuple[float, float]:

@@ -45,7 +45,7 @@ class Residuals:
         roles = {spec.response_role(k) for k, _ in cells_of(data)}
         if data.curvature.size:
             self.on_all_terms = self._predictor(*others, "curvature")
-        elif any({*spec.names(own)} - {*spec.names(role)} for own in others for role in roles):
+        elif any({*spec.names(other)} - {*spec.names(role)} for other in others for role in roles):
             self.on_all_terms = self._predictor(*others)
         self.tilt = self.on_response_terms.split(Variable(data.tilt)).residuals
         y = self.on_response_terms.split(Variable(data.y)).residuals.values
@@ -62,7 +62,9 @@ class Residuals:
         designs = {spec.names(role): data.designs[role] for role in roles.values()}
         if others:
             more = [data.designs[role][:, 1:] for role in others]
-            designs = {k: whitened(beside(own, *more), data.weights) for k, own in designs.items()}
+            designs = {
+                k: whitened(beside(design, *more), data.weights) for k, design in designs.items()
+            }
         terms = {k: designs[spec.names(role)][:, 1:] for k, role in roles.items()}
         kind = VisitPredictor if data.visits.size else Predictor
         return (kind if data.recorded is None else UptakePredictor)(data, terms.__getitem__)

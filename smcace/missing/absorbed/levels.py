@@ -49,8 +49,10 @@ def level_odds(data: ScaledSample) -> Array:
     """Return the odds of nonresponse in each row's level and cell, over those in its cell."""
     cells, odds = data.cells, np.ones(len(data.y))
     rate = (np.bincount(cells, data.seen) / np.bincount(cells))[cells].clip(1e-9, 1 - 1e-9)
-    for own in (crossing(level, cells) for level in data.levels if data.by_level):
-        missing, measured = (np.bincount(own, rows)[own] for rows in (~data.seen, data.seen))
+    for level_cell in (crossing(level, cells) for level in data.levels if data.by_level):
+        missing, measured = (
+            np.bincount(level_cell, rows)[level_cell] for rows in (~data.seen, data.seen)
+        )
         odds *= (missing / (1 - rate) + PRIOR_ROWS) / (measured / rate + PRIOR_ROWS)
     return odds
 

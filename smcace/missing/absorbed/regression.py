@@ -35,11 +35,6 @@ def cells_of(data: ScaledSample, role: str = "group") -> list[tuple[int, Mask]]:
     return [(k, rows) for k, rows in members if k >= 0 and rows.any()]
 
 
-def _cells_aside(data: ScaledSample) -> list[tuple[int, Mask]]:
-    """Return the cells that a follow-up sets aside, if there are levels for them to tell of."""
-    return cells_of(data, "aside from") if data.levels and "aside from" in data.labels else []
-
-
 class CellRegression:
     """The regression among the ``donors``; ``terms`` gives a group's, less the intercept."""
 
@@ -47,6 +42,7 @@ class CellRegression:
         self, data: ScaledSample, donors: Mask, terms: Callable[[int], Array], pooled: bool = False
     ) -> None:
         """If it is ``pooled``, no cell has slopes of its own."""
+        # The respondents whom a follow-up sets aside still tell of the levels' effects.
         donors = donors & ((data.labels["group"] >= 0) | (data.seen & bool(data.levels)))
         self.data, self.donors, self.w = data, donors, data.w * donors
         self.mass = self.w.values
@@ -116,7 +112,8 @@ def _by_cell(
     """Return the design. The two rounds of a follow-up share nothing but the levels."""
     has_residual = FixedEffects(data.levels, 1.0 * donors).studentising > 0
     blocks: list[tuple[Mask, Array]] = []
-    for cells in cells_of(data), _cells_aside(data):
+    aside = cells_of(data, "aside from") if data.levels and "aside from" in data.labels else []
+    for cells in cells_of(data), aside:
         blocks += [(rows, np.ones((len(rows), 1))) for _, rows in cells]
         blocks += _slopes(cells, has_residual, terms, pooled)
         blocks += [(rows, response_shares(data, donors, rows, has_residual)) for _, rows in cells]
