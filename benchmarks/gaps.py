@@ -1,8 +1,9 @@
-"""Missing covariates and imputation, on simulated data: python -m benchmarks.gaps [parts]."""
+"""Missing covariates, imputation and dropout at sites, simulated: python -m benchmarks.gaps."""
 
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,13 @@ from scipy import stats
 from scipy.special import expit
 
 import smcace
+from benchmarks import defaults
 from benchmarks.designs import Design
+from benchmarks.dropouts import VISITS, visits
+from benchmarks.fields import EFFECT, people
 from benchmarks.validate import biased, covered, run_parts, simulate, write
 
-SAMPLES, COPIES = 1000, 5
+SAMPLES, SHADOW_SAMPLES, COPIES = 1000, 400, 5
 ROLES = {"assignment": "z", "treatment": "d"}
 Draw = Callable[[int], pd.DataFrame]
 
@@ -161,6 +165,7 @@ def pooled(draw: Draw, formula: str, options: dict[str, Any], seed: int) -> dict
 
 
 FIXED = {"fixed_alpha": 0.4}
+HISTORY: dict[str, Any] = {"history": VISITS}
 IMPUTED: dict[str, tuple[Draw, str, dict[str, Any], float]] = {
     "40 clusters of 20": (partial(trial, "normal", size=20), "y ~ 1", FIXED | {"cluster": "g"}, 1),
     "400 pairs": (partial(trial, "normal", size=2), "y ~ 1", FIXED | {"cluster": "g"}, 1),
@@ -172,6 +177,13 @@ IMPUTED: dict[str, tuple[Draw, str, dict[str, Any], float]] = {
         "y ~ x1 + x2",
         {"fixed_alpha": (-0.3, 1), "weights": "w"},
         0.6,
+    ),
+    "visits, missing at random": (visits, "y ~ x", HISTORY | {"fixed_alpha": 0}, EFFECT),
+    "visits, alpha 0.5": (
+        partial(visits, alpha=0.5),
+        "y ~ x",
+        HISTORY | {"fixed_alpha": 0.5},
+        EFFECT,
     ),
 }
 
@@ -185,6 +197,72 @@ def imputation(jobs: int) -> None:
     write("imputation", rows)
 
 
+def at_sites(rng: np.random.Generator, count: int, size: int) -> pd.DataFrame:
+    """Sites have from 2/3 to 4/3 of a size. High ones assign 2/3 of their people, and low 1/3."""
+    sizes, effects = rng.integers(2 * size // 3, 4 * size // 3 + 1, count), rng.normal(size=count)
+    assigned = np.round(sizes * np.where(effects > 0, 2 / 3, 1 / 3))
+    z = np.concatenate([np.arange(n) < m for n, m in zip(sizes, assigned, strict=True)])
+    site = np.repeat(np.arange(count), sizes)
+    return people(rng, 1 * z, effects[site], False).assign(site=site, level=effects[site])
+
+
+def site_visits(count: int, size: int, alpha: float, seed: int) -> pd.DataFrame:
+    """A low score or site makes the assigned leave, and a high one the controls."""
+    f = at_sites(rng := np.random.default_rng(seed), count, size)
+    error = f["y"] - f["level"] - 0.7 * f["x"] - EFFECT * f["d"]
+    for k in 3, 2, 1:
+        error = 0.8 * error + 0.5 * rng.normal(size=len(f))
+        f[f"v{k}"] = f["level"] + (0.3 * f["x"] + EFFECT * f["d"]) * k / 4 + error
+    latest = np.column_stack([np.zeros(len(f)), f[VISITS]])
+    log_odds = np.where(f[["z"]], 0.6, -0.4) * (latest + 0.5 * f[["level"]].to_numpy())
+    log_odds += 2.6 + alpha * f[["y"]].to_numpy()
+    stays = (rng.random(latest.shape) < expit(log_odds)).cumprod(axis=1) == 1
+    f[[*VISITS, "y"]] = f[[*VISITS, "y"]].where(stays)
+    return f
+
+
+def site_follow_up(count: int, size: int, alpha: float, seed: int) -> pd.DataFrame:
+    """The site moves response in both rounds. Everywhere, half the nonrespondents are pursued."""
+    f = at_sites(rng := np.random.default_rng(seed), count, size)
+    by_site = 0.5 * f["level"] * (2 * f["z"] - 1)
+    at_first, drawn, answers = (
+        rng.random(len(f)) < chance
+        for chance in (
+            expit(0.4 + by_site + (0.2 + 0.6 * f["z"]) * f["y"]),
+            0.5,
+            expit(1.3 + by_site + alpha * f["y"]),
+        )
+    )
+    pursued = ~at_first & drawn
+    return f.assign(y=f["y"].where(at_first | (pursued & answers)), pursued=pursued)
+
+
+KNOWN_OF_DROPOUTS: dict[str, tuple[Callable, dict[str, Any]]] = {
+    "visits": (site_visits, HISTORY),
+    "follow-up": (site_follow_up, {"follow_up": "pursued"}),
+}
+ALPHAS: dict[str, tuple[float, dict[str, Any]]] = {
+    "at random": (0.0, {"fixed_alpha": 0}),
+    "known": (0.5, {"fixed_alpha": 0.5}),
+    "shadow": (0.5, {"shadow": "x"}),
+}
+
+
+def sites(jobs: int) -> None:
+    rows = {}
+    for (known, (draw, options)), (count, size), (source, (alpha, stated)) in product(
+        KNOWN_OF_DROPOUTS.items(), [(250, 6), (10, 150)], ALPHAS.items()
+    ):
+        name = f"{known}, {count} x {size}; {source}"
+        fit = partial(defaults.cace, controls="x", absorb="site", **options, **stated)
+        task = partial(defaults.replicate, partial(draw, count, size, alpha), [fit])
+        found = simulate(name, task, SHADOW_SAMPLES if source == "shadow" else SAMPLES, jobs)
+        rows[name] = defaults.cells(
+            pd.DataFrame(row for (row,) in found).dropna(subset="lower"), EFFECT
+        )
+    write("sites", rows, "Known of dropouts, sites x size; alpha")
+
+
 if __name__ == "__main__":
-    parts = {"covariates": covariates, "imputation": imputation}
+    parts = {"covariates": covariates, "imputation": imputation, "sites": sites}
     run_parts(parts, __doc__)
