@@ -10,6 +10,8 @@ PAGE = Path(__file__).parent / "choosing.md"
 
 def spelt(feature: str) -> str:
     """Write an option as code, and leave a description as it is."""
+    if " and " in feature:
+        return " with ".join(map(spelt, feature.split(" and ")))
     if " " in feature:
         return feature
     return f"`{feature}()`" if feature == IMPUTE else f"`{feature}{'' if '=' in feature else '='}`"

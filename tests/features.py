@@ -10,6 +10,7 @@ from tests.helpers import cace
 OPTIONS = {
     "absorb": {"absorb": "site"},
     "history": {"history": ["y1", "y2"]},
+    "absorb and history": {"absorb": "site", "history": ["y1", "y2"]},
     "follow_up": {"follow_up": "pursued"},
     "shadow": {"shadow": "s", "fixed_alpha": None},
     "assignment as a shadow variable": {"shadow": "z", "fixed_alpha": None},

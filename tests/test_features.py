@@ -23,10 +23,15 @@ def sets_one_option_twice(pair):
     return len({name.partition("=")[0] for name in pair}) == 1 or {*pair} == {"shadow", SHADOW}
 
 
+def is_refused(pair):
+    used = {*pair, *(part for name in pair for part in name.split(" and "))}
+    return any(used >= {*conflict} for conflict in REFUSED)
+
+
 ALLOWED = [
     pair
     for pair in combinations([*OF_MODELS, *ASKED], 2)
-    if not (pair in REFUSED or pair[::-1] in REFUSED or sets_one_option_twice(pair))
+    if not (is_refused(pair) or sets_one_option_twice(pair))
 ]
 # Here the term v adds equations that hold only in large samples, as the influence assumes that they
 # do. They hold exactly in a sample that is joined to its mirror image in v.

@@ -19,6 +19,7 @@ OF_MODELS: dict[str, Callable[[Specification], object]] = {
     "absorb": lambda spec: spec.absorbs,
     MISSING: lambda spec: spec.unrecorded,
     "history": lambda spec: spec.history,
+    "absorb and history": lambda spec: spec.absorbs and spec.history,
     "follow_up": lambda spec: spec.pursued is not None,
     "response_instrument": lambda spec: spec.has("response_instrument"),
     "shadow": lambda spec: spec.has("shadow"),
@@ -49,8 +50,8 @@ _BEYOND_PAPER = dict.fromkeys(
 )
 # What each feature does not take, with the remedy.
 CONFLICTS: dict[str, dict[str, str]] = {
-    "absorb": {KERNEL: _LOGIT, CLASS: _FEW_LEVELS, SHADOW: _FEW_LEVELS}
-    | dict.fromkeys(("history", "follow_up"), _FEW_LEVELS),
+    "absorb": {KERNEL: _LOGIT, CLASS: _FEW_LEVELS, SHADOW: _FEW_LEVELS},
+    "absorb and history": {MISSING: f"{_FEW_LEVELS} Otherwise estimate the effect of assignment."},
     MISSING: {
         KERNEL: _LOGIT,
         SHADOW: _OTHER_SHADOW,
@@ -77,7 +78,7 @@ CONFLICTS: dict[str, dict[str, str]] = {
     ML: _BEYOND_LIKELIHOOD,
     TWO_STEP: _BEYOND_LIKELIHOOD | _BEYOND_PAPER,
     IMPUTE: dict.fromkeys(
-        ("absorb", MISSING, "history", "follow_up"),
+        ("absorb", MISSING, "follow_up"),
         "For a linear analysis of the completed outcomes, use nonignorable_iv.",
     ),
 }

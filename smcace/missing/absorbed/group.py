@@ -10,7 +10,7 @@ from smcace.core import gmm
 from smcace.core.linalg import Array, beside, gram, inverse_root, times
 from smcace.core.odds import LogitResponse, Odds, Response
 from smcace.core.tape import Variable
-from smcace.core.whitening import whitened
+from smcace.core.whitening import new_directions, whitened
 from smcace.inputs.scaling import ScaledSample
 from smcace.missing.absorbed.levels import SmallLevels, level_odds
 from smcace.missing.absorbed.prediction import Predictor, Tilt, UptakePredictor, VisitPredictor
@@ -45,7 +45,7 @@ class Residuals:
         roles = {spec.response_role(k) for k, _ in cells_of(data)}
         if data.curvature.size:
             self.on_all_terms = self._predictor(*others, "curvature")
-        elif any({*spec.names(own)} - {*spec.names(role)} for own in others for role in roles):
+        elif any({*spec.names(other)} - {*spec.names(role)} for other in others for role in roles):
             self.on_all_terms = self._predictor(*others)
         self.tilt = self.on_response_terms.split(Variable(data.tilt)).residuals
         y = self.on_response_terms.split(Variable(data.y)).residuals.values
@@ -62,7 +62,9 @@ class Residuals:
         designs = {spec.names(role): data.designs[role] for role in roles.values()}
         if others:
             more = [data.designs[role][:, 1:] for role in others]
-            designs = {k: whitened(beside(own, *more), data.weights) for k, own in designs.items()}
+            designs = {
+                k: whitened(beside(design, *more), data.weights) for k, design in designs.items()
+            }
         terms = {k: designs[spec.names(role)][:, 1:] for k, role in roles.items()}
         kind = VisitPredictor if data.visits.size else Predictor
         return (kind if data.recorded is None else UptakePredictor)(data, terms.__getitem__)
@@ -82,9 +84,13 @@ class Residuals:
     @cached_property
     def shadows(self) -> Array:
         """The respondents' studentised residuals of the shadow terms, on the response terms."""
-        regression, h = self.on_response_terms.regression, self.data.designs["shadow"][:, 1:]
-        rest = (h - regression.fitted(h)) * regression.studentising[:, None]
+        rest = self.within_levels(self.data.designs["shadow"][:, 1:])
         return np.where(np.abs(rest) > 1e-7, rest, 0)
+
+    def within_levels(self, columns: Array) -> Array:
+        """Return the same of any columns."""
+        regression = self.on_response_terms.regression
+        return (columns - regression.fitted(columns)) * regression.studentising[:, None]
 
 
 class AbsorbedGroup(ResponseGroup):
@@ -161,6 +167,14 @@ class AbsorbedGroup(ResponseGroup):
     @cached_property
     def shadows(self) -> Array:
         return times(self.residuals.shadows[self.rows], self._shadow_map)
+
+    @property
+    def _beside_shadows(self) -> Array:
+        """The shadow terms are residuals within levels, so the visits must be too."""
+        if not (self.data.levels and self.data.visits.size):
+            return super()._beside_shadows
+        visits = self.residuals.within_levels(self.data.visits)[self.rows]
+        return beside(self.v, new_directions(visits, self.v, self.weights))
 
     def criterion(self, grid: dict[float, Odds]) -> gmm.MomentCriterion:
         h = times(self.residuals.data.designs["shadow"][:, 1:], self._shadow_map)
