@@ -139,10 +139,7 @@ def test_the_bootstrap_agrees_with_the_sandwich(known):
     close(boot.cace.bse, model.fit().cace.bse, 0, 0.3)
 
 
-@pytest.mark.parametrize("third", ["a missing treatment", "follow_up"])
-def test_a_third_feature_is_refused(third):
-    used, match = ["absorb", "history", third], f"absorb and history does not take {third}"
-    with pytest.raises(ValueError, match=match):
-        features.model(used)
-    with pytest.raises(ValueError, match=match):
-        iv(features.trial(used), "history", **features.OPTIONS.get(third, {}))
+def test_a_missing_treatment_as_well_is_refused():
+    frame = features.trial(["a missing treatment"])
+    with pytest.raises(ValueError, match="absorb and history does not take a missing treatment"):
+        iv(frame, "history")

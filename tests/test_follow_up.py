@@ -3,7 +3,9 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
 import smcace
 from benchmarks import dropouts
@@ -135,3 +137,22 @@ def test_the_latex_table_says_that_it_rests_on_a_follow_up():
     report = smcace.attrition_report("y", F, assignment="z", follow_up="pursued")
     assert "drawn at random" in report.to_latex()
     close(report.flow.loc["Pursued after the first round", "all"], F.pursued.groupby(F.z).sum())
+
+
+@pytest.mark.parametrize("options", [{}, {"absorb": "site"}], ids=["plain", "absorbed"])
+def test_late_answers_do_not_pass_for_those_of_people_who_never_left(options):
+    """People leave by their last visit, oppositely in the arms; the pursued answer by it too."""
+    g, n = np.random.default_rng(0), 40_000
+    z, site, (level, *errors) = g.integers(2, size=n), g.integers(50, size=n), g.normal(size=(4, n))
+    first, second = level + errors[0], level + errors[1]
+    full = level + second / 2 + errors[2]
+    has_second = g.random(n) < expit(1.2 + (2 * z - 1) * first)
+    stayed = has_second & (g.random(n) < expit(1 + (2 * z - 1) * second))
+    pursued = ~stayed & (g.random(n) < 0.6)
+    answered = pursued & (g.random(n) < expit(np.where(has_second, second, first)))
+    frame = pd.DataFrame({"z": z, "site": site, "first": first, "pursued": pursued})
+    frame["second"] = np.where(has_second, second, np.nan)
+    frame["y"] = np.where(stayed | answered, full, np.nan)
+    known = {"history": ["first", "second"], "follow_up": "pursued", "fixed_alpha": 0}
+    effect = cace(frame, "y ~ 1", treatment=None, **known, **options).fit().cace
+    assert abs(effect.params.item()) < 3.5 * effect.bse.item() < 0.1

@@ -37,7 +37,7 @@ def from_frame(sample: Sample, history: Any, follow_up: Any) -> Sample:
     _check_count(len(names))
     visits = [frames.column(sample.frame, name, "history") for name in names]
     pursued = None if follow_up is None else frames.column(sample.frame, follow_up, "follow_up")
-    return _with_follow_up(_with_history(sample, visits), pursued)
+    return _with_history(_with_follow_up(sample, pursued), visits)
 
 
 def from_arrays(sample: Sample, history: Any, follow_up: Any, endog: Any) -> Sample:
@@ -45,7 +45,7 @@ def from_arrays(sample: Sample, history: Any, follow_up: Any, endog: Any) -> Sam
     visits = [] if history is None else columns_of(history, "history", endog)
     _check_count(len(visits))
     pursued = None if follow_up is None else columns_of(follow_up, "follow_up", endog)[0]
-    return _with_follow_up(_with_history(sample, visits), pursued)
+    return _with_history(_with_follow_up(sample, pursued), visits)
 
 
 def _check_count(visits: int) -> None:
@@ -94,7 +94,10 @@ def _with_history(sample: Sample, columns: Sequence[pd.Series]) -> Sample:
     counts = np.bincount(arms * (len(order) + 1) + last, minlength=len(labels) * (len(order) + 1))
     by_arm = tuple(map(tuple, counts.reshape(len(labels), -1).tolist()))
     gaps = int((~is_seen & (order < last[:, None])).sum())
-    filled = _gaps_filled(sample, values, last)[:, :-1]
+    # Only the pursued who answered could count as having returned, so the visits of all the pursued
+    # are filled in alike. Otherwise those who left late would stand in for those who left early.
+    is_pursued = sample.indicators.get("follow_up", 0) == 1
+    filled = _gaps_filled(sample, values, np.where(is_pursued, len(order), last))[:, :-1]
     design = Design(beside(np.ones(len(last)), filled), (INTERCEPT, *(Column(n, n) for n in names)))
     return replace(
         sample,

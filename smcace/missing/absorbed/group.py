@@ -142,13 +142,17 @@ class AbsorbedGroup(ResponseGroup):
         return {} if self.data.is_crowded else super().imbalance
 
     @cached_property
-    def likeness(self) -> Array:
-        """How far each residual stands for the nonrespondents', beyond what the odds say."""
-        factors = self.residuals.data.shared(level_odds)[self.rows]
-        if self.data.is_crowded:
-            odds = ResponseGroup(self.data, self.spec, self.stated).odds(0.0).values
-            factors = factors * (odds + odds[self.seen].mean() * _EVEN)
-        return factors
+    def _alike(self) -> Variable:
+        """The weights, times how like the nonrespondents each row is, beyond what the odds say."""
+        weights = self.w * self.residuals.data.shared(level_odds)[self.rows]
+        if not self.data.is_crowded:
+            return weights
+        odds = ResponseGroup(self.data, self.spec, self.stated).odds(0.0).on_tape(self.w)
+        return weights * (odds + odds.sum() * (_EVEN / self.seen.sum()))
+
+    @cached_property
+    def _mass_at_random(self) -> Variable:
+        return self._alike * self.odds(0.0).on_tape(self.w)
 
     @cached_property
     def sd(self) -> float:
@@ -201,14 +205,13 @@ class AbsorbedGroup(ResponseGroup):
         residuals = residuals[self.rows]
         # Small levels take the tilt to first order, but an event's shift must level off.
         if small_levels and self.data.is_continuous:
-            mass = self.w * (self.odds(0.0).values * self.likeness)
+            mass = self._mass_at_random
             covariances = self._cell_means(residuals * (tilt - self._cell_means(tilt, mass)), mass)
             shift = covariances * -alpha
         else:
             tilted = odds.with_offset(self.w, alpha, tilt * odds.alpha)
-            plain, weights = self.odds(0.0).on_tape(self.w), self.w * self.likeness
-            shift = self._cell_means(residuals, weights * tilted)
-            shift -= self._cell_means(residuals, weights * plain)
+            shift = self._cell_means(residuals, self._alike * tilted)
+            shift -= self._cell_means(residuals, self._mass_at_random)
         shift = (shift * ~self.seen).placed(self.rows, len(self.data.y))
         return shift * small_levels.factor(alpha) if small_levels else shift
 
