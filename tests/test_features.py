@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from smcace.base.features import ASKED, CONFLICTS, IMPUTE, KERNEL, ML, OF_MODELS, SHADOW, TWO_STEP
 from smcace.core.kernel import Smoother
 from smcace.errors import NotAvailableError
+from smcace.inputs import fieldwork
 from tests import features
 from tests.helpers import close
 
@@ -48,9 +50,12 @@ def test_a_conflict_is_refused_with_its_remedy(pair):
 
 @pytest.mark.parametrize("pair", [p for p in ALLOWED if IMPUTE not in p], ids=" with ".join)
 def test_an_allowed_pair_has_the_derivative_for_its_influence(pair, monkeypatch):
-    # The influence holds a kernel's bandwidth still.
-    of = Smoother.of
+    # The influence holds a kernel's bandwidth still, and the visits that were filled in.
+    of, filled = Smoother.of, fieldwork._gaps_filled
     monkeypatch.setattr(Smoother, "of", lambda x, w, factor: of(x, np.ones(len(w)), factor))
+    monkeypatch.setattr(
+        fieldwork, "_gaps_filled", lambda s, *rest: filled(replace(s, weights=s.weights**0), *rest)
+    )
     options = {"selection": "1"} if SHADOW in pair else {}
     # A binary outcome needs more rows for its moments to have a root.
     frame = features.trial(pair, 5000 if "a binary outcome" in pair else 1200)

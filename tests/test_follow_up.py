@@ -142,7 +142,7 @@ def test_the_latex_table_says_that_it_rests_on_a_follow_up():
 @pytest.mark.parametrize("options", [{}, {"absorb": "site"}], ids=["plain", "absorbed"])
 def test_late_answers_do_not_pass_for_those_of_people_who_never_left(options):
     """People leave by their last visit, oppositely in the arms; the pursued answer by it too."""
-    g, n = np.random.default_rng(0), 40_000
+    g, n = np.random.default_rng(0), 60_000
     z, site, (level, *errors) = g.integers(2, size=n), g.integers(50, size=n), g.normal(size=(4, n))
     first, second = level + errors[0], level + errors[1]
     full = level + second / 2 + errors[2]

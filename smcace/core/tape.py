@@ -31,7 +31,7 @@ Operand: TypeAlias = "Variable | Array | float"
 Pulls: TypeAlias = Iterable[tuple["_Step", Pull]]
 _SERIALS = itertools.count()
 # A pass holds about this many times as much as other work on a block of columns does.
-_LIVE = 6
+_LIVE = 2
 
 
 class _Step:
@@ -52,15 +52,15 @@ def _left_behind() -> NoReturn:
 
 
 class _Later:
-    """The pull to a variable that is built only if a pass comes this far."""
+    """Pulls that are found only if a pass comes this far, as none does in a bootstrap replicate."""
 
-    def __init__(self, build: Callable[[], "Variable"]) -> None:
-        self._build = build
-        self._pulls: Pulls | None = None
+    def __init__(self, find: Callable[[], Pulls]) -> None:
+        self._find: Callable[[], Pulls] | None = find
+        self._pulls: Pulls = ()
 
     def __iter__(self) -> Iterator[tuple[_Step, Pull]]:
-        if self._pulls is None:
-            self._pulls = [(step, _unchanged)] if (step := self._build()._step) else []
+        if find := self._find:
+            self._pulls, self._find = find(), None
         return iter(self._pulls)
 
 
@@ -125,18 +125,26 @@ class Variable:
 
         For estimates that solve some equations, that is the step that Newton's method would take.
         """
-        return Variable(values, _Step(_Later(build)))
+
+        def pulls() -> Pulls:
+            return [(step, _unchanged)] if (step := build()._step) else []
+
+        return Variable(values, _Step(_Later(pulls)))
 
     @staticmethod
     def join(*parts: "Variable") -> "Variable":
         """Return several estimates as one variable. One that is undefined spoils no other."""
-        ends = list(itertools.accumulate((len(part.values) for part in parts), initial=0))
-        pulls = (
-            (part, partial(_columns_of, start, end))
-            for part, start, end in zip(parts, ends, ends[1:], strict=False)
-            if not np.isnan(part.values).all()
-        )
-        return Variable.derived(np.concatenate([part.values for part in parts]), *pulls)
+        values = np.concatenate([part.values for part in parts])
+
+        def pulls() -> Pulls:
+            ends = itertools.accumulate(len(part.values) for part in parts)
+            return [
+                (part._step, partial(_columns_of, end - len(part.values), end))
+                for part, end in zip(parts, ends, strict=True)
+                if part._step and not np.isnan(part.values).all()
+            ]
+
+        return Variable(values, _Step(_Later(pulls)) if any(p._step for p in parts) else None)
 
     @property
     def is_estimated(self) -> bool:
