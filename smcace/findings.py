@@ -167,6 +167,23 @@ class Jackknife(Finding, tag="jackknife"):
     se: float
 
 
+class LongData(Finding, tag="long data"):
+    """
+    The rows were visits of the people in the column ``id``, and the outcome is ``at`` one of them.
+
+    The ``idle`` visits are not in the history: each is "empty", "constant" or a "covariate". A
+    subset left out so many ``people``, and so many ``outcomes`` of the others. The ``event`` is the
+    label that was taken as 1, where the outcome's two labels do not say.
+    """
+
+    id: str
+    at: str
+    idle: tuple[tuple[str, str], ...]
+    people: int
+    outcomes: int
+    event: str
+
+
 class Visits(Finding, tag="visits"):
     """
     The earlier visits. ``last_seen`` counts each of the ``arms``' rows by the last that they have.

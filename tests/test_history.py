@@ -194,7 +194,7 @@ def test_the_report_has_dropout_and_the_effect_by_visit():
         ({"history": F[VISITS]}, DataError, "list of columns"),
         ({"history": None, "controls": "late"}, DataError, "goes in history="),
         ({"shadow": "first", "history": "first + v2"}, DataError, "also a shadow variable"),
-        ({"history": "week"}, DataError, "pivot"),
+        ({"history": "week"}, DataError, "pass id= and visit="),
         ({"response_by": "class"}, ValueError, "does not take"),
     ],
 )

@@ -16,6 +16,7 @@ from smcace.errors import DataError, IdentificationError
 from smcace.inference.estimates import critical_value
 from smcace.inputs import frames
 from smcace.inputs.frames import text_name
+from smcace.inputs.long import Wide, as_wide
 from smcace.inputs.rows import subset_mask
 from smcace.inputs.syntax import caller_scope, quote, split_outside_brackets
 from smcace.iv.model import NonignorableIV
@@ -27,6 +28,11 @@ from smcace.report.attrition.study import Study
 # An outcome, and the arm that is compared if there are several.
 Key = tuple[str, str | None]
 _OF_ALPHA = "shadow", "response_instrument", "fixed_alpha", "alpha_sign", "transform", "follow_up"
+_OF_COLUMNS = (
+    *("assignment", "treatment", "controls", "selection", "shadow", "compliance", "propensity"),
+    *("augment", "response_instrument", "follow_up", "absorb", "weights", "cluster"),
+    "sampling_strata",
+)
 
 
 def attrition_report(
@@ -40,6 +46,9 @@ def attrition_report(
     target: str | None = None,
     baseline: str | Sequence[str] | Mapping[str, str] | None = None,
     reasons: str | None = None,
+    id: str | None = None,
+    visit: str | None = None,
+    at: Any = None,
     threshold: float | Mapping[str, float] = 0.0,
     level: float = 0.95,
     n_jobs: int | None = None,
@@ -72,6 +81,10 @@ def attrition_report(
         controls, is tested for selective attrition, and describes who left.
     reasons : str, optional
         A column that says why a row's outcomes are missing, for the flow diagram.
+    id, visit : str, optional
+        For long data, the columns of the person and of the visit, as in `nonignorable_cace`.
+    at : optional
+        The visit of interest, by default the last; a dict gives one for each outcome.
     threshold : float or dict
         What each verdict's interval must exclude, by outcome or for all: 0 for significance, or the
         margin for non-inferiority. P-values are always against 0.
@@ -116,35 +129,66 @@ def attrition_report(
             "errors. Otherwise build one outcome's model, and pass that option to its fit()."
         )
     frame, scope = frames.as_frame(data), caller_scope(options.pop("eval_env", None))
-    by_outcome = _by_outcome(
-        options | {"baseline": _baselines(baseline, names), "threshold": threshold}, names
-    )
+    options |= {"baseline": _baselines(baseline, names), "threshold": threshold}
+    by_outcome = _by_outcome(options | {"id": id, "visit": visit, "at": at}, names)
     roles = {"reference": reference} if terms else {"treatment": treatment}
     given: dict[Key, Given] = {}
     sizes: dict[str | None, int] = {}
+    people = frame
     for name, stated in by_outcome.items():
         before, margin = stated.pop("baseline", None), stated.pop("threshold", 0.0)
         check_threshold(margin)
         stated |= roles | {"assignment": assignment, "eval_env": scope}
-        build = partial(_model, frame=frame, terms=terms, baseline=before)
-        rows = subset_mask(frame, stated.get("subset"))
+        try:
+            wide = _wide(name, frame, terms, [before, reasons], stated)
+        except DataError as error:
+            given[name, None] = Given(str(error), before, [], margin)
+            continue
+        people, outcome = wide.data, wide.formula.removesuffix(" ~ 1")
+        stated |= {"history": wide.history, "subset": wide.subset}
+        build = partial(_model, wide=wide, terms=terms, baseline=before)
+        rows = subset_mask(people, wide.subset)
         if terms is None:
-            found = contrasts.by_assignment(frame, assignment, reference, rows)
+            found = contrasts.by_assignment(people, assignment, reference, rows)
         else:
-            whole = cast(NonignorableIV | str, build(name, options=stated))
+            whole = cast(NonignorableIV | str, build(outcome, options=stated))
             found = [contrasts.by_target(whole, target, rows)]
         for narrowed, arm, size in found:
             sizes[arm] = max(size, sizes.get(arm, 0))
-            model, visits = _with_visits(build, name, stated | narrowed)
+            model, visits = _with_visits(build, outcome, stated | narrowed)
             if isinstance(model, NonignorableIV):
                 contrasts.require_reference(model, target)
             given[name, arm] = Given(model, before, visits, margin)
+    # An outcome that could not even be read has failed for every arm.
+    arms: list[str | None] = list(dict.fromkeys(arm for _, arm in given if arm)) or [None]
+    given = {
+        (name, each): item
+        for (name, arm), item in given.items()
+        for each in (arms if arm is None and isinstance(item.model, str) else [arm])
+    }
     analyse = partial(analysed, level, target)
     results = run_tasks(
         analyse, list(given.values()), label="outcomes", n_jobs=n_jobs, progress=progress
     )
-    why = None if reasons is None else frames.column(frame, reasons, "reasons")
+    why = None if reasons is None else frames.column(people, reasons, "reasons")
     return _report(given, dict(zip(given, results, strict=True)), sizes, why, target, level)
+
+
+def _wide(
+    outcome: str, frame: pd.DataFrame, terms: str | None, used: list[Any], options: dict[str, Any]
+) -> Wide:
+    """Return an outcome's data with a row for each person, and use up the options for that."""
+    used = [*used, terms, *map(options.get, _OF_COLUMNS)]
+    if terms:
+        used.append(options.get("response_by"))
+    return as_wide(
+        f"{quote(outcome) if outcome in frame else outcome} ~ 1",
+        frame,
+        options["eval_env"],
+        used,
+        **{key: options.pop(key, None) for key in ("id", "visit", "at", "history", "subset")},
+        engine=options.get("engine", "patsy"),
+    )
 
 
 def _report(
@@ -226,7 +270,7 @@ def _by_outcome(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, d
 
 def _model(
     outcome: str,
-    frame: pd.DataFrame,
+    wide: Wide,
     terms: str | None,
     baseline: str | None,
     options: dict[str, Any],
@@ -238,15 +282,15 @@ def _model(
     controls = list(map(text_name, controls))
     if baseline and baseline not in controls:
         controls.append(baseline)
-    left, *controls = (quote(name) if name in frame else name for name in (outcome, *controls))
+    left, *controls = (quote(name) if name in wide.data else name for name in (outcome, *controls))
     try:
         if terms is None:
             return NonignorableCACE.from_formula(
-                f"{left} ~ 1", frame, controls=controls or None, **options
+                f"{left} ~ 1", wide, controls=controls or None, **options
             )
         # The terms stay first, since by default a regression's first term leads it.
         right, *absorbed = split_outside_brackets(terms, "|")
         formula = "|".join([" + ".join([f"{left} ~ {right}", *controls]), *absorbed])
-        return NonignorableIV.from_formula(formula, frame, **options)
+        return NonignorableIV.from_formula(formula, wide, **options)
     except (DataError, IdentificationError) as error:
         return str(error)

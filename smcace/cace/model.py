@@ -28,6 +28,7 @@ from smcace.inputs.absorbing import (
 from smcace.inputs.allocation import with_allocation
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.gaps import FOR_PROPENSITY, Missing
+from smcace.inputs.long import as_wide
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
@@ -150,6 +151,9 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
         augment: str | list[str] | None = None,
         response_instrument: str | list[str] | None = None,
         history: str | Sequence[str] | None = None,
+        id: str | None = None,
+        visit: str | None = None,
+        at: Any = None,
         follow_up: str | None = None,
         absorb: str | list[str] | None = None,
         weights: str | None = None,
@@ -218,6 +222,13 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
         history : list of str, optional
             The outcome's earlier visits, in order; they may have gaps. Leaving may then depend on
             the visits so far, and alpha says how it depends on the final outcome besides.
+        id, visit : str, optional
+            For long data, in place of ``history``: the columns of the person and of the visit.
+            Visits are numbers, dates, ordered categories, or text such as "Week 2". The formula's
+            left side applies to each visit, and the model's other columns must be constant within
+            a person. Results by row then have one for each person, indexed by ``id``.
+        at : optional
+            The visit of interest, by default the last. Later visits are ignored.
         follow_up : str, optional
             A column that marks the first-round nonrespondents who were drawn at random and pursued.
             Alpha then concerns only those of them who are still missing.
@@ -231,7 +242,8 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
             drops the rows and weights the others to make up for them. "auto" fills in where that
             is valid; elsewhere it drops or weights if the gaps look random, and otherwise refuses.
         subset : array_like, optional
-            A boolean mask, or labels of the index.
+            A boolean mask, or labels of the index. In long data, someone who keeps only some of
+            their rows has missed the other visits.
         eval_env : int or mapping, optional
             Where formulas find other names: frames up from the caller, or a namespace.
         engine : {"patsy", "formulaic"}
@@ -264,20 +276,36 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
                 'instruments, use nonignorable_iv("y ~ [d1 + d2 ~ z1 + z2]", data).'
             )
         terms, factors = split_absorbed(formula, absorb)
-        sample = read_frame(
+        scope = caller_scope(eval_env)
+        sides = _roles(
+            selection, shadow, controls, compliance, propensity, augment, response_instrument
+        )
+        used = [*sides.values(), assignment, treatment, follow_up, factors]
+        used += [weights, cluster, sampling_strata]
+        wide = as_wide(
             terms,
             data,
-            caller_scope(eval_env),
-            sides=_roles(
-                selection, shadow, controls, compliance, propensity, augment, response_instrument
-            ),
+            scope,
+            used,
+            id=id,
+            visit=visit,
+            at=at,
+            history=history,
+            subset=subset,
+            engine=engine,
+        )
+        sample = read_frame(
+            wide.formula,
+            wide.data,
+            scope,
+            sides=sides,
             indicators=_indicators(assignment, treatment),
             weights=weights,
             cluster=cluster,
             sampling_strata=sampling_strata,
             missing=missing,
             exact={"propensity": FOR_PROPENSITY},
-            subset=subset,
+            subset=wide.subset,
             engine=engine,
             may_lack=["treatment"],
             reference=reference,
@@ -286,7 +314,7 @@ class NonignorableCACE(EffectAnalyses, LikelihoodModel[CACEStudy], kind="CACE mo
             levels = sample.levels | {"reference": sample.levels["assignment"][:1]}
             sample = replace(sample, levels=levels)
         sample = _with_strata(replace(sample, formula=formula), factors_in(sample.frame, factors))
-        sample = fieldwork.from_frame(sample, history, follow_up)
+        sample = wide.noted(fieldwork.from_frame(sample, wide.history, follow_up))
         options = Options(family, fixed_alpha, alpha_sign, transform, allowance, response_by)
         return cls._of(CACEStudy.of(_with_treatment(sample), options))
 

@@ -24,7 +24,7 @@ FOLLOW_UP_MEANING = (
     "It must be 1 only for those who did not answer at first, and were then drawn at random and "
     "pursued, whether or not they answered."
 )
-PIVOT = "If the data have a row for each visit, pivot them to one for each person first."
+IF_LONG = "If the data have a row for each visit, pass id= and visit= in place of history=."
 
 
 def from_frame(sample: Sample, history: Any, follow_up: Any) -> Sample:
@@ -82,7 +82,7 @@ def _with_history(sample: Sample, columns: Sequence[pd.Series]) -> Sample:
     try:
         values = np.column_stack([coding.outcome(column.iloc[sample.rows]) for column in columns])
     except DataError as error:
-        raise DataError(f"history: its columns hold earlier outcomes. {PIVOT} {error}") from None
+        raise DataError(f"history: its columns hold earlier outcomes. {IF_LONG} {error}") from None
     _check_visits(sample, names, values)
     findings: list[Finding] = []
     for name, visit in zip(names, values.T, strict=True):

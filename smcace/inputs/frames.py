@@ -18,6 +18,8 @@ _NUMBER = re.compile(r"[\s$€£¥(<>+\-\u2212]*[.,]?\d[\d.,\s']*([eE][+-]?\d+)?
 # pandas.read_sas gives this for a zero in a transport file.
 _SAS_ZERO = 5.397605346934028e-79
 _NUMERIC_KINDS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+# Under this key, the attrs of a frame made from long data list the columns that it lacks.
+VARYING = "columns that vary by visit"
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -75,6 +77,8 @@ def _values(values: Any) -> Any:
 
 def no_column(frame: pd.DataFrame, name: str, role: str) -> DataError:
     """Return the error for an absent column, with its likeliest cause."""
+    if name in frame.attrs.get(VARYING, ()):
+        return DataError(f"{role}: {name!r} changes within people, and this needs one value each.")
     hint, alone = did_you_mean(name, frame), frame.shape[1] == 1
     for header in map(str, frame.columns):
         # Commas and spaces are ordinary in a name, unless it is the only one.

@@ -65,7 +65,7 @@ def read_frame(
     }
     names = dict(indicators or {}) | {k: v for k, v in design_roles.items() if v is not None}
     roles = {role: frames.column(frame, name, role) for role, name in names.items()}
-    _check_roles(left, right, {role: names[role] for role in indicators or {}})
+    check_roles(left, right, {role: names[role] for role in indicators or {}})
 
     covariates = {name: values for side in right.values() for name, values in side.columns.items()}
     seen = ~np.any([pd.isna(values.array) for values in left.columns.values()], axis=0)
@@ -75,7 +75,7 @@ def read_frame(
         gaps.refuse_doubtful_blanks(frame, sampled)
     keep = sampled & rows.subset_mask(frame, subset)
     keep, weightless = rows.positive_weights(roles.get("weights"), seen, keep)
-    findings += weightless + _missing_codes(left, right, keep, seen)
+    findings += weightless + codes_for_missing(left, right, keep, seen)
     coded = {role: np.zeros(len(frame)) for role in indicators or {}}
     for role, values in coded.items():
         zero = reference if role == "assignment" else None
@@ -94,7 +94,7 @@ def read_frame(
         kept_covariates = {
             n: frames.kept(v, keep) for n, v in covariates.items() if n not in map(names.get, arms)
         }
-        y = _outcome(left, keep, seen, Builder(engine, {}))[1]
+        y = outcome_of(left, keep, seen, Builder(engine, {}))[1]
         return gaps.Rows(kept_covariates, labels, y, arms, names, weights / weights.mean(), unit)
 
     def incomplete(keep: Mask) -> list[str]:
@@ -120,7 +120,7 @@ def read_frame(
     columns |= {name: columns[name].fillna(value) for name, value in fills.items()}
     builder = Builder(engine, fills)
     designs = {role: builder.build(side, columns, int(keep.sum())) for role, side in right.items()}
-    name, y = _outcome(left, keep, seen, builder)
+    name, y = outcome_of(left, keep, seen, builder)
     return assemble(
         name,
         y,
@@ -195,7 +195,9 @@ def _labels(values: pd.Series, coded: Array) -> tuple[str, str]:
     return zero.strip(), one.strip()
 
 
-def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask) -> list[Finding]:
+def codes_for_missing(
+    left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
+) -> list[Finding]:
     """Look at the columns as they came, since a transform or a difference would blur the codes."""
     columns = {
         n: ("covariate", side.columns[n]) for side in right.values() for n in side.quantities
@@ -215,7 +217,8 @@ def _missing_codes(left: Side, right: Mapping[str, Side], keep: Mask, seen: Mask
     return findings
 
 
-def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
+def check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str, str]) -> None:
+    """Refuse an outcome without a column, and terms that use it or an indicator."""
     if not left.columns:
         raise DataError(f"outcome: {left.text!r} must be a column or an expression of columns.")
     for role, side in right.items():
@@ -237,7 +240,7 @@ def _check_roles(left: Side, right: Mapping[str, Side], indicators: Mapping[str,
                 )
 
 
-def _outcome(left: Side, keep: Mask, seen: Mask, builder: Builder) -> tuple[str, Array]:
+def outcome_of(left: Side, keep: Mask, seen: Mask, builder: Builder) -> tuple[str, Array]:
     """Evaluate the left side on respondents alone, so that it cannot change who they are."""
     if next(iter(left.factors.values())).bare:
         ((name, values),) = left.columns.items()

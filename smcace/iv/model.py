@@ -16,6 +16,7 @@ from smcace.inputs.arms import reference_first
 from smcace.inputs.arrays import read_arrays
 from smcace.inputs.gaps import Missing
 from smcace.inputs.instruments import split_instruments, with_bracket_arrays, with_brackets
+from smcace.inputs.long import as_wide
 from smcace.inputs.reading import read_frame
 from smcace.inputs.sample import Sample
 from smcace.inputs.syntax import caller_scope
@@ -121,6 +122,9 @@ class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
         family: Literal["normal", "binomial"] | None = None,
         response_instrument: str | list[str] | None = None,
         history: str | Sequence[str] | None = None,
+        id: str | None = None,
+        visit: str | None = None,
+        at: Any = None,
         follow_up: str | None = None,
         absorb: str | list[str] | None = None,
         weights: str | None = None,
@@ -159,7 +163,7 @@ class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
             the order in which the summary lists them.
         response_by : str, optional
             A column with up to six levels, which take the arms' place in the model of response.
-        allowance, transform, family, response_instrument, history, follow_up, absorb
+        allowance, transform, family, response_instrument, history, id, visit, at, follow_up, absorb
             As in `NonignorableCACE.from_formula`.
         weights, cluster, sampling_strata, subset, eval_env, engine
             Likewise.
@@ -189,7 +193,22 @@ class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
         """
         scope = caller_scope(eval_env)
         terms, absorbed = split_absorbed(formula, absorb)
-        exogenous, bracketed = split_instruments(terms)
+        used = [selection, shadow, response_instrument, assignment, response_by, follow_up]
+        used += [absorbed, weights, cluster, sampling_strata]
+        wide = as_wide(
+            terms,
+            data,
+            scope,
+            used,
+            id=id,
+            visit=visit,
+            at=at,
+            history=history,
+            subset=subset,
+            engine=engine,
+        )
+        data = wide.data
+        exogenous, bracketed = split_instruments(wide.formula)
         if assignment is not None or reference is not None:
             data, assignment, reference = reference_first(data, terms, assignment, reference)
         sample = read_frame(
@@ -206,7 +225,7 @@ class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
             sampling_strata=sampling_strata,
             missing=missing,
             exact={"formula": _FOR_IV},
-            subset=subset,
+            subset=wide.subset,
             engine=engine,
         )
         sample = replace(with_brackets(sample, bracketed, scope, engine), formula=formula)
@@ -214,7 +233,7 @@ class NonignorableIV(EffectAnalyses, SelectionModel[IVStudy], kind="IV model"):
         if terms != formula and not bracketed:
             _refuse_instruments_after_bar(sample, factors_in(sample.frame, absorbed[:1]))
         sample = with_reference(grouped(sample, factors, response_by, assignment), reference)
-        sample = fieldwork.from_frame(sample, history, follow_up)
+        sample = wide.noted(fieldwork.from_frame(sample, wide.history, follow_up))
         options = Options(family, fixed_alpha, alpha_sign, transform, allowance)
         return cls._of(IVStudy.of(with_cells(sample), options))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from smcace import findings as f
 from smcace.core.linalg import Array
 from smcace.errors import warn
-from smcace.inputs.fieldwork import FOLLOW_UP_MEANING, PIVOT
+from smcace.inputs.fieldwork import FOLLOW_UP_MEANING, IF_LONG
 from smcace.inputs.sample import Sample
 from smcace.inputs.units import numbering_remedy
 from smcace.report.wording import codes_in_words, note
@@ -52,10 +52,11 @@ def warn_of(findings: Iterable[f.Finding]) -> None:
 def warn_if_complete(sample: Sample, asked: str) -> None:
     """Warn if ``asked``, an option or a model for missing outcomes, finds none missing."""
     if sample.seen.all():
+        may_be_long = sample.history and not f.first(f.LongData, sample.findings)
         warn(
             f"No value of the outcome {sample.outcome!r} is missing, so {asked} has nothing to "
             f"correct. If rows without an outcome were dropped, put them back; {_IF_CODED}"
-            + (f" {PIVOT}" if sample.history else "")
+            + (f" {IF_LONG}" if may_be_long else "")
         )
 
 

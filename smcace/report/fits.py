@@ -11,6 +11,7 @@ from smcace.estimators.fit import Fit, Parameters
 from smcace.findings import (
     AbsorbedLevels,
     LevelsAsUnits,
+    LongData,
     MarEstimate,
     NoLikelihood,
     Normality,
@@ -346,7 +347,8 @@ def last_seen(sample: Sample) -> pd.DataFrame:
     """Return each arm's rows by the last visit that they have; empty without visits."""
     if (visits := first(Visits, sample.findings)) is None:
         return pd.DataFrame()
-    labels = [f"before {visits.names[0]}", *visits.names, sample.outcome]
+    long = first(LongData, sample.findings)
+    labels = [f"before {visits.names[0]}", *visits.names, long.at if long else sample.outcome]
     return pd.DataFrame(visits.last_seen, list(visits.arms), labels).T
 
 

@@ -102,6 +102,8 @@ def note(finding: f.Finding) -> str:
                 f"{name} is taken as the arms, because it comes first. If they are in "
                 f"{' or '.join(others)}, name that column with assignment=."
             )
+        case f.LongData():
+            return _long_data(finding)
         case f.Visits(gaps=gaps, from_earlier=from_earlier) if gaps:
             subject = "1 missed visit was" if gaps == 1 else f"{gaps:,} missed visits were"
             source = "earlier visits" if from_earlier else "the visits on either side"
@@ -181,6 +183,27 @@ def note(finding: f.Finding) -> str:
                 f'would make it, which leaves {value:.3g}. "ml" keeps variances positive.'
             )
     return ""
+
+
+def _long_data(long: f.LongData) -> str:
+    sentences = [f"The counts of rows are of people, one for each {long.id}."]
+    if long.event:
+        sentences.append(f"The event is {long.event!r}; for the other label, name it with ==.")
+    causes = {
+        "empty": "nobody has an outcome there",
+        "constant": "the outcome is the same for everyone there",
+        "covariate": "a covariate already holds it",
+    }
+    for visit, cause in long.idle:
+        sentences.append(f"{visit} is not among the earlier visits, because {causes[cause]}.")
+    if long.people:
+        sentences.append(f"The subset leaves out {long.people:,} of the data's people.")
+    if long.outcomes:
+        sentences.append(
+            f"The subset sets aside {long.outcomes:,} of the outcomes of people who stay in the "
+            "analysis, as if they had not been measured."
+        )
+    return " ".join(sentences)
 
 
 def _gaps(finding: f.CovariateGaps) -> str:
