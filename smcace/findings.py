@@ -172,8 +172,7 @@ class LongData(Finding, tag="long data"):
     The rows were visits of the people in the column ``id``, and the outcome is ``at`` one of them.
 
     The ``idle`` visits are not in the history: each is "empty", "constant" or a "covariate". A
-    subset left out so many ``people``, and so many ``outcomes`` of the others. The ``event`` is the
-    label that was taken as 1, where the outcome's two labels do not say.
+    subset left out so many ``people``, and so many ``outcomes`` of the others.
     """
 
     id: str
@@ -181,7 +180,6 @@ class LongData(Finding, tag="long data"):
     idle: tuple[tuple[str, str], ...]
     people: int
     outcomes: int
-    event: str
 
 
 class Visits(Finding, tag="visits"):

@@ -197,14 +197,16 @@ def test_a_measurement_of_the_last_visit_is_not_carried_back():
     same(long(data, "score + extra ~ 1"), wide(formula="w8 + site ~ 1", history=None))
 
 
-@pytest.mark.parametrize(("labels", "name"), [(("no", "yes"), ""), (("ill", "well"), " == 'well'")])
-def test_an_outcome_in_words_says_which_is_the_event(labels, name):
-    words = (LONG.score < 18).map(dict(zip([False, True], labels, strict=True)))
-    words = words.where(LONG.score.notna())
-    for state in (words, pd.Categorical(words, labels[::-1])):
-        res = long(LONG.assign(state=state), "state ~ 1")
-        same(res, long(formula="score < 18 ~ 1"))
-        assert res.model.endog_names.startswith(f"state{name} at week=8")
+def test_an_outcome_in_words_needs_to_say_which_is_the_event():
+    def in_words(*labels):
+        words = (LONG.score < 18).map(dict(zip([False, True], labels, strict=True)))
+        return LONG.assign(state=words.where(LONG.score.notna()))
+
+    expected = long(formula="score < 18 ~ 1")
+    same(long(in_words("no", "yes"), "state ~ 1"), expected)
+    same(long(in_words("ill", "well"), "state == 'well' ~ 1"), expected)
+    with pytest.raises(DataError, match="If 'ill' means the event"):
+        long(in_words("ill", "well"), "state ~ 1")
 
 
 def test_codes_for_missing_are_found_in_the_users_column():
@@ -371,8 +373,5 @@ def test_toenail_is_that_of_wide_data():
     table = cured.pivot(index=["patientID", "treatment"], columns="visit", values="cured")
     table = table.add_prefix("v").reset_index()
     theirs = smcace.nonignorable_cace("v7 ~ 1", table, history=table.columns[2:-1], **roles).fit()
-    for left in ("outcome", "outcome == 'none or mild'"):
-        model = smcace.nonignorable_cace(
-            f"{left} ~ 1", data, id="patientID", visit="visit", **roles
-        )
-        same(model.fit(), theirs)
+    roles |= {"id": "patientID", "visit": "visit"}
+    same(smcace.nonignorable_cace("outcome == 'none or mild' ~ 1", data, **roles).fit(), theirs)

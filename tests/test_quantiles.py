@@ -85,15 +85,21 @@ def test_a_bootstrapped_fit_resamples_them():
 def test_a_quantile_with_few_beyond_it_has_no_interval(settings):
     effects = cace(TRIAL[:300], "y ~ x").fit(**settings).quantiles([0.01, 0.5, 0.99])
     assert effects.conf_int().isna().all(axis=1).tolist() == [True, False, True]
-    assert "too few compliers lie beyond" in text(effects)
+    assert "too few people lie beyond" in text(effects)
 
 
-def test_a_quantile_inside_a_heap_of_zeros_is_certain():
+@pytest.mark.parametrize("fixed_alpha", [0, None])
+def test_a_quantile_deep_in_a_heap_of_zeros_is_certain(fixed_alpha):
     frame = TRIAL.assign(y=(TRIAL.y - 1.5).clip(0))
-    effects = cace(frame, "y ~ x", fixed_alpha=0).fit().quantiles([0.25, 0.9])
+    effects = cace(frame, "y ~ x", fixed_alpha=fixed_alpha).fit().quantiles([0.15, 0.9])
     close(effects.conf_int().iloc[0], 0)
     assert effects.bse.iloc[1] > 0
     assert "too few" not in text(effects)
+
+
+def test_the_summary_says_what_is_assumed_of_the_missing():
+    assert "shadow" in text(features.fit(["shadow"]).quantiles())
+    assert "missing at random" in text(features.fit(["unknown alpha"]).quantiles())
 
 
 def test_they_are_saved_and_drawn():

@@ -51,21 +51,22 @@ class EffectAnalyses:
         level: float = 0.95,
     ) -> Sensitivity:
         """
-        Recompute an effect and its interval over a grid of fixed alphas; no fit is needed.
+        Recompute an effect and its interval over a grid of fixed alphas.
 
         Parameters
         ----------
         alpha0, alpha1 : float or array_like, optional
-            Grids for the two groups, of up to 100,000 pairs. By default they have steps of 0.1
-            from -1 to 1 per SD, or the half of those that ``alpha_sign`` allows, and stop where
-            the odds collapse. For a binary outcome they go on until the missing are all 0 or all 1,
-            and deltas go on until the estimate passes 0.
+            Grids for the first and the second of the groups in ``by``. They are crossed, to make up
+            to 100,000 pairs. One that is left out has steps of 0.1 from -1 to 1 per SD, or the half
+            of those that ``alpha_sign`` allows, and stops where the odds collapse. For a binary
+            outcome it goes on until the missing are all 0 or all 1, and deltas go on until the
+            estimate passes 0.
         by : {"treatment", "assignment"}, optional
-            Whether the groups are the untreated and the treated, or the two arms. By default the
-            first, unless the model has ``response_by="assignment"`` or missing treatments. An IV
-            model takes neither: its groups are the rows whose outcomes lower the coefficient, and
-            those whose outcomes raise it. For a treatment or an arm these are whole response
-            groups. For a covariate, they are the rows in which it is low and high.
+            Whether the groups are the untreated and the treated, or the controls and the assigned.
+            By default the first, unless the model has ``response_by="assignment"`` or missing
+            treatments. In an IV model the target decides: for an arm they are its reference and
+            itself; for a treatment, the arms in which less and more is taken; and for a covariate,
+            the rows in which it is low and high. The result's ``populations`` names them.
         scale : {"sd", "raw", "delta", "takers"}
             Whether the grids are alphas per residual SD of the outcome, or per unit of it; or
             shifts of the missing outcomes from their MAR predictions, in the outcome's units.
@@ -135,18 +136,20 @@ class EffectAnalyses:
         Parameters
         ----------
         by : {"treatment", "assignment"}, optional
-            The groups that a pair of deltas goes by, as in `sensitivity`.
+            The groups that a pair of deltas goes by, with the order and default of `sensitivity`.
         delta : float, pair or list of pairs, optional
             For the pattern-mixture rows: how far the nonrespondents' mean lies above its value
-            under missing at random, in outcome units. By default a quarter of the residual SD,
+            under missing at random, in outcome units. Two numbers are one pair, for the two groups.
+            By default it is a quarter of the SD that the terms leave, ignoring absorbed effects,
             against the treatment and in its favour. For a binary outcome it is a difference in
             risk, and each shifted risk is cut to [0, 1].
         outcome_range : (float, float), optional
             Where a missing outcome may lie, for the bounds. By default the observed range.
         target : str, optional
-            Any effect that `sensitivity` takes. Only the CACE has the rows "as-treated",
-            "per-protocol" and "latent ignorability". Kling and Liebman's rows need a contrast of
-            two groups, and Lee's one of two arms.
+            Any that `sensitivity` takes, except a parameter of the likelihood. Only the CACE has
+            the rows "as-treated", "per-protocol" and "latent ignorability". Kling and Liebman's
+            ranges are for the CACE, "ITT" and coefficients. Lee's bounds need a model of just two
+            arms; `attrition_report` gives them for each of several.
         level : float
             The intervals' coverage.
 
@@ -242,7 +245,7 @@ class MeanAnalyses:
         level: float = 0.95,
     ) -> Sensitivity:
         """
-        Recompute an estimate and its interval over a grid of fixed alphas; no fit is needed.
+        Recompute an estimate and its interval over a grid of fixed alphas.
 
         Parameters
         ----------

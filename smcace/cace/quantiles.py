@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from smcace.core.distribution import Distribution
-from smcace.core.linalg import Array, effective_size
+from smcace.core.linalg import Array, Mask, effective_size
 from smcace.core.tape import Operand, Variable
 from smcace.errors import NotAvailableError
 from smcace.estimands.compliers import ComplierEffects
-from smcace.estimators.allowance import allowed_like
+from smcace.estimators.allowance import allowed_like, shift_unit
 from smcace.estimators.completed import CompletedOutcomes
 from smcace.estimators.fit import Fit, alpha_variables
 from smcace.inference.estimates import Inference, critical_value
@@ -33,7 +33,18 @@ if TYPE_CHECKING:
 _MOST = 99
 # With fewer compliers than this beyond a quantile, in effect, intervals cover as little as half.
 _FEWEST_BEYOND = 3
+# A quantile does not move in a straight line, so it is followed over shifts of this many SDs.
+_STEP = 0.3
 _GROUPS = "untreated", "treated"
+
+
+class _Shifted(NamedTuple):
+    """A distribution with some rows' missing outcomes lower and higher, and their means' gap."""
+
+    rows: Mask
+    down: Distribution
+    up: Distribution
+    mean_move: float
 
 
 class _Compliers:
@@ -44,18 +55,38 @@ class _Compliers:
         self.complete = estimator.completion.at(alphas)
         self.effects = cast(ComplierEffects, estimator.estimands_at(self.complete)[0])
 
-    @cached_property
-    def weights(self) -> Array:
-        """The mean of any function of y is this weighted sum of its values among respondents."""
-        data, function = self.data, Variable.free(np.zeros(len(self.data.y)))
+    def _weights_in(self, rows: Array | float) -> Array:
+        """Return the weights of the respondents' values in some rows' part of a mean."""
+        function = Variable.free(np.zeros(len(self.data.y)))
         in_group = self.complete.treated(function)
         if not self.group:
             in_group -= self.complete.of(function)
-        return in_group.dot(self.effects.row_loadings("CACE")).slope[0, data.seen]
+        return in_group.dot(self.effects.row_loadings("CACE") * rows).slope[0, self.data.seen]
+
+    @cached_property
+    def weights(self) -> Array:
+        """The mean of any function of y is this weighted sum of its values among respondents."""
+        return self._weights_in(1.0)
 
     @cached_property
     def distribution(self) -> Distribution:
         return Distribution.of(self.data.y[self.data.seen], self.weights)
+
+    @cached_property
+    def shifted(self) -> list[_Shifted]:
+        """What becomes of the distribution if the missing outcomes of each cell are shifted."""
+        data, completion = self.data, self.estimator.completion
+        y, step, shifted = data.y[data.seen], _STEP * data.shared(shift_unit), []
+        for cell in np.unique(data.cells[completion.unknown]):
+            rows = data.cells == cell
+            moving = self._weights_in(rows * completion.unknown * completion.sampling_factors)
+            if abs(mean_move := 2 * step * moving.sum()) > 1e-9 * step:
+                weights = np.r_[self.weights - moving, moving]
+                # No shift takes an outcome out of its range, as below a heap of zeros.
+                moved = ((y + by).clip(y.min(), y.max()) for by in (-step, step))
+                down, up = (Distribution.of(np.r_[y, values], weights) for values in moved)
+                shifted.append(_Shifted(rows, down, up, mean_move))
+        return shifted
 
     def mean(self, function: Array) -> Variable:
         """Return the mean of a function of y."""
@@ -117,19 +148,15 @@ class _Quantile:
 
         return Variable.moving_as(self._value + self._compliers.data.centre, across_window)
 
-    @cached_property
-    def _nearness(self) -> Array:
-        """Each missing outcome's chance of lying in the window, over the compliers' chance."""
-        compliers, window, y = self._compliers, self._window, self._compliers.data.y
-        inside = compliers.complete.of(Variable(1.0 * ((window.low <= y) & (y <= window.high))))
-        # After a follow-up, a pursued row's completed value counts those whom it stands for.
-        rows = compliers.estimator.completion.sampling_factors.clip(1)
-        return inside.values / rows / window.masses.sum()
-
     def moved_by(self, shift: Variable) -> Variable:
-        """Return how far a small shift of the missing outcomes moves it; only near ones count."""
-        effects, near = self._compliers.effects, shift * self._nearness
-        return effects.complier_means(near, near * effects.taken)[self._compliers.group]
+        """Return how far a shift of the missing outcomes moves it, from how far the mean moves."""
+        compliers, ratios = self._compliers, np.zeros(len(shift.values))
+        for rows, down, up, mean_move in compliers.shifted:
+            move = up.quantile(self._probability) - down.quantile(self._probability)
+            ratios[rows] = move / mean_move
+        scaled = shift * ratios
+        means = compliers.effects.complier_means(scaled, scaled * compliers.effects.taken)
+        return means[compliers.group]
 
 
 class ComplierQuantiles(CompletedOutcomes):
@@ -214,7 +241,8 @@ class QuantileEffects(Estimates, kind="quantile effects"):
     Attributes
     ----------
     complier_quantiles : DataFrame
-        The ``untreated`` and the ``treated`` quantiles, by probability.
+        The ``untreated`` and the ``treated`` quantiles, by probability, without errors. If the
+        model has no treatment, they are those of the two arms.
 
     Examples
     --------

@@ -27,6 +27,7 @@ from smcace.inference.estimates import Inference
 from smcace.report import cace as report
 from smcace.report import cace_cautions as cautions
 from smcace.report import cace_summary, titles
+from smcace.report.assumptions import assumption
 from smcace.report.cautions import Caution, overlap
 from smcace.report.confidence_set import ConfidenceSet
 from smcace.report.estimates import Estimates
@@ -262,7 +263,8 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
         """
         Return the effects on the compliers' quantiles, such as their median.
 
-        Whatever the estimator, these come from outcomes completed at the fit's alphas.
+        Whatever the estimator, these come from outcomes completed at the fit's alphas. Without a
+        treatment they are effects of assignment. A binary outcome has none.
 
         Parameters
         ----------
@@ -292,6 +294,9 @@ class CACEResults(EffectResults, LikelihoodResults, kind="CACE results"):
             )
         title = titles.QUANTILES if study.sample.has_treatment else titles.QUANTILES_OF_ARMS
         labels = self._labels_at_alphas(effects, self._model_cautions())
+        if not self._fit.allowance or self._fit.is_selective:
+            # Otherwise a caution says what is assumed.
+            labels["notes"].insert(0, assumption(study.sample, study.spec, self._fit, "The table"))
         levels = effects.values[len(q) :].reshape(2, -1).T
         return QuantileEffects(
             effects.take(effects.names[: len(q)]), q, levels, title=title, **labels

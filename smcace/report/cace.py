@@ -15,7 +15,7 @@ SLOPES_NOTE = (
     "CACE is the average over compliers. The other rows are the coefficients of CACE(x), so "
     "CACE.Intercept is the effect where every term is 0."
 )
-FAR_QUANTILES = "A quantile has no error or interval where too few compliers lie beyond it."
+FAR_QUANTILES = "A quantile has no error or interval where too few people lie beyond it."
 POOLED_NOTE = (
     "(sigma2 of complier0 + sigma2 of complier1) / 2 + CACE^2 / 4, from the stratum models. It is "
     "not the variance of the effect."

@@ -187,8 +187,6 @@ def note(finding: f.Finding) -> str:
 
 def _long_data(long: f.LongData) -> str:
     sentences = [f"The counts of rows are of people, one for each {long.id}."]
-    if long.event:
-        sentences.append(f"The event is {long.event!r}; for the other label, name it with ==.")
     causes = {
         "empty": "nobody has an outcome there",
         "constant": "the outcome is the same for everyone there",
