@@ -55,12 +55,16 @@ class _Compliers:
         self.complete = estimator.completion.at(alphas)
         self.effects = cast(ComplierEffects, estimator.estimands_at(self.complete)[0])
 
+    def _in_group(self, function: Variable) -> Variable:
+        """Return the completed variable whose CACE is the group's mean of a function of y."""
+        if self.data.recorded is None:
+            return self.complete.of(function) * (self.effects.taken.values + self.group - 1)
+        treated = self.complete.treated(function)
+        return treated if self.group else treated - self.complete.of(function)
+
     def _weights_in(self, rows: Array | float) -> Array:
         """Return the weights of the respondents' values in some rows' part of a mean."""
-        function = Variable.free(np.zeros(len(self.data.y)))
-        in_group = self.complete.treated(function)
-        if not self.group:
-            in_group -= self.complete.of(function)
+        in_group = self._in_group(Variable.free(np.zeros(len(self.data.y))))
         return in_group.dot(self.effects.row_loadings("CACE") * rows).slope[0, self.data.seen]
 
     @cached_property
@@ -90,9 +94,7 @@ class _Compliers:
 
     def mean(self, function: Array) -> Variable:
         """Return the mean of a function of y."""
-        known = Variable(1.0 * function)
-        means = self.effects.complier_means(self.complete.of(known), self.complete.treated(known))
-        return means[self.group].settled(self.data.rows_on_tape)
+        return self.effects.estimate("CACE", self._in_group(Variable(1.0 * function)))
 
 
 class _Window(NamedTuple):
