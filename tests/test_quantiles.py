@@ -43,8 +43,9 @@ def test_the_errors_are_those_of_normal_quantiles():
 def test_the_weights_give_the_compliers_means(used):
     res = features.fit([*used, "weights"], features.trial(used, 700))
     estimator = res._study.estimator_of(res._fit)
-    y, alphas = estimator.data.y[estimator.data.seen], res._fit.alpha_variables
-    means = [_Compliers(estimator, alphas, d).weights @ y + estimator.data.centre for d in (0, 1)]
+    y = estimator.data.y[estimator.data.seen]
+    complete = estimator.completion.at(res._fit.alpha_variables)
+    means = [_Compliers(estimator, complete, d).weights @ y + estimator.data.centre for d in (0, 1)]
     close(means, res.complier_means.params)
 
 

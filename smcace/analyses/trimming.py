@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtr
 
+from smcace.core.distribution import Distribution
 from smcace.core.leverage import Leverage
 from smcace.core.linalg import Array, Index, Mask
 from smcace.core.projection import LinearProjection
@@ -117,10 +118,7 @@ class Trimming:
 
 def _low_mean(y: Array, mass: Variable, kept: Variable) -> Variable:
     """Return the mean of the lowest share ``kept``, with ties split."""
-    rows = np.flatnonzero(mass.values)
-    rows = rows[np.argsort(y[rows])]
-    below = np.cumsum(mass.values[rows] / mass.values.sum())
-    cut = y[rows[np.searchsorted(below[:-1], float(kept) - 1e-12)]]
+    cut = Distribution.of(y, mass.values).quantile(float(kept))
     return cut + Variable(np.minimum(y - cut, 0)).mean(mass) / kept
 
 

@@ -218,8 +218,7 @@ def _report(
         if arm and not any(key[1] == arm for key in studies):
             flow = flow.with_unfitted(arm, size)
     designs = {titles[key]: (study.sample, study.spec) for key, study in studies.items()}
-    first = next(iter(studies.values()))
-    described = Study.of(designs, first.effect_name(target or first.lead))
+    described = Study.of(designs, next(iter(studies.values())).effect_name(target))
     by_arm = {titles[name, arm]: (name, arm) for name, arm in given if arm}
     named = {titles[key]: analysis for key, analysis in analyses.items()}
     return AttritionReport(named, flow, described, level, by_arm)

@@ -53,7 +53,7 @@ def by_target(model: NonignorableIV | str, target: str | None, rows: Mask) -> Co
     if isinstance(model, str):
         return Contrast({})
     study = study_of(model)
-    sample, name = study.sample, study.effect_name(target or study.lead)
+    sample, name = study.sample, study.effect_name(target)
     column = next((c for c in sample.designs["formula"].columns if c.name == name), None)
     if study.treatments or column is None or len(column.sources) != 1:
         return Contrast({})
@@ -84,7 +84,7 @@ def by_target(model: NonignorableIV | str, target: str | None, rows: Mask) -> Co
 def require_reference(model: NonignorableIV, target: str | None) -> None:
     """Refuse a contrast of arms whose controls would be a guess."""
     study = study_of(model)
-    sample, target = study.sample, study.effect_name(target or study.lead)
+    sample, target = study.sample, study.effect_name(target)
     name = sample.names["group"]
     is_contrast = not study.treatments and study.has_arms and study.sides(target).of_groups
     if is_contrast and name in sample.frame and reference_group(sample) is None:

@@ -64,11 +64,8 @@ def _at_random(model: Model | str, target: str, level: float) -> list[float]:
 
 def _analysed(study: EffectStudy, given: Given, target: str, level: float) -> OutcomeAnalysis:
     sample, spec, baseline = study.sample, study.spec, given.baseline
-    fit, sides, completion = (
-        study.default_fit(),
-        study.groupings(target)[0],
-        study.default.completion,
-    )
+    fit, completion = study.default_fit(), study.default.completion
+    sides = study.groupings(target)[0]
     comparison = study.comparison(target, sides, fit, level, without=_LEFT_OUT)
     if not (fit.is_selective or fit.allowance):
         # The row for missing at random stands in its place.

@@ -18,7 +18,14 @@ By = Literal["treatment", "assignment"] | None
 Estimator = Literal["robust", "ml"] | None
 
 
-class EffectAnalyses:
+class _Analyses:
+    @property
+    def _starting_fit(self) -> Fit | None:
+        """A model has none; results override this."""
+        return None
+
+
+class EffectAnalyses(_Analyses):
     """
     The analyses of `NonignorableCACE`, `NonignorableIV` and their results.
 
@@ -31,10 +38,6 @@ class EffectAnalyses:
     """
 
     _study: EffectStudy
-
-    @property
-    def _starting_fit(self) -> Fit | None:
-        return None
 
     @recorded
     def sensitivity(
@@ -209,12 +212,12 @@ class EffectAnalyses:
         """
         study = self._study
         fit = self._starting_fit or study.default_fit()
-        target = study.effect_name(target or study.lead)
+        target = study.effect_name(target)
         columns = [benchmark] if isinstance(benchmark, str) else benchmark
         return study.robustness(target, fit, level, threshold, columns)
 
 
-class MeanAnalyses:
+class MeanAnalyses(_Analyses):
     """
     The analysis of `NonignorableRegression`, `ShadowMean` and their results.
 
@@ -226,10 +229,6 @@ class MeanAnalyses:
     """
 
     _study: SelectionStudy
-
-    @property
-    def _starting_fit(self) -> Fit | None:
-        return None
 
     @recorded
     def sensitivity(

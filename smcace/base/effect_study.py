@@ -39,9 +39,9 @@ class EffectStudy(SelectionStudy):
         """The effect that a summary's verdict concerns: the usual one, if the sample has it."""
         return self.usual_target
 
-    def effect_name(self, typed: str) -> str:
-        """Return the name of an effect of the default estimator, however it was typed."""
-        target = self.target(typed)
+    def effect_name(self, typed: str | None = None) -> str:
+        """Return the name of an effect of the default estimator; by default, the leading one."""
+        target = self.target(typed or self.lead)
         check_choice("target", target, self.default.targets)
         return target
 
@@ -134,6 +134,6 @@ class EffectStudy(SelectionStudy):
         if self.spec.missing:
             yield self.attrition(self.lead)
         if self.spec.incomplete and not fit.failure:
-            target = self.effect_name(self.lead)
+            target = self.effect_name()
             effect = self.effect(target, self.groupings(target)[0], fit)
             yield from review_of(effect, fit, self.default)

@@ -7,7 +7,7 @@ pair. A feature is something that a model has, or something that is asked of it.
 
 from collections.abc import Callable
 
-from smcace.missing.specification import Specification
+from smcace.missing.specification import EXTENSIONS, Specification
 
 MISSING, SHADOW = "a missing treatment", "assignment as a shadow variable"
 CELL, TREATMENT, ARM, CLASS = (
@@ -16,12 +16,8 @@ CELL, TREATMENT, ARM, CLASS = (
 KERNEL, ML, TWO_STEP, IMPUTE = "kernel odds", 'estimator="ml"', 'estimator="two-step"', "impute"
 
 OF_MODELS: dict[str, Callable[[Specification], object]] = {
-    "absorb": lambda spec: spec.absorbs,
-    MISSING: lambda spec: spec.unrecorded,
-    "history": lambda spec: spec.history,
+    **EXTENSIONS,
     "absorb and history": lambda spec: spec.absorbs and spec.history,
-    "follow_up": lambda spec: spec.pursued is not None,
-    "response_instrument": lambda spec: spec.has("response_instrument"),
     "shadow": lambda spec: spec.has("shadow"),
     SHADOW: lambda spec: spec.cell_is_shadow,
     "propensity": lambda spec: spec.has("propensity"),

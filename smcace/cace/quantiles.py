@@ -23,7 +23,7 @@ from smcace.estimators.fit import Fit, alpha_variables
 from smcace.inference.estimates import Inference, critical_value
 from smcace.inference.named import NamedEstimates
 from smcace.inputs.sample import Sample
-from smcace.missing.completion import Completion
+from smcace.missing.completion import Complete, Completion
 from smcace.report.cace import FAR_QUANTILES
 from smcace.report.estimates import Estimates
 
@@ -50,10 +50,10 @@ class _Shifted(NamedTuple):
 class _Compliers:
     """The untreated (0) or the treated (1) compliers, at some alphas."""
 
-    def __init__(self, estimator: CompletedOutcomes, alphas: Sequence[Operand], group: int) -> None:
+    def __init__(self, estimator: CompletedOutcomes, complete: Complete, group: int) -> None:
         self.estimator, self.data, self.group = estimator, estimator.data, group
-        self.complete = estimator.completion.at(alphas)
-        self.effects = cast(ComplierEffects, estimator.estimands_at(self.complete)[0])
+        self.complete = complete
+        self.effects = cast(ComplierEffects, estimator.estimands_at(complete)[0])
 
     def _in_group(self, function: Variable) -> Variable:
         """Return the completed variable whose CACE is the group's mean of a function of y."""
@@ -182,7 +182,8 @@ class ComplierQuantiles(CompletedOutcomes):
         return super().df(name if name.startswith("complier") else "CACE")
 
     def _quantiles(self, alphas: Sequence[Operand]) -> list[_Quantile]:
-        groups = (_Compliers(self, alphas, group) for group in (0, 1))
+        complete = self.completion.at(alphas)
+        groups = (_Compliers(self, complete, group) for group in (0, 1))
         return [_Quantile(compliers, p) for compliers in groups for p in self._probabilities]
 
     @cached_property

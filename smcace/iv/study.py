@@ -21,7 +21,7 @@ from smcace.core.fixed_effects import crossing, is_constant_within
 from smcace.core.linalg import Array, Mask, beside
 from smcace.core.threads import one_thread
 from smcace.core.whitening import whitened
-from smcace.errors import IdentificationError, check_choice, warn
+from smcace.errors import IdentificationError, warn
 from smcace.estimands.compliers import ComplierEffects
 from smcace.estimands.two_stage import JackknifeTwoStage, ReducedForm, TooFewInstruments, TwoStage
 from smcace.estimators.allowance import open_rows
@@ -59,10 +59,6 @@ class IVStudy(EffectStudy):
 
     def check_design(self) -> None:
         check_estimable(self.sample, self.default)
-
-    def estimator(self, asked: str | None) -> str:
-        check_choice("estimator", asked, (None, "robust"))
-        return "robust"
 
     def fit(self, settings: Settings) -> Fit:
         with one_thread():

@@ -1,6 +1,6 @@
 """The structure of a selection model: its terms, its response groups and its strata."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -19,6 +19,14 @@ from smcace.missing.alpha import Alpha
 PURE = "never", "always"
 # The allowance for selective dropout: a level and a gap, as 48 real studies show them.
 USUAL_ALLOWANCE = 0.3, 0.15
+# How to tell each feature that a model may have beyond those of the paper's two-arm mixture.
+EXTENSIONS: dict[str, Callable[["Specification"], object]] = {
+    "absorb": lambda spec: spec.absorbs,
+    "a missing treatment": lambda spec: spec.unrecorded,
+    "history": lambda spec: spec.history,
+    "follow_up": lambda spec: spec.pursued is not None,
+    "response_instrument": lambda spec: spec.has("response_instrument"),
+}
 
 
 @dataclass(frozen=True)
@@ -146,14 +154,7 @@ class Specification:
     @property
     def extensions(self) -> list[str]:
         """The features that the model has beyond those of the paper's two-arm mixture."""
-        features = {
-            "absorb": self.absorbs,
-            "a missing treatment": self.unrecorded,
-            "history": self.history,
-            "follow_up": self.pursued is not None,
-            "response_instrument": self.has("response_instrument"),
-        }
-        return [name for name, used in features.items() if used]
+        return [name for name, has in EXTENSIONS.items() if has(self)]
 
     @property
     def has_class_model(self) -> bool:
